@@ -1,0 +1,4 @@
+from lupi_flows.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Progress and messages on stderr, results on stdout."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.progress
+from rich.console import Console
+
+from lupi_flows.progress import Progress
+
+# Users' column and class names must never be read as markup.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+LOGGERS = ("lupi_core", "lupi_catalogs", "lupi_flows")
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            stderr.print(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            stderr.print(record.getMessage())
+
+
+def show_messages() -> None:
+    """Print what the stages log."""
+    for name in LOGGERS:
+        logger = logging.getLogger(name)
+        logger.handlers = [_MessageHandler()]
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Draw a bar for each step; in a batch job's log, write a line at every tenth."""
+    if not stderr.is_terminal:
+        tenths: dict[str, int] = {}
+
+        def write_line(step: str, done: int, total: int) -> None:
+            tenth = 10 * done // max(total, 1)
+            if tenths.get(step) != tenth:
+                tenths[step] = tenth
+                stderr.print(f"{step}: {done:,} of {total:,}")
+
+        yield write_line
+        return
+
+    with rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=stderr,
+        redirect_stdout=False,
+    ) as bars:
+        tasks: dict[str, rich.progress.TaskID] = {}
+
+        def move_bar(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield move_bar

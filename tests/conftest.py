@@ -1,0 +1,89 @@
+import ipaddress
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def require_loopback(host):
+    if host in (None, "localhost"):
+        return
+    try:
+        allowed = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        allowed = False
+    if not allowed:
+        raise RuntimeError(f"tests may reach loopback only, not {host}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def loopback_only():
+    """Refuse to look up, or connect to, any other host."""
+
+    def guard_connection(connect):
+        def guarded(self, address):
+            if self.family in (socket.AF_INET, socket.AF_INET6):
+                require_loopback(address[0])
+            return connect(self, address)
+
+        return guarded
+
+    def guarded_lookup(host, *args, lookup=socket.getaddrinfo, **kwargs):
+        require_loopback(host)
+        return lookup(host, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "connect", guard_connection(socket.socket.connect))
+        patch.setattr(socket.socket, "connect_ex", guard_connection(socket.socket.connect_ex))
+        patch.setattr(socket, "getaddrinfo", guarded_lookup)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real public data, which is not part of the project."""
+    folder = Path(os.environ.get("LUPI_TEST_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "data").is_dir():
+        pytest.skip(f"no real data in {folder}; set LUPI_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def client():
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="session")
+def lupi():
+    """Run the command as a user would, and return the finished process."""
+
+    def run(*arguments, check=True, **options):
+        command = [sys.executable, "-m", "lupi_flows", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
