@@ -1,0 +1,1 @@
+"""The columns of a catalogue, and how each is made from the archive's."""

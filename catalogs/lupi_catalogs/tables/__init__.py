@@ -1,0 +1,1 @@
+"""Reading and cleaning the tables that users bring."""

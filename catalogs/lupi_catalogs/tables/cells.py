@@ -1,0 +1,86 @@
+"""Turning cells of text into numbers, without ever rounding an integer."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MISSING = pa.array(
+    ["", "null", "NULL", "Null", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "-", "--", "\\N"]
+)
+_INTEGER = r"^[-+\x{2212}]?\d+$"
+_COMMA_NUMBER = r"^[-+\x{2212}]?(\d*,?\d+([eE][-+]?\d+)?|(?i:inf|infinity))$"
+_THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Trim the cells, and make null those that say "no value"."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, _MISSING.cast(cells.type)), None, cells)
+
+
+def parse(cells: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa.Array:
+    """Convert tidy cells, or raise `pyarrow.ArrowInvalid`."""
+    if decimal_comma:
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        # Typeset tables have a true minus sign, and Arrow's integers take no plus sign.
+        return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+").cast(kind)
+
+
+def parses(cells: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        # Failing is slow, so let a column of words fail on its first cells.
+        parse(cells[:16], kind)
+        parse(cells, kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def all_match(cells: pa.Array, pattern: str) -> bool:
+    return all(
+        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
+        for part in (cells[:16], cells)
+    )
+
+
+@dataclass
+class TypeEvidence:
+    """What every cell of a column seen so far could be."""
+
+    integer: bool = True
+    signed: bool = True
+    unsigned: bool = True
+    zero_padded: bool = False
+    point_number: bool = True
+    comma_number: bool = True
+    could_be_thousands: bool = True
+
+    def see(self, cells: pa.Array) -> None:
+        self.integer = self.integer and all_match(cells, _INTEGER)
+        if self.integer:
+            self.signed = self.signed and parses(cells, pa.int64())
+            self.unsigned = self.unsigned and parses(cells, pa.uint64())
+            self.zero_padded |= bool(pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py())
+            return
+        self.point_number = self.point_number and parses(cells, pa.float64())
+        self.comma_number = self.comma_number and all_match(cells, _COMMA_NUMBER)
+        if self.comma_number:
+            self.could_be_thousands = self.could_be_thousands and all_match(cells, _THOUSANDS)
+
+    @property
+    def proves_decimal_comma(self) -> bool:
+        return self.comma_number and not self.could_be_thousands
+
+    def kind(self, decimal_comma: bool) -> pa.DataType:
+        if self.integer:
+            # 007 is a name, and an integer too long for 64 bits is exact only as text.
+            if self.zero_padded or not (self.signed or self.unsigned):
+                return pa.string()
+            return pa.int64() if self.signed else pa.uint64()
+        if self.point_number or (self.comma_number and decimal_comma):
+            return pa.float64()
+        return pa.string()

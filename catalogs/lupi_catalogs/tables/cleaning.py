@@ -1,0 +1,102 @@
+"""Which numbers stand for "not measured"."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, FiniteFloat, field_validator
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.cells import parse, parses, tidy
+from lupi_catalogs.tables.table import find_column
+
+Floats = NDArray[np.float64]
+
+_SDSS_RANGES = {
+    **{f"dered_{band}": (5.0, 35.0) for band in "ugriz"},
+    "deVAB_i": (0.0, 1.0),
+    "expAB_i": (0.0, 1.0),
+    "petroR50_i": (0.01, 1000.0),
+    "petroR90_i": (0.01, 1000.0),
+    "mRrCc_i": (0.01, 100_000.0),
+    "mCr4_i": (0.0, 100.0),
+    # A failed fit of the velocity dispersion ends on one of its bounds, 0 and 850 km/s.
+    "v_disp": (1.0, 849.0),
+    "velDisp": (1.0, 849.0),
+}
+
+
+class Cleaning(BaseModel, extra="forbid", ser_json_inf_nan="strings"):
+    """The values to read as missing. The defaults are SDSS's."""
+
+    sentinels: list[FiniteFloat] = Field(
+        default=[-9999.0, -1000.0], description="Values that mean 'not measured' in any column."
+    )
+    ranges: dict[str, tuple[float, float]] = Field(
+        default=_SDSS_RANGES,
+        description="The lowest and highest valid value of a column; others count as missing.",
+    )
+
+    @field_validator("ranges")
+    @classmethod
+    def _ordered(cls, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        for column, (low, high) in ranges.items():
+            if not low <= high:
+                raise ValueError(f"the range of {column} must rise, but is {low:g} to {high:g}")
+        return ranges
+
+    def range_of(self, column: str) -> tuple[float, float]:
+        name = find_column(column, list(self.ranges))
+        return self.ranges[name] if name else (-np.inf, np.inf)
+
+
+def clean_numbers(
+    batch: pa.RecordBatch, columns: Sequence[str], cleaning: Cleaning
+) -> tuple[Floats, Counter[tuple[str, str]]]:
+    """Give a (rows, columns) matrix with NaN for each bad value, and counts by (column, cause)."""
+    matrix = np.empty((batch.num_rows, len(columns)), order="F")
+    counts: Counter[tuple[str, str]] = Counter()
+    for values, column in zip(matrix.T, columns, strict=True):
+        array = batch[column]
+        values[:] = _to_floats(array, column)
+        # A number typed by the user must equal the same number stored in single precision.
+        stored = np.float32 if array.type == pa.float32() else np.float64
+        low, high = cleaning.range_of(column)
+        with np.errstate(over="ignore"):
+            causes = {
+                "missing": np.isnan(values),
+                "infinite": np.isinf(values),
+                **{f"sentinel {v:g}": values == stored(v) for v in cleaning.sentinels},
+                f"outside {low:g}:{high:g}": (values < stored(low)) | (values > stored(high)),
+            }
+        bad = np.zeros(len(values), bool)
+        for cause, found in causes.items():
+            if count := int(np.count_nonzero(found & ~bad)):
+                counts[column, cause] = count
+                bad |= found
+        values[bad] = np.nan
+    return matrix, counts
+
+
+def _to_floats(array: pa.Array, column: str) -> Floats:
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if array.type in (pa.string(), pa.large_string(), pa.string_view()):
+        cells = tidy(array.cast(pa.large_string()))
+        if not parses(cells, pa.float64()):
+            raise CatalogError(_not_a_number(cells, column))
+        array = parse(cells, pa.float64())
+    try:
+        return np.asarray(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except pa.ArrowNotImplementedError:
+        raise CatalogError(f"column {column} holds {array.type}, not numbers") from None
+
+
+def _not_a_number(cells: pa.Array, column: str) -> str:
+    # Blame a word before a decimal comma, which the word kept from being read as one.
+    texts = sorted(cells.drop_null().unique().to_pylist(), key=lambda text: "," in text)
+    text = next(text for text in texts if not parses(pa.array([text]), pa.float64()))
+    hint = "; write numbers with one kind of decimal mark and no thousands separator"
+    return f"column {column} holds {text!r}, which is not a number{hint * (',' in text)}"
