@@ -1,0 +1,180 @@
+"""What every prototype classifier shares: the steps of a fit, and prediction."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lupi_core.arrays import Floats, Ints, Labels, Seed
+from lupi_core.lvq.batch import train_batch
+from lupi_core.lvq.codebook import Codebook
+from lupi_core.lvq.online import Schedule, train_online
+from lupi_core.lvq.start import Counts, given_array, prototype_codes, subset_means
+from lupi_core.lvq.training import Examples, Objective
+from lupi_core.parameters import require_at_least, require_choice
+
+ClassWeight = Mapping[Any, float] | str | None
+
+
+class PrototypeClassifier(ClassifierMixin, BaseEstimator):
+    """Subclasses say what is minimised, and which maps the prototypes start with."""
+
+    prototypes_per_class: Counts
+    initial_prototypes: ArrayLike | None
+    class_weight: ClassWeight
+    solver: str
+    max_iter: int
+    tol: float
+    learning_rate: float
+    metric_learning_rate: float
+    decay: float
+    shuffle: bool
+    random_state: Seed
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    def _initial_maps(self, examples: Examples, codes: Ints, scale: float) -> tuple[Floats, Ints]:
+        """Return the maps (G, r, m) for rows divided by `scale`, and each prototype's map."""
+        return np.eye(examples.X.shape[1])[None], np.zeros_like(codes)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from rows X (n, m), their classes y (n,) and optional weights (n,)."""
+        self._check_parameters()
+        objective = self._objective()
+        examples = self._examples(X, y, sample_weight)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+        # One scale for all columns leaves the geometry alone, and frees the rates of units.
+        shares = examples.weights / examples.weights.sum()
+        centre = shares @ examples.X
+        centred = examples.X - centre
+        scale = float(np.sqrt((shares @ centred**2).mean())) or 1.0
+        examples = examples._replace(X=centred / scale)
+
+        codes = prototype_codes(self.prototypes_per_class, self.classes_)
+        if self.initial_prototypes is None:
+            prototypes = subset_means(examples, codes, rng)
+        else:
+            shape = (len(codes), len(centre))
+            given = given_array("initial_prototypes", self.initial_prototypes, shape)
+            prototypes = (given - centre) / scale
+        omegas, owners = self._initial_maps(examples, codes, scale)
+        book = Codebook(prototypes, codes, omegas, owners, np.zeros(len(codes)))
+        if objective.cost != "likelihood":
+            book.normalise()
+
+        if self.solver == "lbfgs":
+            costs, self.converged_ = train_batch(book, examples, objective, self.max_iter, self.tol)
+        else:
+            costs, self.converged_ = train_online(book, examples, objective, self._schedule(), rng)
+        if not np.isfinite(book.prototypes).all():
+            raise ValueError(f"training diverged; lower learning_rate from {self.learning_rate}")
+        if self.tol > 0 and not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} was still improving after max_iter={self.max_iter}; "
+                "raise max_iter, or set tol=0 to run exactly that many",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        self.n_iter_, self.costs_ = len(costs), np.array(costs)
+        self.prototypes_ = book.prototypes * scale + centre
+        self.prototype_labels_ = self.classes_[codes]
+        self.omegas_ = book.omegas / scale if objective.cost == "likelihood" else book.omegas
+        self.prototype_maps_, self.offsets_ = owners, book.offsets
+        return self
+
+    def _check_parameters(self) -> None:
+        require_choice("solver", self.solver, ("sgd", "lbfgs"))
+        require_at_least("max_iter", self.max_iter, 1, Integral)
+        for name in ("tol", "learning_rate", "metric_learning_rate", "decay"):
+            require_at_least(name, getattr(self, name), 0)
+
+    def _schedule(self) -> Schedule:
+        rates = (float(self.learning_rate), float(self.metric_learning_rate))
+        return Schedule(*rates, self.decay, self.max_iter, self.tol, self.shuffle)
+
+    def _examples(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+        rows, labels = validate_data(self, X, y, dtype=np.float64, order="C")
+        check_classification_targets(labels)
+        weights = np.ones(len(rows))
+        if sample_weight is not None:
+            weights = given_array("sample_weight", np.asarray(sample_weight), (len(rows),))
+            if (weights < 0).any() or not weights.any():
+                raise ValueError("sample_weight must not be negative, nor all zero")
+        classes, codes = np.unique(labels, return_inverse=True)
+        if isinstance(self.class_weight, Mapping):
+            weights *= compute_class_weight(dict(self.class_weight), classes=classes, y=labels)[
+                codes
+            ]
+        elif self.class_weight is not None:
+            require_choice("class_weight", self.class_weight, ["balanced"])
+            totals = np.bincount(codes, weights)
+            weights *= weights.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)[codes]
+
+        kept = weights > 0
+        present, codes = np.unique(codes[kept], return_inverse=True)
+        self.classes_ = classes[present]
+        if len(present) < 2:
+            raise ValueError(f"y has one class, {self.classes_.tolist()}; at least two are needed")
+        examples = Examples(rows[kept], codes, weights[kept])
+        return examples.merged() if self.shuffle else examples
+
+    @property
+    def lambdas_(self) -> Floats:
+        """The matrices Lambda = Omega'Omega, (G, m, m)."""
+        return self.omegas_.transpose(0, 2, 1) @ self.omegas_
+
+    @property
+    def lambda_(self) -> Floats:
+        """The relevance matrix (m, m), with trace 1; the mean of them where there are several."""
+        lambdas = self.lambdas_
+        mean: Floats = (lambdas / lambdas.trace(axis1=1, axis2=2)[:, None, None]).mean(axis=0)
+        return mean
+
+    @property
+    def relevances_(self) -> Floats:
+        """The diagonal of `lambda_`. Comparable between columns only if they share a scale."""
+        return self.lambda_.diagonal()
+
+    def scores_and_nearest(self, X: ArrayLike) -> tuple[Floats, Ints]:
+        """Return each row's score for each class (n, K), and its nearest prototype (n,).
+
+        The highest score wins. Scores are not probabilities; `Calibrated` makes those.
+        """
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        codes = np.searchsorted(self.classes_, self.prototype_labels_)
+        book = Codebook(self.prototypes_, codes, self.omegas_, self.prototype_maps_, self.offsets_)
+        edges = np.flatnonzero(np.diff(codes)) + 1
+        scores = np.empty((len(self.classes_), len(rows)))
+        nearest = np.empty(len(rows), dtype=np.int64)
+        for block, _, distances in book.measure(rows):
+            scores[:, block] = [self._class_score(part) for part in np.split(distances, edges)]
+            nearest[block] = distances.argmin(axis=0)
+        return (scores - scores.mean(axis=0)).T, nearest
+
+    def _class_score(self, distances: Floats) -> Floats:
+        """Differences of this rise with the relative margin, and are not confined to (-1, 1)."""
+        score: Floats = -np.log(np.maximum(distances.min(axis=0), 1e-300))
+        return score
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the scores (n, K); for two classes, how far the second leads (n,)."""
+        scores, _ = self.scores_and_nearest(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> Labels:
+        scores, _ = self.scores_and_nearest(X)
+        labels: Labels = self.classes_[scores.argmax(axis=1)]
+        return labels

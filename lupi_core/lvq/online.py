@@ -1,0 +1,190 @@
+"""Training one row at a time, with the paper's schedule."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lupi_core.arrays import Floats, Ints
+from lupi_core.jit import REORDER, kernel
+from lupi_core.lvq.codebook import Codebook
+from lupi_core.lvq.lanes import padded
+from lupi_core.lvq.online_shared import shared_matrix_steps
+from lupi_core.lvq.training import Examples, Objective, Outcome
+
+_PATIENCE = 5  # epochs without progress that count as convergence
+_STEPS_AT_A_TIME = 16_384
+_STEPS_BETWEEN_REGULARISATIONS = 256
+
+
+@dataclass(frozen=True)
+class Schedule:
+    prototype_rate: float
+    metric_rate: float
+    decay: float
+    epochs: int
+    tol: float
+    shuffle: bool
+
+
+def train_online(
+    book: Codebook,
+    examples: Examples,
+    objective: Objective,
+    schedule: Schedule,
+    rng: np.random.Generator,
+) -> Outcome:
+    """Move `book` by stochastic gradient descent."""
+    rows = padded(examples.X)
+    metric_rate = 0.0 if objective.learned == "nothing" else schedule.metric_rate
+    regularised = objective.regularization > 0 and metric_rate > 0
+    stride = _STEPS_BETWEEN_REGULARISATIONS if regularised else _STEPS_AT_A_TIME
+    costs: list[float] = []
+    converged = False
+    for epoch in range(schedule.epochs):
+        slowing = 1 + schedule.decay * epoch
+        rates = (schedule.prototype_rate / slowing, metric_rate / slowing)
+        visits = _visits(examples.weights, rng)
+        if schedule.shuffle:
+            rng.shuffle(visits)
+        cost = 0.0
+        for start in range(0, len(visits), stride):
+            part = visits[start : start + stride]
+            cost += _take_steps(book, rows, examples.codes, part, objective, rates)
+            if regularised:
+                _regularise(book, rates[1] * len(part) * objective.regularization)
+        costs.append(cost / len(visits))
+        if schedule.tol > 0 and len(costs) > _PATIENCE:
+            converged = min(costs[-_PATIENCE:]) > min(costs[:-_PATIENCE]) - schedule.tol
+            if converged:
+                break
+    return Outcome(costs, converged)
+
+
+def _visits(weights: Floats, rng: np.random.Generator) -> Ints:
+    """List each row in proportion to its weight: a heavy row as one long step could diverge."""
+    n = len(weights)
+    if (weights == 1).all():
+        return np.arange(n)
+    steps = np.clip(round(weights.sum()), n, 10 * n)
+    edges = np.floor(np.cumsum(weights) * (steps / weights.sum()) + rng.random())
+    return np.repeat(np.arange(n), np.diff(edges, prepend=0).astype(np.int64))
+
+
+def _take_steps(
+    book: Codebook,
+    rows: Floats,
+    codes: Ints,
+    visits: Ints,
+    objective: Objective,
+    rates: tuple[float, float],
+) -> float:
+    n_maps, rank, m = book.omegas.shape
+    given = (rows, codes, visits, book.prototypes, book.codes)
+    if objective.cost == "lvq1":
+        return _lvq1_steps(*given, rates[0])
+    diagonal = objective.learned == "diagonal"
+    if n_maps > 1 or rank < m or diagonal:
+        return _plain_steps(*given, book.omegas, book.owners, *rates, objective.steepness, diagonal)
+    matrix = book.omegas[0].T @ book.omegas[0]
+    cost = shared_matrix_steps(*given, matrix, rates, objective.steepness)
+    if rates[1]:
+        values, vectors = np.linalg.eigh(matrix)
+        book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
+        book.normalise()
+    return cost
+
+
+def _regularise(book: Codebook, amount: float) -> None:
+    """Follow the log-determinant's gradient exactly: it adds a constant to each eigenvalue."""
+    left, values, right = np.linalg.svd(book.omegas, full_matrices=False)
+    book.omegas[:] = left * np.sqrt(values**2 + 2 * amount / len(book.omegas))[:, None] @ right
+    book.normalise()
+
+
+@kernel(fastmath=REORDER)
+def _plain_steps(
+    rows: Floats,
+    codes: Ints,
+    visits: Ints,
+    prototypes: Floats,
+    prototype_codes: Ints,
+    omegas: Floats,
+    owners: Ints,
+    prototype_rate: float,
+    metric_rate: float,
+    steepness: float,
+    diagonal: bool,
+) -> float:
+    """The rule as printed, for local, diagonal and limited-rank maps: O(Lrm) a step."""
+    _, rank, m = omegas.shape
+    offsets, images = np.empty(prototypes.shape), np.empty((len(prototypes), rank))
+    cost = 0.0
+    for row in visits:
+        near = far = np.inf
+        right = wrong = 0
+        for j in range(len(prototypes)):
+            omega, distance = omegas[owners[j]], 0.0
+            for i in range(m):
+                offsets[j, i] = rows[row, i] - prototypes[j, i]
+            for k in range(rank):
+                image = 0.0
+                if diagonal:
+                    image = omega[k, k] * offsets[j, k]
+                else:
+                    for i in range(m):
+                        image += omega[k, i] * offsets[j, i]
+                images[j, k] = image
+                distance += image * image
+            if prototype_codes[j] == codes[row]:
+                if distance < near:
+                    near, right = distance, j
+            elif distance < far:
+                far, wrong = distance, j
+
+        inverse = 1 / (near + far) if near + far > 1e-150 else 0.0
+        loss, slope = (near - far) * inverse, 4 * inverse * inverse
+        if steepness:
+            loss = 1 / (1 + math.exp(-steepness * loss))
+            slope *= steepness * loss * (1 - loss)
+        cost += loss
+        winners = ((right, slope * far), (wrong, -slope * near))
+        for j, factor in winners:
+            for k in range(rank):
+                for i in range(m):
+                    pull = images[j, k] * omegas[owners[j], k, i]
+                    prototypes[j, i] += prototype_rate * factor * pull
+        for j, factor in winners:
+            for k in range(rank):
+                for i in range(k, k + 1) if diagonal else range(m):
+                    omegas[owners[j], k, i] -= metric_rate * factor * images[j, k] * offsets[j, i]
+        for j in (right, wrong):
+            entries, squares = omegas[owners[j]].reshape(-1), 0.0
+            for entry in entries:
+                squares += entry * entry
+            entries *= 1 / math.sqrt(squares)
+    return cost
+
+
+@kernel(fastmath=REORDER)
+def _lvq1_steps(
+    rows: Floats, codes: Ints, visits: Ints, prototypes: Floats, prototype_codes: Ints, rate: float
+) -> float:
+    """Kohonen's rule. It has no cost function, so count the rows that it gets wrong."""
+    n_prototypes, m = prototypes.shape
+    mistakes = 0.0
+    for row in visits:
+        nearest, winner = np.inf, 0
+        for j in range(n_prototypes):
+            distance = 0.0
+            for i in range(m):
+                distance += (rows[row, i] - prototypes[j, i]) ** 2
+            if distance < nearest:
+                nearest, winner = distance, j
+        correct = prototype_codes[winner] == codes[row]
+        mistakes += not correct
+        for i in range(m):
+            prototypes[winner, i] += (rate if correct else -rate) * (
+                rows[row, i] - prototypes[winner, i]
+            )
+    return mistakes

@@ -1,0 +1,208 @@
+"""The paper's online rule for one shared matrix, at O(m^2 + Lm) a step.
+
+With e = x - w for the two winners, the rule is Omega <- Omega (I + a+ e+ e+' + a- e- e-'). So
+Lambda = Omega'Omega gains e+ h+' + h+ e+' + e- h-' + h- e-' for two vectors h, and Omega itself is
+never needed. Each prototype's w'Lambda w follows from its products with those four vectors, and
+the winners are those with the least w'Lambda w - 2 w'Lambda x.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lupi_core.arrays import Floats, Ints
+from lupi_core.jit import kernel
+from lupi_core.lvq.lanes import LANES, least, load, padded, spread, store, total, where_less
+
+# Rows of the scratch matrix; each pair is (right winner, wrong winner).
+OFFSET, PULL, CHANGE, MOVED, QUERY, SCRATCH_ROWS = 0, 2, 4, 6, 8, 9
+
+
+def shared_matrix_steps(
+    rows: Floats,
+    codes: Ints,
+    visits: Ints,
+    prototypes: Floats,
+    prototype_codes: Ints,
+    matrix: Floats,
+    rates: tuple[float, float],
+    steepness: float,
+) -> float:
+    """Update `prototypes` and `matrix` (Lambda) in place, and return the summed cost.
+
+    `rows` is padded. `steepness` is the sigmoid's, or 0 for the identity.
+    """
+    n_prototypes, m = prototypes.shape
+    by_row, by_column, wide = padded(prototypes), padded(prototypes.T), padded(matrix)
+    norms = padded(((prototypes @ matrix) * prototypes).sum(axis=1)[None])
+    norms[0, n_prototypes:] = np.inf
+    # Added to the scores, row 2c leaves class c's prototypes and row 2c + 1 the others.
+    own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
+    barred = padded(np.where(np.hstack([own, ~own]), 0.0, np.inf).reshape(-1, n_prototypes))
+    numbers = padded(np.arange(n_prototypes, dtype=np.float64)[None])
+    scratch = padded(np.zeros((SCRATCH_ROWS, m)))
+    cost = _steps(
+        rows, codes, visits, by_row, by_column, wide, norms, barred, numbers, scratch,
+        *rates, steepness,
+    )  # fmt: skip
+    prototypes[:], matrix[:] = by_row[:, :m], wide[:, :m]
+    return cost
+
+
+@kernel(_nrt=False, forceinline=True)
+def _multiply_pair(matrix: Floats, scratch: Floats, source: int, column: int) -> tuple[Any, Any]:
+    first = second = spread(0.0)
+    for k in range(len(matrix)):
+        entries = load(matrix, k, column)
+        first += entries * spread(scratch[source, k])
+        second += entries * spread(scratch[source + 1, k])
+    return first, second
+
+
+@kernel(_nrt=False, forceinline=True)
+def _find_winners(
+    by_column: Floats, norms: Floats, barred: Floats, numbers: Floats, scratch: Floats, code: int
+) -> tuple[int, int]:
+    """Bring the norms up to date with the last step, and search, in one pass."""
+    two = spread(2.0)
+    right = wrong = spread(np.inf)
+    right_at = wrong_at = spread(0.0)
+    for block in range(0, by_column.shape[1], LANES):
+        query = e_right = e_wrong = h_right = h_wrong = spread(0.0)
+        for k in range(len(by_column)):
+            entries = load(by_column, k, block)
+            query += entries * spread(scratch[QUERY, k])
+            e_right += entries * spread(scratch[OFFSET, k])
+            e_wrong += entries * spread(scratch[OFFSET + 1, k])
+            h_right += entries * spread(scratch[CHANGE, k])
+            h_wrong += entries * spread(scratch[CHANGE + 1, k])
+        norm = load(norms, 0, block) + two * (e_right * h_right + e_wrong * h_wrong)
+        store(norms, 0, block, norm)
+        score, number = norm - two * query, load(numbers, 0, block)
+        candidate = score + load(barred, 2 * code, block)
+        right_at = where_less(candidate, right, number, right_at)
+        right = where_less(candidate, right, candidate, right)
+        candidate = score + load(barred, 2 * code + 1, block)
+        wrong_at = where_less(candidate, wrong, number, wrong_at)
+        wrong = where_less(candidate, wrong, candidate, wrong)
+    never = spread(np.inf)
+    return (
+        int(least(where_less(spread(least(right)), right, never, right_at))),
+        int(least(where_less(spread(least(wrong)), wrong, never, wrong_at))),
+    )
+
+
+@kernel(_nrt=False)
+def _steps(
+    rows: Floats,
+    codes: Ints,
+    visits: Ints,
+    by_row: Floats,
+    by_column: Floats,
+    matrix: Floats,
+    norms: Floats,
+    barred: Floats,
+    numbers: Floats,
+    scratch: Floats,
+    prototype_rate: float,
+    metric_rate: float,
+    steepness: float,
+) -> float:
+    m, width = matrix.shape
+    cost = 0.0
+    for visit in range(len(visits)):
+        row = visits[visit]
+        for block in range(0, width, LANES):
+            query = spread(0.0)
+            for k in range(m):
+                query += load(matrix, k, block) * spread(rows[row, k])
+            store(scratch, QUERY, block, query)
+        right, wrong = _find_winners(by_column, norms, barred, numbers, scratch, codes[row])
+
+        # The winners' distances come from differences, which do not cancel.
+        for block in range(0, width, LANES):
+            store(scratch, OFFSET, block, load(rows, row, block) - load(by_row, right, block))
+            store(scratch, OFFSET + 1, block, load(rows, row, block) - load(by_row, wrong, block))
+        near = far = across = spread(0.0)
+        for block in range(0, width, LANES):
+            pull, push = _multiply_pair(matrix, scratch, OFFSET, block)
+            store(scratch, PULL, block, pull)
+            store(scratch, PULL + 1, block, push)
+            near += pull * load(scratch, OFFSET, block)
+            far += push * load(scratch, OFFSET + 1, block)
+            across += pull * load(scratch, OFFSET + 1, block)
+        d_right, d_wrong = max(total(near), 0.0), max(total(far), 0.0)
+
+        inverse = 1 / (d_right + d_wrong) if d_right + d_wrong > 1e-150 else 0.0
+        loss, slope = (d_right - d_wrong) * inverse, 4 * inverse * inverse
+        if steepness:
+            loss = 1 / (1 + math.exp(-steepness * loss))
+            slope *= steepness * loss * (1 - loss)
+        cost += loss
+        attract, repel = slope * d_wrong, -slope * d_right
+
+        a, b = -metric_rate * attract, -metric_rate * repel
+        mixed = spread(0.5 * a * b * total(across))
+        for block in range(0, width, LANES):
+            e_right, e_wrong = load(scratch, OFFSET, block), load(scratch, OFFSET + 1, block)
+            pull, push = load(scratch, PULL, block), load(scratch, PULL + 1, block)
+            change = spread(a) * pull + spread(0.5 * a * a * d_right) * e_right + mixed * e_wrong
+            store(scratch, CHANGE, block, change)
+            change = spread(b) * push + spread(0.5 * b * b * d_wrong) * e_wrong + mixed * e_right
+            store(scratch, CHANGE + 1, block, change)
+            moved = load(by_row, right, block) + spread(prototype_rate * attract) * pull
+            store(by_row, right, block, moved)
+            store(scratch, MOVED, block, moved)
+            moved = load(by_row, wrong, block) + spread(prototype_rate * repel) * push
+            store(by_row, wrong, block, moved)
+            store(scratch, MOVED + 1, block, moved)
+        for k in range(m):
+            by_column[k, right], by_column[k, wrong] = scratch[MOVED, k], scratch[MOVED + 1, k]
+
+        # Their norms are taken under the old matrix, as all the others stand until the next search.
+        near = far = spread(0.0)
+        for block in range(0, width, LANES):
+            first, second = _multiply_pair(matrix, scratch, MOVED, block)
+            near += first * load(scratch, MOVED, block)
+            far += second * load(scratch, MOVED + 1, block)
+        norms[0, right], norms[0, wrong] = total(near), total(far)
+
+        if metric_rate:
+            _change_matrix(matrix, scratch)
+            # No step depends on the matrix's scale, so the trace need only be kept in range.
+            if visit % 16 == 15:
+                _rescale(matrix, norms, scratch)
+    return cost
+
+
+@kernel(_nrt=False, forceinline=True)
+def _change_matrix(matrix: Floats, scratch: Floats) -> None:
+    for block in range(0, matrix.shape[1], LANES):
+        e_right, e_wrong = load(scratch, OFFSET, block), load(scratch, OFFSET + 1, block)
+        h_right, h_wrong = load(scratch, CHANGE, block), load(scratch, CHANGE + 1, block)
+        for k in range(len(matrix)):
+            entries = load(matrix, k, block)
+            entries += e_right * spread(scratch[CHANGE, k])
+            entries += h_right * spread(scratch[OFFSET, k])
+            entries += e_wrong * spread(scratch[CHANGE + 1, k])
+            entries += h_wrong * spread(scratch[OFFSET + 1, k])
+            store(matrix, k, block, entries)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _rescale(matrix: Floats, norms: Floats, scratch: Floats) -> None:
+    trace = 0.0
+    for k in range(len(matrix)):
+        trace += matrix[k, k]
+    # Rounding must not take a collapsed direction below zero, from where it could grow.
+    for k in range(len(matrix)):
+        matrix[k, k] += 1e-14 * trace
+    factor = spread(1 / trace)
+    for block in range(0, matrix.shape[1], LANES):
+        for k in range(len(matrix)):
+            store(matrix, k, block, load(matrix, k, block) * factor)
+        for k in (CHANGE, CHANGE + 1):
+            store(scratch, k, block, load(scratch, k, block) * factor)
+    for block in range(0, norms.shape[1], LANES):
+        store(norms, 0, block, load(norms, 0, block) * factor)
