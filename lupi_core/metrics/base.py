@@ -1,0 +1,73 @@
+"""What all learned metrics share, and the one that learns nothing."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lupi_core.arrays import Floats
+from lupi_core.metrics.precision import Moments, Whitener, warn, whiten_rows
+from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
+
+
+class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A metric C = U'U, applied by mapping each row x to U x."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"privileged": True}
+
+    metric_: Floats
+    components_: Floats
+
+    def transform(self, X: Any) -> Any:
+        """Return ``X @ components_.T``, in which the metric is Euclidean. Dask stays lazy."""
+        check_is_fitted(self)
+        return self._check_features(X, reset=False) @ self.components_.T
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _check_features(self, X: Any, *, reset: bool) -> Any:
+        if not any_lazy([X]):
+            least = 2 if reset else 1
+            return validate_data(self, X, dtype=np.float64, reset=reset, ensure_min_samples=least)
+        X = check_matrix(X, "X") if reset else X
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _set_metric(self, whitener: Whitener, whitened_metric: Floats | None = None) -> Self:
+        """Store a metric given in whitened coordinates; by default, the prior."""
+        axes = whitener.axes
+        if whitened_metric is not None:
+            # The symmetric root is unique, so output columns depend on no eigenvector's sign.
+            values, vectors = np.linalg.eigh(whitened_metric)
+            axes = axes @ (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
+        self.components_ = axes @ whitener.basis
+        self.metric_ = self.components_.T @ self.components_
+        return self
+
+
+def whiten_privileged(moments: Moments) -> Whitener | None:
+    """Return None, with a warning, if the privileged rows can teach nothing."""
+    if moments.count < 2:
+        warn("fewer than two rows have privileged data; the metric is the prior")
+    elif not moments.varying.any():
+        warn("the privileged data are the same in every row; the metric is the prior")
+    else:
+        return Whitener.of(moments, "the privileged data")
+    return None
+
+
+class Whitening(LinearMetric):
+    """The precision matrix of X: the prior of the learned metrics, and their control.
+
+    Attributes
+    ----------
+    metric_, components_ : arrays of shape (m, m)
+        C and U, with C = U'U, in the units of X.
+    """
+
+    def fit(self, X: Any, y: ArrayLike | None = None, privileged: Any = None) -> Self:
+        """Learn from X alone, a NumPy or Dask array."""
+        return self._set_metric(whiten_rows(Rows.of(self._check_features(X, reset=True)), "X"))

@@ -1,0 +1,172 @@
+"""The metric fusion approach of Fouad et al. (2013), section III-A, in time linear in n."""
+
+from __future__ import annotations
+
+from functools import partial
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, cg
+
+from lupi_core.arrays import Floats, check_privileged
+from lupi_core.metrics.base import LinearMetric, whiten_privileged
+from lupi_core.metrics.pair_sums import (
+    Group,
+    Operator,
+    mean_operator,
+    mean_privileged,
+    with_privileged,
+)
+from lupi_core.metrics.precision import Moments, Whitener, pool, warn
+from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# No direction gets less than this share of its prior weight, so that U keeps its full rank.
+FLOOR = 1e-8
+# Descent on U cannot revive a direction that starts at zero.
+START_FLOOR = 1e-2
+
+
+class MetricFusion(LinearMetric):
+    """A metric whose distances are a least-squares compromise between X's and the privileged.
+
+    Parameters
+    ----------
+    gamma : float from 0 to 1
+        The weight of the privileged distances. Zero gives the prior, the precision matrix of X.
+    max_iter : int
+        The most iterations of the linear solve, and of the descent that may follow.
+    tol : float
+        Descent stops when a step lowers the cost by less than this share of the prior's mean
+        squared d_M.
+
+    Attributes
+    ----------
+    metric_, components_ : arrays of shape (m, m)
+        C and U, with C = U'U, in the units of X.
+    alpha_ : float
+        The scale D / D* of the privileged distances; NaN if there are none.
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    def __init__(self, gamma: float = 0.8, max_iter: int = 1000, tol: float = 1e-12) -> None:
+        self.gamma = gamma
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        privileged: Any = None,
+        *,
+        client: Client | None = None,
+    ) -> Self:
+        """Learn from NumPy or Dask arrays; a privileged row with a NaN is absent. Ignores y.
+
+        Blocks of rows are read in the calling thread, or on the workers of `client`.
+        """
+        self._check_options()
+        X = self._check_features(X, reset=True)
+        n_rows, m = X.shape
+        rows = Rows.of(X, _check_teacher(privileged, n_rows), client=client)
+        everyone, taught = map(pool, zip(*rows.map(partial(_moments, m)), strict=True))
+        whitener = Whitener.of(everyone, "X")
+        self.alpha_, self.n_iter_, self.converged_ = np.nan, 0, True
+        teacher = whiten_privileged(taught.columns(slice(m, None)))
+        if teacher is None:
+            return self._set_metric(whitener)
+        if not taught.varying[:m].any():
+            warn("the rows with privileged data coincide in X; the metric is the prior")
+            return self._set_metric(whitener)
+
+        group = Group(taught, whitener, privileged_only=True)
+        pull, self.alpha_ = mean_privileged(rows, group, teacher)
+        over_taught = over_all = operator = mean_operator(rows, group)
+        if taught.count < n_rows and self.gamma < 1:
+            over_all = mean_operator(rows, Group(everyone, whitener, privileged_only=False))
+            operator = partial(_blend, self.gamma, over_taught, over_all)
+        target = self.gamma * self.alpha_ * pull + (1 - self.gamma) * over_all(np.eye(len(pull)))
+        metric, self.n_iter_, self.converged_ = _minimise(operator, target, self.max_iter, self.tol)
+        if not self.converged_:
+            warn("metric fusion did not converge; raise max_iter or tol")
+        return self._set_metric(whitener, metric)
+
+    def _check_options(self) -> None:
+        if not (isinstance(self.gamma, Real) and 0 <= self.gamma <= 1):
+            raise ValueError(f"gamma must be a number from 0 to 1; got {self.gamma!r}")
+        if not (isinstance(self.max_iter, Integral) and self.max_iter >= 1):
+            raise ValueError(f"max_iter must be a positive integer; got {self.max_iter!r}")
+        if not (isinstance(self.tol, Real) and self.tol >= 0):
+            raise ValueError(f"tol must be zero or more; got {self.tol!r}")
+
+
+def _check_teacher(privileged: Any, n_rows: int) -> Any:
+    if privileged is None:
+        return np.full((n_rows, 1), np.nan)
+    if not any_lazy([privileged]):
+        return check_privileged(privileged, n_rows)[0]
+    matrix = check_matrix(privileged[:, None] if privileged.ndim == 1 else privileged, "privileged")
+    if len(matrix) != n_rows:
+        raise ValueError(f"privileged has {len(matrix)} rows but X has {n_rows}")
+    return matrix
+
+
+def _moments(n_features: int, part: Part) -> tuple[Moments, Moments]:
+    """Return the moments of all rows' features, and of the whole rows with privileged data."""
+    everyone, taught = [], []
+    for block in part:
+        everyone.append(Moments.of(check_finite(block[:, :n_features], "X")))
+        taught.append(Moments.of(check_finite(with_privileged(block, n_features), "privileged")))
+    return pool(everyone), pool(taught)
+
+
+def _blend(weight: float, first: Operator, second: Operator, metric: Floats) -> Floats:
+    return weight * first(metric) + (1 - weight) * second(metric)
+
+
+def _minimise(
+    operator: Operator, target: Floats, max_iter: int, tol: float
+) -> tuple[Floats, int, bool]:
+    """Minimise <C, operator(C)> - 2 <C, target>, the cost less a constant, over C > 0."""
+    shape, identity = target.shape, np.eye(len(target))
+    n_products = 0
+
+    def multiply(flat: Floats) -> Floats:
+        nonlocal n_products
+        n_products += 1
+        matrix = flat.reshape(shape)
+        return operator((matrix + matrix.T) / 2).ravel()
+
+    # Where too few pairs leave C undetermined, starting at the prior gives the solution nearest it.
+    system = LinearOperator((target.size, target.size), multiply, dtype=np.float64)
+    flat, failed = cg(system, target.ravel(), identity.ravel(), rtol=1e-10, maxiter=max_iter)
+    free = flat.reshape(shape)
+    values, vectors = np.linalg.eigh((free + free.T) / 2)
+    if values[0] >= FLOOR and not failed:
+        return (vectors * values) @ vectors.T, n_products, True
+
+    scale = np.trace(operator(identity))
+
+    def cost_and_gradient(flat: Floats) -> tuple[float, Floats]:
+        root = flat.reshape(shape)
+        metric = root.T @ root + FLOOR * identity
+        residual = operator(metric) - target
+        return float(np.vdot(metric, residual - target) / scale), (
+            root @ residual
+        ).ravel() * 4 / scale
+
+    start = (vectors * np.sqrt(values.clip(min=START_FLOOR))).T
+    options = {"maxiter": max_iter, "ftol": tol, "gtol": 0}
+    result = minimize(
+        cost_and_gradient, start.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    root = result.x.reshape(shape)
+    # Status 2 is a line search that rounding has stopped, which happens at the minimum.
+    return root.T @ root + FLOOR * identity, n_products + int(result.nit), bool(result.status != 1)

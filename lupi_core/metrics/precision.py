@@ -1,0 +1,146 @@
+"""The precision matrix, the prior of every learned metric, and the coordinates it whitens."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lupi_core.arrays import Floats
+from lupi_core.pairs.rows import Part, Rows, check_finite, check_matrix
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Directions of the correlation matrix with less than this share of the largest variance are empty.
+RANK_TOLERANCE = 1e-10
+# With fewer rows a column than this, the smallest variances are mostly sampling noise.
+SHRINK_BELOW = 2
+
+
+class MetricWarning(UserWarning):
+    """A metric was learned, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MetricWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Count, mean and centred scatter matrix of some rows. Adding two pools their rows."""
+
+    count: int
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, block: Floats) -> Moments:
+        count, m = block.shape
+        if count == 0:
+            return cls(0, np.zeros(m), np.zeros((m, m)))
+        # Measuring from a row makes the scatter of a constant column exactly zero.
+        centred = block - block[0]
+        shift = np.ones(count) @ centred / count
+        centred -= shift
+        return cls(count, block[0] + shift, centred.T @ centred)
+
+    def __add__(self, other: Moments) -> Moments:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = np.outer(gap, gap) * (self.count * other.count / count)
+        mean = self.mean + gap * (other.count / count)
+        return Moments(count, mean, self.scatter + other.scatter + between)
+
+    def columns(self, chosen: slice) -> Moments:
+        return Moments(self.count, self.mean[chosen], self.scatter[chosen, chosen])
+
+    @property
+    def varying(self) -> Any:
+        """Which columns differ between rows by more than rounding."""
+        spread = np.sqrt(self.scatter.diagonal() / max(self.count, 1))
+        return spread > np.finfo(float).eps * np.abs(self.mean)
+
+
+def pool(moments: Iterable[Moments]) -> Moments:
+    return reduce(add, moments)
+
+
+@dataclass(frozen=True)
+class Whitener:
+    """Coordinates in which the precision matrix of m columns, of rank r, is the identity."""
+
+    mean: Floats
+    basis: Floats  # (r, m)
+    axes: Floats  # (m, r), orthonormal: turns whitened coordinates back towards the columns
+
+    @classmethod
+    def of(cls, moments: Moments, name: str) -> Whitener:
+        if not np.isfinite(moments.scatter).all():
+            raise ValueError(f"the variance of {name} overflows float64; rescale the columns")
+        varying = moments.varying
+        if not varying.any():
+            raise ValueError(f"every column of {name} is constant, so no rows can be told apart")
+        if not varying.all():
+            warn(f"constant columns of {name} are given no weight")
+        scatter = moments.scatter[np.ix_(varying, varying)]
+        norms = np.sqrt(scatter.diagonal())
+        variances, vectors = np.linalg.eigh(scatter / np.outer(norms, norms))
+        if moments.count < SHRINK_BELOW * len(variances):
+            warn(f"{name} has too few rows for its columns; its correlations are shrunk")
+            variances = _shrink(variances, moments.count)
+        filled = variances > RANK_TOLERANCE * variances[-1]
+        if not filled.all():
+            warn(
+                f"columns of {name} are linearly dependent; the empty directions are projected out"
+            )
+
+        axes = np.zeros((len(varying), filled.sum()))
+        axes[varying] = vectors[:, filled]
+        basis = (axes / np.sqrt(variances[filled])).T.copy()
+        basis[:, varying] *= np.sqrt(moments.count - 1) / norms
+        return cls(moments.mean, basis, axes)
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    @property
+    def precision(self) -> Floats:
+        return self.basis.T @ self.basis
+
+    def apply(self, block: Floats) -> Floats:
+        return (block - self.mean) @ self.basis.T
+
+
+def _shrink(variances: Floats, count: int) -> Floats:
+    """Move a correlation matrix's eigenvalues towards 1 by the oracle approximating weight."""
+    m, squares = len(variances), variances @ variances
+    excess = count * (squares - m)
+    weight = (squares + m**2) / max(excess, squares + m**2)
+    return np.asarray((1 - weight) * variances + weight)
+
+
+def precision_matrix(points: Any, *, client: Client | None = None) -> Floats:
+    """Return the inverse covariance of a NumPy or Dask array, read in blocks.
+
+    Constant columns get no weight, and directions emptied by dependent columns are projected
+    out. With fewer than two rows a column, correlations are shrunk towards zero. Each case gives
+    a `MetricWarning`, and none makes distances depend on the units of the columns.
+    """
+    rows = Rows.of(check_matrix(points, "points"), client=client)
+    return whiten_rows(rows, "points").precision
+
+
+def whiten_rows(rows: Rows, name: str) -> Whitener:
+    return Whitener.of(pool(rows.map(partial(_part_moments, name))), name)
+
+
+def _part_moments(name: str, part: Part) -> Moments:
+    return pool(Moments.of(check_finite(block, name)) for block in part)

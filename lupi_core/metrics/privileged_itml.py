@@ -1,0 +1,169 @@
+"""The information-theoretic approach of Fouad et al. (2013), section III-B."""
+
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from lupi_core.arrays import Floats, Seed, check_privileged
+from lupi_core.metrics.base import LinearMetric, whiten_privileged
+from lupi_core.metrics.bregman import MAX_SWEEPS, TOL, check_solver_options, solve_whitened
+from lupi_core.metrics.constraints import sample_constraints
+from lupi_core.metrics.lanes import LANES
+from lupi_core.metrics.precision import Moments, Whitener, warn
+from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
+
+RULES = ("prose", "printed", "labels")
+EXACT_UP_TO = 20_000
+# max_pairs="all" may fill this many floats (1 GiB) with differences.
+MAX_VALUES = 2**27
+# Pairs tied with a threshold belong to its set, however their distances were rounded.
+TIE = 1e-9
+
+
+class PrivilegedITML(LinearMetric):
+    """A metric that draws together rows alike in class and privileged data, and parts the unlike.
+
+    Parameters
+    ----------
+    percentiles : (a*, b*, a, b)
+        The first two give l* and u* among squared Mahalanobis distances of the privileged rows,
+        which choose the pairs. The last two give l and u in X, the bounds that pairs should meet.
+        They are exact up to 20,000 rows, and come from a million sampled pairs beyond.
+    slack : float
+        The paper's nu. Larger enforces the bounds more strictly.
+    max_pairs : int or "all"
+        Up to half are drawn from the similar pairs, and half from the dissimilar.
+    rule : "prose", "printed" or "labels"
+        Similar pairs share a class and dissimilar ones do not. "prose" also asks for d* <= l* and
+        d* >= u* respectively, "printed" for d* <= u* and d* >= l*, and "labels" for nothing more.
+    thresholds : (l*, u*, l, u), optional
+        Squared distances already computed, used in place of `percentiles`.
+    max_sweeps, tol : int, float
+        As in `itml`.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    metric_, components_ : arrays of shape (m, m)
+        C and U, with C = U'U, in the units of X.
+    thresholds_ : array (l*, u*, l, u)
+        NaN where one was not needed.
+    n_similar_, n_dissimilar_, n_iter_ : int
+        Pairs used, and sweeps over them.
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        percentiles: tuple[float, float, float, float] = (3, 90, 5, 90),
+        slack: float = 0.1,
+        max_pairs: int | Literal["all"] = 10_000,
+        rule: Literal["prose", "printed", "labels"] = "prose",
+        thresholds: tuple[float, float, float, float] | None = None,
+        max_sweeps: int = MAX_SWEEPS,
+        tol: float = TOL,
+        random_state: Seed = 0,
+    ) -> None:
+        self.percentiles = percentiles
+        self.slack = slack
+        self.max_pairs = max_pairs
+        self.rule = rule
+        self.thresholds = thresholds
+        self.max_sweeps = max_sweeps
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
+        """Learn from X, classes y and privileged rows; a privileged row with a NaN is absent."""
+        self._check_options()
+        features, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        check_classification_targets(labels)
+        classes = np.unique(labels, return_inverse=True)[1]
+        rng = check_random_state(self.random_state)
+        whitener = Whitener.of(Moments.of(features), "X")
+        points = whitener.apply(features)
+        self.thresholds_ = np.full(4, np.nan)
+        self.n_similar_, self.n_dissimilar_, self.n_iter_, self.converged_ = 0, 0, 0, True
+
+        if self.rule == "labels":
+            present, teacher = np.ones(len(points), dtype=bool), np.empty((len(points), 0))
+            near = far = 0.0
+        else:
+            teacher, present = check_privileged(privileged, len(points))
+            teacher = teacher[present]
+            teacher_whitener = whiten_privileged(Moments.of(teacher))
+            if teacher_whitener is None:
+                return self._set_metric(whitener)
+            teacher = teacher_whitener.apply(teacher)
+            self.thresholds_[:2] = self._find_thresholds(teacher, slice(0, 2))
+            near, far = self.thresholds_[[0, 1] if self.rule == "prose" else [1, 0]]
+        self.thresholds_[2:] = self._find_thresholds(points, slice(2, 4))
+
+        pairs, similar = sample_constraints(
+            teacher,
+            classes[present],
+            near * (1 + TIE),
+            far * (1 - TIE),
+            None if self.max_pairs == "all" else self.max_pairs,
+            MAX_VALUES // max(whitener.rank, LANES),
+            rng,
+        )
+        points = points[present]
+        differences = points[pairs[:, 0]] - points[pairs[:, 1]]
+        lower, upper = _positive_bounds(self.thresholds_[2:], differences)
+        self.n_similar_, self.n_dissimilar_ = int(similar.sum()), int((~similar).sum())
+        metric, self.n_iter_, self.converged_ = solve_whitened(
+            differences, similar, lower, upper, self.slack, self.max_sweeps, self.tol
+        )
+        return self._set_metric(whitener, metric)
+
+    def _find_thresholds(self, whitened: Floats, which: slice) -> Floats:
+        if self.thresholds is not None:
+            return np.array(self.thresholds[which], dtype=np.float64)
+        if len(whitened) <= EXACT_UP_TO:
+            return pairwise_percentiles(whitened, self.percentiles[which])
+        return sampled_percentiles(whitened, self.percentiles[which]).values
+
+    def _check_options(self) -> None:
+        check_solver_options(self.slack, self.max_sweeps, self.tol)
+        if self.rule not in RULES:
+            raise ValueError(f"rule must be one of {', '.join(RULES)}; got {self.rule!r}")
+        pairs = self.max_pairs
+        if pairs != "all" and not (isinstance(pairs, Integral) and pairs >= 2):
+            raise ValueError(f'max_pairs must be "all" or an integer of 2 or more; got {pairs!r}')
+        q = np.asarray(self.percentiles, dtype=np.float64)
+        if q.shape != (4,) or not (0 <= q[0] < q[1] <= 100 and 0 <= q[2] < q[3] <= 100):
+            raise ValueError(
+                "percentiles must be (a*, b*, a, b) from 0 to 100, with a* < b* and a < b; "
+                f"got {self.percentiles!r}"
+            )
+        if self.thresholds is not None:
+            t = np.asarray(self.thresholds, dtype=np.float64)
+            if t.shape != (4,) or not (
+                0 <= t[2] <= t[3] < np.inf and (self.rule == "labels" or 0 <= t[0] <= t[1])
+            ):
+                raise ValueError(
+                    "thresholds must be squared distances (l*, u*, l, u), with l* <= u* and "
+                    f"l <= u; got {self.thresholds!r}"
+                )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _positive_bounds(bounds: Floats, differences: Floats) -> Floats:
+    """Lift a bound of zero, which only a singular metric could meet."""
+    # Whitened squared distances average at least 2, so anything this small is a rounded zero.
+    zero = 1e-20
+    if bounds.min() > zero:
+        return bounds
+    warn("so many rows of X coincide that a bound is zero; the least positive distance is used")
+    distances = (differences**2).sum(axis=1)
+    return np.where(bounds > zero, bounds, distances[distances > zero].min(initial=2.0))

@@ -1,0 +1,9 @@
+"""Percentiles of the squared distances between all pairs of rows."""
+
+from lupi_core.pairs.percentiles import (
+    SampledPercentiles,
+    pairwise_percentiles,
+    sampled_percentiles,
+)
+
+__all__ = ["SampledPercentiles", "pairwise_percentiles", "sampled_percentiles"]
