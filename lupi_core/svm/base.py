@@ -1,0 +1,173 @@
+"""What the machines share: checks, one machine for each pair of classes, and prediction."""
+
+import math
+import warnings
+from collections.abc import Callable
+from itertools import combinations
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lupi_core.arrays import Floats, Ints, Labels
+from lupi_core.svm.dual import Dual, Space
+from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
+from lupi_core.svm.solver import Solution, solve
+
+ClassWeight = dict[Any, float] | str | None
+
+
+class Pair(NamedTuple):
+    """The training rows of two classes. `y` is +1 for the later class."""
+
+    rows: Ints
+    space: Space
+    y: Floats
+    cost: Floats
+
+
+class PairwiseSVM(ClassifierMixin, BaseEstimator):
+    """A classifier made of one dual problem for each pair of classes."""
+
+    _solvers: ClassVar[tuple[str, str]] = ("smo", "csmo")  # plain, then conjugate
+    _advice: ClassVar[str] = "standardise X, lower C"
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return f(x) for two classes, positive for `classes_[1]`; else one column a class.
+
+        As in scikit-learn's SVC, a column counts the class's wins, plus less than a third of a
+        win that grows with its margins.
+        """
+        margins = self.pairwise_decision_function(X)
+        if len(self.classes_) == 2:
+            return margins[:, 0]
+        first, second = np.eye(len(self.classes_))[np.transpose(self._class_pairs())]
+        wins = (margins > 0) @ second + (margins <= 0) @ first
+        totals = margins @ (second - first)
+        scores: Floats = wins + totals / (3 * (np.abs(totals) + 1))
+        return scores
+
+    def pairwise_decision_function(self, X: ArrayLike) -> Floats:
+        """Return f(x) for class pairs (0, 1), (0, 2), ..., positive for the later class."""
+        check_is_fitted(self)
+        points = validate_data(self, X, dtype=np.float64, reset=False)
+        kernel = self._kernel(self.kernel, self.gamma_)
+        margins = kernel.expand(points, self.support_vectors_, self.dual_coef_.T)
+        margins += self.intercept_
+        return margins
+
+    def predict(self, X: ArrayLike) -> Labels:
+        """Return the class with the most wins; margins break ties."""
+        scores = self.decision_function(X)
+        winners = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[winners]
+
+    def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, list[Pair]]:
+        """Check the parameters and the data, and split the rows by pair of classes."""
+        self._check_parameters()
+        points, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has one class, {classes[0]}; at least two are needed")
+        weights = compute_class_weight(self.class_weight, classes=classes, y=y)
+        if not np.all(np.isfinite(weights) & (weights > 0)):
+            raise ValueError(f"class_weight must be positive, got {self.class_weight!r}")
+        self.classes_: Labels = classes
+        self.gamma_ = resolve_gamma(self.gamma, points)
+        kernel = self._kernel(self.kernel, self.gamma_)
+        pairs = []
+        for first, second in self._class_pairs():
+            rows = np.flatnonzero((labels == first) | (labels == second))
+            signs = np.where(labels[rows] == second, 1.0, -1.0)
+            cost = self.C * weights[labels[rows]]
+            pairs.append(Pair(rows, Space(points[rows], kernel), signs, cost))
+        return points, pairs
+
+    def _fit_pairs(self, points: Floats, pairs: list[Pair], duals: list[Dual]) -> list[Solution]:
+        """Solve each pair's problem and keep the decision functions."""
+        solutions = [self._solve(dual) for dual in duals]
+        coefficients = np.zeros((len(pairs), len(points)))
+        for kept, pair, dual, solution in zip(coefficients, pairs, duals, solutions, strict=True):
+            kept[pair.rows] = pair.y * dual.alpha(solution.values)
+        self.support_ = np.flatnonzero(coefficients.any(axis=0))
+        self.support_vectors_ = points[self.support_]
+        self.dual_coef_ = coefficients[:, self.support_]
+        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.objective_ = np.array([-solution.objective for solution in solutions])
+        self.n_iter_ = np.array([solution.steps for solution in solutions])
+        return solutions
+
+    def _solve(self, dual: Dual) -> Solution:
+        solution = solve(
+            dual,
+            conjugate=self.n_conjugate if self.solver == self._solvers[1] else 0,
+            tol=self.tol,
+            max_steps=self.max_iter,
+            cache_bytes=self.cache_size * 2**20,
+        )
+        if solution.violation > self.tol:
+            warnings.warn(
+                f"{type(self).__name__} stopped after {solution.steps} steps, "
+                f"{solution.violation:.2g} from optimal with tol={self.tol:g}: "
+                f"{self._advice}, or raise tol or max_iter",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return solution
+
+    def _class_pairs(self) -> list[tuple[int, int]]:
+        return list(combinations(range(len(self.classes_)), 2))
+
+    def _kernel(self, name: str, gamma: float) -> Kernel:
+        return Kernel(name, gamma, self.degree, self.coef0)
+
+    def _check_parameters(self) -> None:
+        for name, value in self.get_params().items():
+            if name == "solver":
+                wanted, accepts = _one_of(self._solvers)
+            else:
+                wanted, accepts = _RULES[name.removesuffix("_star").removesuffix("_deviation")]
+            if not accepts(value):
+                raise ValueError(f"{name} must be {wanted}, got {value!r}")
+
+
+_Rule = tuple[str, Callable[[Any], bool]]
+
+
+def _one_of(names: tuple[str, ...]) -> _Rule:
+    return " or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
+_POSITIVE: _Rule = "a positive finite number", _is_positive
+_COUNT: _Rule = "a positive integer", lambda value: isinstance(value, Integral) and int(value) > 0
+_RULES: dict[str, _Rule] = {
+    **dict.fromkeys(["C", "rho", "tol", "cache_size"], _POSITIVE),
+    **dict.fromkeys(["degree", "max_iter", "n_conjugate"], _COUNT),
+    "kernel": _one_of(KERNELS),
+    "gamma": (
+        "'scale', 'auto' or a positive finite number",
+        lambda value: value in ("scale", "auto") if isinstance(value, str) else _is_positive(value),
+    ),
+    # A negative one makes the polynomial kernel indefinite, and the SVM+ dual unbounded.
+    "coef0": (
+        "zero or a positive finite number",
+        lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
+    ),
+    "class_weight": (
+        "None, 'balanced' or a dict",
+        lambda value: (
+            value == "balanced" if isinstance(value, str) else isinstance(value, dict | None)
+        ),
+    ),
+}

@@ -1,0 +1,101 @@
+"""Kernel functions, evaluated a tile at a time so that no large matrix is ever held."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lupi_core.arrays import Floats
+from lupi_core.jit import kernel
+
+KERNELS = ("linear", "poly", "rbf")
+TILE_SIDE = 192  # a tile stays in the processor's cache between its three passes
+TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+
+
+class Kernel(NamedTuple):
+    """A kernel with its parameters, which mean what they do in scikit-learn."""
+
+    name: str
+    gamma: float
+    degree: int
+    coef0: float
+
+    def matrix(self, left: Floats, right: Floats) -> Floats:
+        """Return k(left_i, right_j) for every i and j."""
+        left, right = self._factors(left, right)
+        return self._finish(left @ right.T)
+
+    def expand(self, points: Floats, centres: Floats, weights: Floats) -> Floats:
+        """Return sum_j k(points_i, centres_j) weights_j; `weights` may have several columns."""
+        if self.name == "linear":
+            return points @ (centres.T @ weights)
+        sums = np.zeros((len(points), *weights.shape[1:]))
+        if len(centres):
+            for chunk in _slices(len(points), 1 << 14):
+                self._add_tiles(*self._factors(points[chunk], centres), weights, sums[chunk])
+        return sums
+
+    def _add_tiles(self, left: Floats, right: Floats, weights: Floats, sums: Floats) -> None:
+        width = min(len(right), TILE_SIDE)
+        for columns in _slices(len(right), width):
+            factor = np.ascontiguousarray(right[columns].T)
+            for rows in _slices(len(left), TILE_SIDE**2 // width):
+                sums[rows] += self._finish(left[rows] @ factor) @ weights[columns]
+
+    def _factors(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
+        """Return two matrices whose product is the argument of the power or the exponential."""
+        if self.name == "linear":
+            return left, right
+        left_ones, right_ones = np.ones(len(left)), np.ones(len(right))
+        if self.name == "poly":
+            return (
+                np.column_stack([self.gamma * left, self.coef0 * left_ones]),
+                np.column_stack([right, right_ones]),
+            )
+        # Centring keeps 2ab - aa - bb from cancelling far from the origin.
+        centre, scale = right.mean(axis=0), math.sqrt(self.gamma)
+        left, right = scale * (left - centre), scale * (right - centre)
+        return (
+            np.column_stack([2 * left, -np.einsum("ij,ij->i", left, left), left_ones]),
+            np.column_stack([right, right_ones, -np.einsum("ij,ij->i", right, right)]),
+        )
+
+    def _finish(self, products: Floats) -> Floats:
+        if self.name == "rbf":
+            _exponentiate(products.reshape(-1))
+        elif self.name == "poly":
+            base = products.copy()
+            for _ in range(self.degree - 1):  # many times faster than pow
+                products *= base
+        return products
+
+
+def resolve_gamma(gamma: float | str, points: Floats) -> float:
+    """Turn "scale" and "auto" into numbers, as scikit-learn's SVC does."""
+    if not isinstance(gamma, str):
+        return float(gamma)
+    if points.size == 0 or np.ptp(points) == 0:
+        return 1.0
+    return 1 / float(points.shape[1] * (points.var() if gamma == "scale" else 1))
+
+
+def _slices(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+@kernel(fastmath={"contract"})
+def _exponentiate(values: Floats) -> None:
+    """Replace each x <= 0 by exp(x / 256) ** 256, which is within 1e-13 of exp(x).
+
+    Unlike the library's exp this vectorises, and it is most of the cost of a kernel value.
+    """
+    for i in range(len(values)):
+        x = min(max(values[i], -60.0), 0.0) / 256
+        power = 0.0
+        for coefficient in TAYLOR:
+            power = power * x + coefficient
+        for _ in range(8):
+            power *= power
+        values[i] = power
