@@ -8,20 +8,22 @@ from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Bools, Floats
 from lupi_core.jit import kernel
-from lupi_core.metrics.lanes import LANES, add_scaled, dot, load, store, zeros
+from lupi_core.lanes import LANES, load, padded, spread, store, total
 from lupi_core.metrics.precision import warn
 from lupi_core.pairs.distances import matrix_root
 from lupi_core.pairs.rows import check_finite
+from lupi_core.parameters import require_at_least
 
 MAX_SWEEPS = 1000
 TOL = 1e-3
 # Python regains control after about this many multiplications, so that Ctrl-C is heard.
 WORK_PER_CALL = 10**9
+NOT_CONVERGED = "ITML did not converge; raise max_sweeps or tol"
 
 
 class Solution(NamedTuple):
     metric: Floats
-    n_sweeps: int
+    n_iter: int
     converged: bool
 
 
@@ -63,23 +65,23 @@ def itml(
     check_solver_options(slack, max_sweeps, tol)
     check_finite(differences, "differences")
     options = (similar.astype(bool), lower, upper, slack, max_sweeps, tol)
-    if prior is None:
-        return solve_whitened(differences, *options).metric
-    root = matrix_root(prior, differences.shape[1], "prior")
-    metric = root @ solve_whitened(differences @ root, *options).metric @ root.T
+    m = differences.shape[1]
+    root = np.eye(m) if prior is None else matrix_root(prior, m, "prior")
+    solution = solve_by_projections(differences @ root, *options)
+    if tol > 0 and not solution.converged:
+        warn(NOT_CONVERGED)
+    metric = root @ solution.metric @ root.T
     return (metric + metric.T) / 2
 
 
 def check_solver_options(slack: float, max_sweeps: int, tol: float) -> None:
-    if not (isinstance(slack, Real) and slack > 0):
+    if not (isinstance(slack, Real) and 0 < slack < np.inf):
         raise ValueError(f"slack must be a positive number; got {slack!r}")
-    if not (isinstance(max_sweeps, Integral) and max_sweeps >= 1):
-        raise ValueError(f"max_sweeps must be a positive integer; got {max_sweeps!r}")
-    if not (isinstance(tol, Real) and tol >= 0):
-        raise ValueError(f"tol must be zero or more; got {tol!r}")
+    require_at_least("max_sweeps", max_sweeps, 1, Integral)
+    require_at_least("tol", tol, 0)
 
 
-def solve_whitened(
+def solve_by_projections(
     differences: Floats,
     similar: Bools,
     lower: float,
@@ -90,33 +92,22 @@ def solve_whitened(
 ) -> Solution:
     """Run ITML from the identity."""
     n_pairs, m = differences.shape
-    padded, metric, image = (_aligned_zeros(rows, m) for rows in (n_pairs, m, 1))
-    padded[:, :m] = differences
-    np.fill_diagonal(metric, 1)
+    # Kernels work on two sets of lanes at a time, and look one pair ahead.
+    spare = -m % (2 * LANES)
+    pairs = padded(np.pad(differences, ((0, 1), (0, spare))))
+    metric, images = padded(np.eye(m, m + spare)), padded(np.zeros((2, m + spare)))
     signs = np.where(similar, 1.0, -1.0)
     inverse_bounds = np.where(similar, 1 / lower, 1 / upper)
     multipliers = np.zeros(n_pairs)
 
-    state = (metric, image, multipliers)
+    state = (metric, images, multipliers)
     per_call = max(1, WORK_PER_CALL // max(1, n_pairs * metric.size))
     n_sweeps, converged = 0, False
     while n_sweeps < max_sweeps and not converged:
         sweeps = min(per_call, max_sweeps - n_sweeps)
-        done, converged = _sweep(
-            padded, signs, inverse_bounds, 1 / slack, sweeps, tol * 1.0, *state
-        )
+        done, converged = _sweep(pairs, signs, inverse_bounds, 1 / slack, sweeps, tol * 1.0, *state)
         n_sweeps += done
-    if tol > 0 and not converged:
-        warn("ITML did not converge; raise max_sweeps or tol")
     return Solution((metric[:, :m] + metric[:, :m].T) / 2, n_sweeps, converged)
-
-
-def _aligned_zeros(n_rows: int, n_columns: int) -> Floats:
-    """Return rows padded to whole lanes, none of which straddles a cache line."""
-    width = -(-n_columns // LANES) * LANES
-    buffer = np.zeros(n_rows * width + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + n_rows * width].reshape(n_rows, width)
 
 
 @kernel()
@@ -128,35 +119,55 @@ def _sweep(
     max_sweeps: int,
     tol: float,
     metric: Floats,
-    image: Floats,
+    images: Floats,
     multipliers: Floats,
 ) -> tuple[int, bool]:
     m, width = metric.shape
     share = 1 / (1 + softness)
     for sweep in range(max_sweeps):
         moved = 0.0
-        for pair in range(len(differences)):
-            distance = 0.0
+        _multiply(metric, differences, 0, images)
+        for pair in range(len(multipliers)):
+            # images[now] is C e. The next pair's image is begun before this pair changes C, and
+            # corrected after, so the processor need not wait for the divisions.
+            now, ahead = pair & 1, ~pair & 1
+            _multiply(metric, differences, pair + 1, images)
+            own = cross = spread(0.0)
             for c in range(0, width, LANES):
-                total = zeros()
-                for k in range(m):
-                    total = add_scaled(total, differences[pair, k], load(metric, k, c))
-                store(image, 0, c, total)
-                distance += dot(total, load(differences, pair, c))
+                own += load(images, now, c) * load(differences, pair, c)
+                cross += load(images, now, c) * load(differences, pair + 1, c)
+            distance = total(own)
 
             sign, multiplier = signs[pair], multipliers[pair]
             # The pair's slackened bound follows from its multiplier, so it is not stored.
             inverse_bound = inverse_bounds[pair] - sign * multiplier * softness
-            if distance <= 0 or (multiplier == 0 and sign * (1 - distance * inverse_bound) >= 0):
+            if (multiplier == 0 and sign * (1 - distance * inverse_bound) >= 0) or distance <= 0:
                 continue
             step = min(multiplier, sign * share * (1 / distance - inverse_bound))
             multipliers[pair] = multiplier - step
             moved += abs(step)
-            beta = sign * step / (1 - sign * step * distance)
-            for c in range(0, width, LANES):
-                scaled = add_scaled(zeros(), beta, load(image, 0, c))
+            beta, overlap = spread(sign * step / (1 - sign * step * distance)), spread(total(cross))
+            for c in range(0, width, 2 * LANES):
+                d = c + LANES
+                front, back = beta * load(images, now, c), beta * load(images, now, d)
+                store(images, ahead, c, load(images, ahead, c) + overlap * front)
+                store(images, ahead, d, load(images, ahead, d) + overlap * back)
                 for k in range(m):
-                    store(metric, k, c, add_scaled(load(metric, k, c), image[0, k], scaled))
+                    factor = spread(images[now, k])
+                    store(metric, k, c, load(metric, k, c) + factor * front)
+                    store(metric, k, d, load(metric, k, d) + factor * back)
         if tol > 0 and moved <= tol * multipliers.sum():
             return sweep + 1, True
     return max_sweeps, False
+
+
+@kernel(inline="always")
+def _multiply(metric: Floats, differences: Floats, pair: int, images: Floats) -> None:
+    for c in range(0, metric.shape[1], 2 * LANES):
+        front = back = spread(0.0)
+        for k in range(len(metric)):
+            factor = spread(differences[pair, k])
+            front += factor * load(metric, k, c)
+            back += factor * load(metric, k, c + LANES)
+        store(images, pair & 1, c, front)
+        store(images, pair & 1, c + LANES, back)

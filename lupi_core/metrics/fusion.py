@@ -9,19 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.sparse.linalg import LinearOperator, cg
 
 from lupi_core.arrays import Floats, check_privileged
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
-from lupi_core.metrics.pair_sums import (
-    Group,
-    Operator,
-    mean_operator,
-    mean_privileged,
-    with_privileged,
-)
+from lupi_core.metrics.pair_sums import Group, mean_operator, mean_privileged, with_privileged
 from lupi_core.metrics.precision import Moments, Whitener, pool, warn
+from lupi_core.metrics.quartic import Operator, solve_symmetric
 from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
+from lupi_core.parameters import require_at_least
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -30,6 +25,8 @@ if TYPE_CHECKING:
 FLOOR = 1e-8
 # Descent on U cannot revive a direction that starts at zero.
 START_FLOOR = 1e-2
+# A linear solve that needs more than this is left for the descent to finish.
+LINEAR_ITERATIONS = 200
 
 
 class MetricFusion(LinearMetric):
@@ -55,7 +52,7 @@ class MetricFusion(LinearMetric):
     converged_ : bool
     """
 
-    def __init__(self, gamma: float = 0.8, max_iter: int = 1000, tol: float = 1e-12) -> None:
+    def __init__(self, gamma: float = 0.8, max_iter: int = 3000, tol: float = 1e-10) -> None:
         self.gamma = gamma
         self.max_iter = max_iter
         self.tol = tol
@@ -101,10 +98,8 @@ class MetricFusion(LinearMetric):
     def _check_options(self) -> None:
         if not (isinstance(self.gamma, Real) and 0 <= self.gamma <= 1):
             raise ValueError(f"gamma must be a number from 0 to 1; got {self.gamma!r}")
-        if not (isinstance(self.max_iter, Integral) and self.max_iter >= 1):
-            raise ValueError(f"max_iter must be a positive integer; got {self.max_iter!r}")
-        if not (isinstance(self.tol, Real) and self.tol >= 0):
-            raise ValueError(f"tol must be zero or more; got {self.tol!r}")
+        require_at_least("max_iter", self.max_iter, 1, Integral)
+        require_at_least("tol", self.tol, 0)
 
 
 def _check_teacher(privileged: Any, n_rows: int) -> Any:
@@ -136,21 +131,12 @@ def _minimise(
 ) -> tuple[Floats, int, bool]:
     """Minimise <C, operator(C)> - 2 <C, target>, the cost less a constant, over C > 0."""
     shape, identity = target.shape, np.eye(len(target))
-    n_products = 0
-
-    def multiply(flat: Floats) -> Floats:
-        nonlocal n_products
-        n_products += 1
-        matrix = flat.reshape(shape)
-        return operator((matrix + matrix.T) / 2).ravel()
-
+    budget = min(max_iter, LINEAR_ITERATIONS)
     # Where too few pairs leave C undetermined, starting at the prior gives the solution nearest it.
-    system = LinearOperator((target.size, target.size), multiply, dtype=np.float64)
-    flat, failed = cg(system, target.ravel(), identity.ravel(), rtol=1e-10, maxiter=max_iter)
-    free = flat.reshape(shape)
-    values, vectors = np.linalg.eigh((free + free.T) / 2)
-    if values[0] >= FLOOR and not failed:
-        return (vectors * values) @ vectors.T, n_products, True
+    free, n_steps = solve_symmetric(operator, target, identity, rtol=1e-10, max_iter=budget)
+    values, vectors = np.linalg.eigh(free)
+    if values[0] >= FLOOR and n_steps < budget:
+        return free, n_steps, True
 
     scale = np.trace(operator(identity))
 
@@ -169,4 +155,4 @@ def _minimise(
     )
     root = result.x.reshape(shape)
     # Status 2 is a line search that rounding has stopped, which happens at the minimum.
-    return root.T @ root + FLOOR * identity, n_products + int(result.nit), bool(result.status != 1)
+    return root.T @ root + FLOOR * identity, n_steps + int(result.nit), bool(result.status != 1)

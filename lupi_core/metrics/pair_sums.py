@@ -7,22 +7,17 @@ For centred rows x and z, with e = x_i - x_j, b_i = z_i' B z_i, Sxx = X'X and Sx
 Rows hold the features, then the privileged columns. Everything here is in whitened coordinates.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
 from lupi_core.arrays import Floats
-from lupi_core.jit import kernel
 from lupi_core.metrics.precision import Moments, Whitener
+from lupi_core.metrics.quartic import MAX_STORED_RANK, Operator, Quartic, weighted_scatter
 from lupi_core.pairs.rows import Part, Rows
-
-Operator = Callable[[Floats], Floats]
-
-# Up to this many columns the fourth moments are stored (5 MB); beyond, rows are read at each use.
-MAX_STORED_RANK = 40
-PRODUCT_ROWS = 512
 
 
 def with_privileged(block: Floats, n_features: int) -> Floats:
@@ -62,18 +57,14 @@ class Group:
 
 def mean_operator(rows: Rows, group: Group) -> Operator:
     """Return the map from a symmetric C to the mean over pairs of d_C(x_i, x_j) e e'."""
-    rank, scatter = group.whitener.rank, group.scatter
-    stored = rank <= MAX_STORED_RANK
-    if stored:
-        fourth = sum(rows.map(partial(_fourth_moments, group)))
-        upper = np.triu_indices(rank)
-        fourth = fourth * np.where(upper[0] == upper[1], 1, 2)
-        unpack = np.empty((rank, rank), dtype=np.int64)
-        unpack[upper] = unpack.T[upper] = np.arange(len(upper[0]))
+    scatter = group.scatter
+    stored = None
+    if group.whitener.rank <= MAX_STORED_RANK:
+        stored = reduce(add, rows.map(partial(_fourth_moments, group)))
 
     def apply(metric: Floats) -> Floats:
         if stored:
-            weighted = (fourth @ metric[upper])[unpack]
+            weighted = stored(metric)
         else:
             weighted = sum(rows.map(partial(_weighted_by_features, group, metric)))
         total = group.moments.count * weighted + np.vdot(metric, scatter) * scatter
@@ -93,7 +84,7 @@ def mean_privileged(rows: Rows, group: Group, teacher: Whitener) -> tuple[Floats
 
 
 def _weighted_by_features(group: Group, metric: Floats, part: Part) -> Floats:
-    return np.asarray(sum((x.T * np.vecdot(x @ metric, x)) @ x for x, _ in group.blocks(part)))
+    return np.asarray(sum(weighted_scatter(x, metric) for x, _ in group.blocks(part)))
 
 
 def _weighted_by_privileged(group: Group, teacher: Whitener, part: Part) -> Floats:
@@ -101,25 +92,5 @@ def _weighted_by_privileged(group: Group, teacher: Whitener, part: Part) -> Floa
     return np.asarray(sum((x.T * np.einsum("ij,ij->i", z, z)) @ x for x, z in blocks))
 
 
-def _fourth_moments(group: Group, part: Part) -> Floats:
-    size = group.whitener.rank * (group.whitener.rank + 1) // 2
-    total = np.zeros((size, size))
-    for x, _ in group.blocks(part):
-        for start in range(0, len(x), PRODUCT_ROWS):
-            products = _column_products(x[start : start + PRODUCT_ROWS].T.copy())
-            total += products @ products.T
-    return total
-
-
-@kernel()
-def _column_products(columns: Floats) -> Floats:
-    """Multiply every two columns, in the order of `np.triu_indices`."""
-    rank, n_rows = columns.shape
-    products = np.empty((rank * (rank + 1) // 2, n_rows))
-    index = 0
-    for a in range(rank):
-        for b in range(a, rank):
-            for i in range(n_rows):
-                products[index, i] = columns[a, i] * columns[b, i]
-            index += 1
-    return products
+def _fourth_moments(group: Group, part: Part) -> Quartic:
+    return reduce(add, (Quartic.of(x.T) for x, _ in group.blocks(part)))

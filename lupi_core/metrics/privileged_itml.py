@@ -11,16 +11,24 @@ from sklearn.utils.validation import validate_data
 
 from lupi_core.arrays import Floats, Seed, check_privileged
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
-from lupi_core.metrics.bregman import MAX_SWEEPS, TOL, check_solver_options, solve_whitened
+from lupi_core.metrics.bregman import (
+    MAX_SWEEPS,
+    NOT_CONVERGED,
+    TOL,
+    check_solver_options,
+    solve_by_projections,
+)
 from lupi_core.metrics.constraints import sample_constraints
-from lupi_core.metrics.lanes import LANES
+from lupi_core.metrics.newton import solve_by_newton
 from lupi_core.metrics.precision import Moments, Whitener, warn
 from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
+from lupi_core.parameters import require_choice
 
 RULES = ("prose", "printed", "labels")
+SOLVERS = {"newton": solve_by_newton, "projections": solve_by_projections}
 EXACT_UP_TO = 20_000
-# max_pairs="all" may fill this many floats (1 GiB) with differences.
-MAX_VALUES = 2**27
+# max_pairs="all" may fill this many numbers (512 MiB) with pairs; solving takes a few times more.
+MAX_VALUES = 2**26
 # Pairs tied with a threshold belong to its set, however their distances were rounded.
 TIE = 1e-9
 
@@ -44,8 +52,11 @@ class PrivilegedITML(LinearMetric):
     thresholds : (l*, u*, l, u), optional
         Squared distances already computed, used in place of `percentiles`.
     max_sweeps, tol : int, float
-        As in `itml`.
+        The most iterations, each a sweep over the pairs, and the relative change that ends them.
     random_state : int, RandomState or None
+    solver : "newton" or "projections"
+        Both minimise the same objective. "projections" is the paper's method, as in `itml`; it
+        needs hundreds of times as many sweeps.
 
     Attributes
     ----------
@@ -68,6 +79,7 @@ class PrivilegedITML(LinearMetric):
         max_sweeps: int = MAX_SWEEPS,
         tol: float = TOL,
         random_state: Seed = 0,
+        solver: Literal["newton", "projections"] = "newton",
     ) -> None:
         self.percentiles = percentiles
         self.slack = slack
@@ -77,6 +89,7 @@ class PrivilegedITML(LinearMetric):
         self.max_sweeps = max_sweeps
         self.tol = tol
         self.random_state = random_state
+        self.solver = solver
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
         """Learn from X, classes y and privileged rows; a privileged row with a NaN is absent."""
@@ -110,16 +123,18 @@ class PrivilegedITML(LinearMetric):
             near * (1 + TIE),
             far * (1 - TIE),
             None if self.max_pairs == "all" else self.max_pairs,
-            MAX_VALUES // max(whitener.rank, LANES),
+            MAX_VALUES // (whitener.rank + 4),
             rng,
         )
         points = points[present]
         differences = points[pairs[:, 0]] - points[pairs[:, 1]]
         lower, upper = _positive_bounds(self.thresholds_[2:], differences)
         self.n_similar_, self.n_dissimilar_ = int(similar.sum()), int((~similar).sum())
-        metric, self.n_iter_, self.converged_ = solve_whitened(
+        metric, self.n_iter_, self.converged_ = SOLVERS[self.solver](
             differences, similar, lower, upper, self.slack, self.max_sweeps, self.tol
         )
+        if self.tol > 0 and not self.converged_:
+            warn(NOT_CONVERGED)
         return self._set_metric(whitener, metric)
 
     def _find_thresholds(self, whitened: Floats, which: slice) -> Floats:
@@ -131,8 +146,8 @@ class PrivilegedITML(LinearMetric):
 
     def _check_options(self) -> None:
         check_solver_options(self.slack, self.max_sweeps, self.tol)
-        if self.rule not in RULES:
-            raise ValueError(f"rule must be one of {', '.join(RULES)}; got {self.rule!r}")
+        require_choice("rule", self.rule, RULES)
+        require_choice("solver", self.solver, SOLVERS)
         pairs = self.max_pairs
         if pairs != "all" and not (isinstance(pairs, Integral) and pairs >= 2):
             raise ValueError(f'max_pairs must be "all" or an integer of 2 or more; got {pairs!r}')

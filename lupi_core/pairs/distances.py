@@ -33,7 +33,7 @@ class Coordinates:
         check_finite(block, "points")
         if self.origin is None or self.root is None:
             return block
-        return _project(block, self.origin, self.root)
+        return check_finite(_project(block, self.origin, self.root), "points times the metric")
 
 
 def matrix_root(matrix: ArrayLike, size: int, name: str) -> Floats:

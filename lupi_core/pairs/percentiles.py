@@ -13,6 +13,7 @@ from lupi_core.pairs.distances import Coordinates
 from lupi_core.pairs.rows import Progress, Rows, check_matrix
 from lupi_core.pairs.sampling import sample_distances
 from lupi_core.pairs.selection import count_pairs, select_distances
+from lupi_core.parameters import require_at_least
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -92,8 +93,7 @@ def sampled_from_rows(
     rows: Rows, q: ArrayLike, metric: ArrayLike | None, pairs: int, random_state: Seed
 ) -> SampledPercentiles:
     q = check_percentiles(q)
-    if not isinstance(pairs, Integral) or pairs < 1:
-        raise ValueError(f"pairs must be a positive integer; got {pairs!r}")
+    require_at_least("pairs", pairs, 1, Integral)
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     rng = np.random.default_rng(random_state)

@@ -1,7 +1,8 @@
 """Exact order statistics of all pair distances, in a few passes and bounded memory.
 
-A sample guesses a window around each wanted rank. Each pass then either finds the rank among the
-keys it kept, or narrows the window to one bin. A wrong guess costs a pass, never the answer.
+A sample guesses a window around each wanted rank. Each pass narrows the window to one of its bins,
+until one key is left. Once a pass has kept all the keys in its windows, later ones read only those.
+A wrong guess costs a pass, never the answer.
 """
 
 from functools import partial
@@ -21,6 +22,7 @@ from lupi_core.pairs.tiles import (
     Tally,
     Windows,
     coarse_bin,
+    tally_kept,
     tally_pairs,
 )
 
@@ -29,6 +31,7 @@ FINE_BINS = 2**16  # shared among the windows
 MAX_BANDS = 64  # so a pass has at most 2,080 tasks
 GUESS_ABOVE = 2**15  # fewer pairs than this are all kept
 GUESS_SIGMAS = 3.5
+CHANGED = "the rows changed while their percentiles were being computed"
 
 
 class Range(NamedTuple):
@@ -56,16 +59,19 @@ def select_distances(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Float
         for rank, b in zip(ranks.tolist(), below_bin.searchsorted(ranks, "right") - 1, strict=True)
     }
     below = below_bin[coarse_bin(windows.low, windows.first_bin)]
-    ranges |= _narrow(list(ranges), windows, below, tally)
+    caught = _narrow(list(ranges), windows, below, tally)
+    kept = tally.kept if len(caught) == len(ranges) else []
+    ranges |= caught
 
     passes = 1
     while pending := {rank: known for rank, known in ranges.items() if known.low < known.high}:
-        passes += 1
         low, high, below, inside = np.array(sorted(set(pending.values()))).T.copy()
         windows = _windows(low, high, windows.first_bin, inside.sum())
-        tally = _tally(rows, coordinates, windows, passes)
+        passes += 1
+        tally = tally_kept(windows, kept) if kept else _tally(rows, coordinates, windows, passes)
+        kept = tally.kept
         if not np.array_equal(tally.fine.sum(axis=1), inside):
-            raise ValueError("the rows changed while their percentiles were being computed")
+            raise ValueError(CHANGED)
         ranges |= _narrow(list(pending), windows, below, tally)
     return np.array([ranges[rank].low for rank in ranks.tolist()], np.int64).view(np.float64)
 
@@ -103,7 +109,7 @@ def _coarse_edges(first_bin: int) -> NDArray[np.uint64]:
 
 
 def _windows(low: Ints, high: Ints, first_bin: int, expected: float) -> Windows:
-    fine_bits = max(4, (FINE_BINS // len(low)).bit_length() - 1)
+    fine_bits = max(4, min(FINE_BINS // len(low), 16 * int(expected)).bit_length() - 1)
     shift = np.array([max(0, span.bit_length() - fine_bits) for span in (high - low).tolist()])
     room = min(MAX_KEPT, 2 * int(expected) + 1000) if expected <= MAX_KEPT else 0
     return Windows(low, high, shift, 2**fine_bits, first_bin, room)
@@ -123,24 +129,17 @@ def _tally(rows: Rows, coordinates: Coordinates, windows: Windows, number: int) 
     for tally in tallies:
         total.add(tally, windows.room)
     if total.coarse.sum() != count_pairs(len(rows)):
-        raise ValueError("the rows changed while their percentiles were being computed")
+        raise ValueError(CHANGED)
     return total
 
 
 def _narrow(ranks: list[int], windows: Windows, below: Ints, tally: Tally) -> dict[int, Range]:
     """Return the narrowest known range for each rank that lies in a window."""
     inside = tally.fine.sum(axis=1)
-    kept = np.concatenate(tally.kept) if tally.kept else None
-    if kept is not None:
-        kept.sort()
     ranges = {}
     for rank in ranks:
         w = below.searchsorted(rank, "right") - 1
         if w < 0 or rank >= below[w] + inside[w]:
-            continue
-        if kept is not None:
-            key = int(kept[inside[:w].sum() + rank - below[w]])
-            ranges[rank] = Range(key, key, rank, 1)
             continue
         below_bin = below[w] + np.cumsum(np.r_[0, tally.fine[w]])
         b = int(below_bin.searchsorted(rank, "right")) - 1

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import kernel
+from lupi_core.lanes import LANES, add_square, load, spread, store
 from lupi_core.pairs.distances import Coordinates
 from lupi_core.pairs.rows import Part
 
@@ -59,89 +60,107 @@ def coarse_bin(keys: Ints, first_bin: int) -> Ints:
     return np.clip((keys >> COARSE_SHIFT) - first_bin, 0, COARSE_BINS - 1)
 
 
+class _Counters(NamedTuple):
+    """A tally in the making, as kernels see it."""
+
+    first_window: Ints  # for each coarse bin, the first window that is not below it
+    coarse: Ints
+    fine: Ints
+    least: Ints
+    greatest: Ints
+    kept: Ints
+    n_inside: Ints  # one number
+
+    @classmethod
+    def empty(cls, windows: Windows) -> "_Counters":
+        starts, stops = coarse_bin(np.array([windows.low, windows.high]), windows.first_bin)
+        begun, ended = (np.bincount(ends, minlength=COARSE_BINS) for ends in (starts, stops))
+        first_window = ended.cumsum() - ended
+        return cls(
+            first_window,
+            # Bins that touch a window count up from the least integer, so their sign tells them.
+            np.where(begun.cumsum() > first_window, ~LAST_KEY, 0),
+            np.zeros((len(starts), windows.fine_bins), np.int64),
+            np.full(len(starts), LAST_KEY),
+            np.zeros(len(starts), np.int64),
+            np.empty(windows.room, np.int64),
+            np.zeros(1, np.int64),
+        )
+
+    def finish(self) -> Tally:
+        kept = [self.kept[: self.n_inside[0]]] if self.n_inside[0] <= len(self.kept) else []
+        return Tally(self.coarse & LAST_KEY, self.fine, self.least, self.greatest, kept)
+
+
 def tally_pairs(
     coordinates: Coordinates, windows: Windows, left: Sequence[Part], right: Sequence[Part] | None
 ) -> Tally:
     """Tally the pairs between two bands of parts, or within `left` if `right` is None."""
-    n_windows = len(windows.low)
-    starts = coarse_bin(windows.low, windows.first_bin)
-    stops = coarse_bin(windows.high, windows.first_bin)
-    bins = np.arange(COARSE_BINS)
-    first_window = np.searchsorted(stops, bins)
-    # Bins that touch a window count up from the least integer, so the sign alone tells them.
-    coarse = np.where(np.searchsorted(starts, bins, "right") > first_window, ~LAST_KEY, 0)
-    fine = np.zeros((n_windows, windows.fine_bins), np.int64)
-    greatest = np.zeros(n_windows, np.int64)
-    least = np.full(n_windows, LAST_KEY)
-    kept = np.empty(windows.room, np.int64)
-    found = (coarse, fine, least, greatest, kept)
-
-    n_inside = 0
+    counters = _Counters.empty(windows)
     for index, block in enumerate(chain.from_iterable(left)):
         points = coordinates.apply(block)
         if right is None:
-            n_inside = _scan(points, points, True, windows, first_window, found, n_inside)
+            _scan(points, points, True, windows, counters)
         others = chain.from_iterable(right or left)
         for other in others if right else islice(others, index):
-            other = coordinates.apply(other)
-            n_inside = _scan(points, other, False, windows, first_window, found, n_inside)
-    all_kept = [kept[:n_inside]] if n_inside <= windows.room else []
-    return Tally(coarse & LAST_KEY, fine, least, greatest, all_kept)
+            _scan(points, coordinates.apply(other), False, windows, counters)
+    return counters.finish()
+
+
+def tally_kept(windows: Windows, kept: list[Ints]) -> Tally:
+    """Tally the keys that an earlier pass kept, in place of computing them again."""
+    counters = _Counters.empty(windows)
+    for keys in kept:
+        _rescan(keys, windows, counters)
+    return counters.finish()
 
 
 @kernel()
-def _scan(
-    left: Floats,
-    right: Floats,
-    same: bool,
-    windows: Windows,
-    first_window: Ints,
-    found: tuple[Ints, Ints, Ints, Ints, Ints],
-    n_inside: int,
-) -> int:
-    strip = np.empty((right.shape[1], STRIP))
-    distances = np.empty(STRIP)
-    keys = distances.view(np.int64)
-    bins = np.empty(STRIP, np.uint32)
-    hits = np.empty(16 * STRIP, np.int64)
-    coarse = found[0]
+def _scan(left: Floats, right: Floats, same: bool, windows: Windows, counters: _Counters) -> None:
+    n_columns = right.shape[1]
+    # The spare lanes keep columns from sharing cache sets.
+    strip = np.zeros((n_columns, STRIP + LANES))
+    distances = np.empty((1, STRIP))
+    keys = distances[0].view(np.int64)
+    bins, hits = np.empty(STRIP, np.uint32), np.empty(16 * STRIP, np.int64)
+    first_bin, coarse = windows.first_bin, counters.coarse
     for start in range(0, len(right), STRIP):
         width = min(STRIP, len(right) - start)
-        strip[:, :width] = right[start : start + width].T
+        for j in range(width):
+            for k in range(n_columns):
+                strip[k, j] = right[start + j, k]
         n_hits = 0
         for i in range(start + 1 if same else 0, len(left)):
             count = min(width, i - start) if same else width
-            _measure(left, i, strip, count, distances)
-            n_hits = _count(keys, count, windows.first_bin, bins, coarse, hits, n_hits)
+            for j in range(0, count, 2 * LANES):
+                front = back = spread(0.0)
+                for k in range(n_columns):
+                    centre = spread(left[i, k])
+                    front = add_square(front, centre - load(strip, k, j))
+                    back = add_square(back, centre - load(strip, k, j + LANES))
+                store(distances, 0, j, front)
+                store(distances, 0, j + LANES, back)
+            n_hits = _count(keys, count, first_bin, bins, coarse, hits, n_hits)
             if n_hits > len(hits) - STRIP:
-                n_inside = _file(hits[:n_hits], windows, first_window, found, n_inside)
+                _file(hits[:n_hits], windows, counters)
                 n_hits = 0
-        n_inside = _file(hits[:n_hits], windows, first_window, found, n_inside)
-    return n_inside
+        _file(hits[:n_hits], windows, counters)
 
 
 @kernel()
-def _measure(points: Floats, i: int, strip: Floats, count: int, distances: Floats) -> None:
-    """Write the distances from one point to the first `count` points of a strip."""
-    n_columns = len(strip)
-    for j in range(count):
-        distances[j] = 0.0
-    # Four columns at a time, so that a running sum is loaded and stored a quarter as often.
-    for group in range(n_columns // 4):
-        k = 4 * group
-        a, b, c, d = points[i, k], points[i, k + 1], points[i, k + 2], points[i, k + 3]
-        for j in range(count):
-            distances[j] = (
-                distances[j]
-                + (strip[k, j] - a) ** 2
-                + (strip[k + 1, j] - b) ** 2
-                + (strip[k + 2, j] - c) ** 2
-                + (strip[k + 3, j] - d) ** 2
-            )
-    for k in range(n_columns - n_columns % 4, n_columns):
-        a = points[i, k]
-        for j in range(count):
-            distances[j] += (strip[k, j] - a) ** 2
+def _rescan(keys: Ints, windows: Windows, counters: _Counters) -> None:
+    bins, hits = np.empty(16 * STRIP, np.uint32), np.empty(16 * STRIP, np.int64)
+    for start in range(0, len(keys), len(hits)):
+        some = keys[start : start + len(hits)]
+        n_hits = _count(some, len(some), windows.first_bin, bins, counters.coarse, hits, 0)
+        _file(hits[:n_hits], windows, counters)
+
+
+@kernel()
+def _bin(key: int, first_bin: int) -> np.int32:
+    # In 32 bits, where the minimum and maximum vectorise.
+    leading = np.int32(np.uint64(key) >> np.uint64(COARSE_SHIFT))
+    return min(max(np.int32(leading - first_bin), np.int32(0)), np.int32(COARSE_BINS - 1))
 
 
 @kernel()
@@ -156,29 +175,24 @@ def _count(
 ) -> int:
     """Count keys in their coarse bins, and append to `hits` those near a window."""
     for j in range(count):
-        bins[j] = min(max((keys[j] >> COARSE_SHIFT) - first_bin, 0), COARSE_BINS - 1)
+        bins[j] = _bin(keys[j], first_bin)
+    end = np.uint64(n_hits)
     for j in range(count):
         total = coarse[bins[j]] + 1
         coarse[bins[j]] = total
-        if total < 0:
-            hits[n_hits] = keys[j]
-            n_hits += 1
-    return n_hits
+        # Always writing, and advancing on the sign bit, costs less than a mispredicted branch.
+        hits[end] = keys[j]
+        end += np.uint64(total) >> np.uint64(63)
+    return np.int64(end)  # type: ignore[return-value]
 
 
 @kernel()
-def _file(
-    hits: Ints,
-    windows: Windows,
-    first_window: Ints,
-    found: tuple[Ints, Ints, Ints, Ints, Ints],
-    n_inside: int,
-) -> int:
+def _file(hits: Ints, windows: Windows, counters: _Counters) -> None:
     """Enter each hit under its window."""
-    _, fine, least, greatest, kept = found
+    first_window, _, fine, least, greatest, kept, n_inside = counters
     low, high, shift, _, first_bin, room = windows
     for key in hits:
-        w = first_window[min(max((key >> COARSE_SHIFT) - first_bin, 0), COARSE_BINS - 1)]
+        w = first_window[_bin(key, first_bin)]
         while w < len(low) and key > high[w]:
             w += 1
         if w == len(low) or key < low[w]:
@@ -186,7 +200,6 @@ def _file(
         fine[w, (key - low[w]) >> shift[w]] += 1
         least[w] = min(least[w], key)
         greatest[w] = max(greatest[w], key)
-        if n_inside < room:
-            kept[n_inside] = key
-        n_inside += 1
-    return n_inside
+        if n_inside[0] < room:
+            kept[n_inside[0]] = key
+        n_inside[0] += 1

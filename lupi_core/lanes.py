@@ -1,0 +1,141 @@
+"""Eight float64 values as one numba value, so that short loops compile to vector instructions.
+
+LLVM vectorises long loops by itself, but an online step is made of loops of a dozen or two, where
+its set-up and remainder code cost more than the arithmetic. These types are portable: LLVM maps
+them to whatever vectors the processor has. The functions work only inside compiled code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from lupi_core.arrays import Floats
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+# Intrinsics are handed numba's untyped compiler objects.
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_lanes = type("Lanes", (types.Type,), {})(name="Lanes")
+register_model(type(_lanes))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def padded(matrix: Floats) -> Floats:
+    """Copy a matrix with zero columns added, up to a whole number of lanes."""
+    rows, columns = matrix.shape
+    width = columns + -columns % LANES
+    # A vector that straddles two cache lines takes two loads.
+    memory = np.zeros(rows * width + LANES)
+    start = -memory.ctypes.data // memory.itemsize % LANES
+    result = memory[start : start + rows * width].reshape(rows, width)
+    result[:, :columns] = matrix
+    return result
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(_INDICES, order))
+
+
+@_intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Read `matrix[row, column : column + LANES]`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(address, align=8, typ=_VECTOR)
+
+    return _lanes(matrix, types.intp, types.intp), generate
+
+
+@_intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Write `matrix[row, column : column + LANES]`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
+
+    return types.void(matrix, types.intp, types.intp, _lanes), generate
+
+
+@_intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """Put one number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * LANES)
+
+    return _lanes(types.float64), generate
+
+
+@_intrinsic
+def add_square(typing: Any, base: Any, value: Any) -> Any:
+    """`base + value * value`, never fused, so that every processor rounds it alike."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(arguments[0], builder.fmul(arguments[1], arguments[1]))
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@_intrinsic
+def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`np.where(left < right, then, otherwise)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), generate
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    @_intrinsic
+    def reduce(typing: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = arguments[0]
+            for stride in (4, 2, 1):
+                partners = _shuffle(builder, vector, [lane ^ stride for lane in range(LANES)])
+                vector = combine(builder, vector, partners)
+            return builder.extract_element(vector, ir.IntType(32)(0))
+
+        return types.float64(_lanes), generate
+
+    return reduce
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+least = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
+    @_intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+        return _lanes(_lanes, _lanes), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+
+    for symbol in operators:
+        overload(symbol)(choose)
+
+
+_define([operator.add, operator.iadd], "fadd")
+_define([operator.sub, operator.isub], "fsub")
+_define([operator.mul], "fmul")
