@@ -108,7 +108,7 @@ def _to_arrow(table: Any) -> pa.RecordBatch:
     """Convert, making `name[0]`, `name[1]`, ... of an array column."""
     fields, arrays = [], []
     for name, column in table.columns.items():
-        if not isinstance(column, np.ndarray):
+        if not isinstance(column, astropy.table.Column):
             continue  # Times and coordinates that astropy rebuilt as objects.
         values, mask = np.asarray(column), np.ma.getmaskarray(column)
         if values.dtype.kind in "cV" or any(

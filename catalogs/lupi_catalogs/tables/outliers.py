@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lupi_catalogs.tables.cleaning import Cleaning, Floats
 
@@ -72,7 +73,7 @@ def _believable(column: Floats) -> tuple[float, float]:
     return low if above_pile is None else above_pile, high if below_pile is None else below_pile
 
 
-def _past_pile(distinct: Floats, counts: Floats) -> float | None:
+def _past_pile(distinct: Floats, counts: NDArray[np.intp]) -> float | None:
     """If the first value is common and stands apart, as failed fits do, give a limit past it."""
     if len(distinct) < 3 * _PILE_NEIGHBOURS or counts[0] < max(5, _PILE_SHARE * counts.sum()):
         return None

@@ -54,7 +54,7 @@ class Table(ABC):
 
     def resolve(self, names: Iterable[str]) -> list[str]:
         """Give the table's own spelling of each name, whatever its letter case."""
-        return [self._resolve(name) for name in names]
+        return [resolve_column(name, self.columns, self.source) for name in names]
 
     def batches(
         self, columns: Iterable[str], batch_rows: int = BATCH_ROWS
@@ -66,17 +66,23 @@ class Table(ABC):
                 for start in range(0, batch.num_rows, batch_rows):
                     yield batch.slice(start, batch_rows)
 
-    def _resolve(self, name: str) -> str:
-        if found := find_column(name, self.columns):
-            return found
-        by_lower_case = {column.lower(): column for column in self.columns}
-        near = [column for column in self.columns if column.lower().startswith(f"{name.lower()}[")]
-        near += [by_lower_case[n] for n in difflib.get_close_matches(name.lower(), by_lower_case)]
-        if near:
-            hint = f"did you mean {' or '.join(dict.fromkeys(near))}?"
-        else:
-            hint = f"it has {', '.join(self.columns[:30])}{', ...' * (len(self.columns) > 30)}"
-        raise CatalogError(f"{self.source} has no column {name!r}; {hint}")
+
+def read_whole(table: Table, columns: Sequence[str]) -> pa.Table:
+    schema = pa.schema([table.schema.field(name) for name in dict.fromkeys(columns)])
+    return pa.Table.from_batches(table.batches(columns), schema).combine_chunks()
+
+
+def resolve_column(name: str, columns: Sequence[str], source: str) -> str:
+    if found := find_column(name, columns):
+        return found
+    by_lower_case = {column.lower(): column for column in columns}
+    near = [column for column in columns if column.lower().startswith(f"{name.lower()}[")]
+    near += [by_lower_case[n] for n in difflib.get_close_matches(name.lower(), by_lower_case)]
+    if near:
+        hint = f"did you mean {' or '.join(dict.fromkeys(near))}?"
+    else:
+        hint = f"it has {', '.join(columns[:30])}{', ...' * (len(columns) > 30)}"
+    raise CatalogError(f"{source} has no column {name!r}; {hint}")
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from lupi_flows.cli import catalog
 from lupi_flows.cli.terminal import show_messages, stderr
 
 app = typer.Typer(
@@ -14,6 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(catalog.app, name="catalog")
+app.command()(catalog.sandbox)
+app.command()(catalog.doctor)
 
 
 def main() -> None:

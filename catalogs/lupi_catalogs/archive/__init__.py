@@ -1,0 +1,1 @@
+"""Asking SkyServer, and keeping only the replies that are whole."""

@@ -1,0 +1,148 @@
+"""Reading a list of SDSS identifiers, from plain lines or from a column of any table."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from lupi_catalogs.columns.identifiers import names_a_spectrum, recognise, spec_obj_id
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.settings import IdKind
+from lupi_catalogs.tables.formats import is_plain_text, open_table
+from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
+from lupi_catalogs.tables.layout import is_comment
+from lupi_catalogs.tables.streams import encoding_of, open_text
+from lupi_catalogs.tables.table import Table, reading
+
+ID_KINDS = ("dr7objid", "dr8objid", "specobjid")
+_ID_NAMES = ("dr7objid", "objid", "dr8objid", "bestobjid", "specobjid", "id")
+_TRIPLE_NAMES = (("plate", "plateid"), ("mjd",), ("fiber", "fiberid", "fibre"))
+_PADDING = " \t\r\n\u00a0\u200b\ufeff,;|\"'="
+_TRIPLE = re.compile(r"(?:spec-)?(\d{1,5})[-\s,;|/_\"]+(\d{5})[-\s,;|/_\"]+(\d{1,4})(?:\.fits)?")
+_LONG_NUMBER = re.compile(r"\d{12}|\d[.,]\d+[eE]\+?\d\d")
+
+Entry = tuple[str, str]  # Where in the file an ID is, and its text.
+
+
+def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa.Table:
+    """Give a row for each distinct ID: `requested` as text, and its value under its kind.
+
+    A spectrum's ID beyond 63 bits, which no DR7 plate has, gets no value.
+    """
+    with reading(str(path)):
+        entries = None if column or not is_plain_text(path) else _plain_lines(path)
+        if entries is None:
+            entries = list(_table_cells(open_table(path), column))
+    found = dict(_interpret(text, kind, f"{path}, {place}") for place, text in entries)
+    if not found:
+        raise CatalogError(f"{path} holds no IDs")
+    ids = {
+        name: pa.array(
+            [value if its == name and value < 2**63 else None for its, value in found.values()],
+            pa.int64(),
+        )
+        for name in ID_KINDS
+    }
+    for values in (ids["dr7objid"], ids["dr8objid"]):
+        if look_rounded(values):
+            raise CatalogError(
+                f"every objID in {path} is a round number, such as {values.drop_null()[0]}, "
+                f"so the list {FLOAT_ADVICE}"
+            )
+    return pa.table({"requested": list(found), **ids})
+
+
+def _plain_lines(path: Path) -> list[Entry] | None:
+    """Give the lines below any titles and header, or None if the file is a table with a header."""
+    entries: list[Entry] = []
+    headings: list[str] = []
+    with open_text(path, encoding_of(path)) as stream:
+        for number, line in enumerate(stream, start=1):
+            text = re.sub(r"\s#.*", "", line).strip(_PADDING)
+            if not text or (is_comment(text) and entries):
+                continue
+            if is_comment(text) or not (entries or _LONG_NUMBER.search(text) or _is_id(text)):
+                headings.append(text)
+            elif not entries and headings and not _is_list(text, headings[-1]):
+                return None
+            else:
+                entries.append((f"line {number}", text))
+    return entries if entries or len(headings) < 2 else None
+
+
+def _is_id(text: str) -> bool:
+    return text.isdecimal() or bool(_TRIPLE.fullmatch(text) or re.match(FLOAT_ID, text))
+
+
+def _is_list(first: str, heading: str) -> bool:
+    """Three columns under a header are read by name, since they may come in any order."""
+    if _TRIPLE.fullmatch(first):
+        return not re.search(r"[\s,;|]", first) or "mjd" not in heading.lower()
+    return _is_id(first) or not re.search(r"[\s,;|]", first)
+
+
+def _table_cells(table: Table, column: str | None) -> Iterator[Entry]:
+    names = table.resolve([column]) if column else _id_columns(table)
+    row = 0
+    for batch in table.batches(names):
+        for cells in zip(*(_exact(batch[name], name, table) for name in names), strict=True):
+            row += 1
+            if any(cell is not None for cell in cells):
+                yield f"row {row}", "-".join(str(cell).strip(_PADDING) for cell in cells)
+
+
+def _exact(array: pa.Array, name: str, table: Table) -> list[object]:
+    try:
+        return list(exact_ids(array, name).to_pylist())
+    except CatalogError as error:
+        raise CatalogError(f"{table.source}{_spoiled_line(table)}: {error}") from None
+
+
+def _spoiled_line(table: Table) -> str:
+    """One rounded ID makes floats of a whole text column, so find the line that has it."""
+    path = Path(table.source)
+    if is_plain_text(path):
+        with open_text(path, encoding_of(path)) as stream:
+            for number, line in enumerate(stream, start=1):
+                if found := re.search(r"\d[.,]\d+[eE]\+?1[5-9]|\d{16,}\.\d*", line):
+                    return f", line {number} ({found[0]})"
+    return ""
+
+
+def _id_columns(table: Table) -> list[str]:
+    spelling = {re.sub(r"[\W_]", "", name.lower()): name for name in table.columns}
+    named = [spelling[name] for name in _ID_NAMES if name in spelling]
+    triple = [next((spelling[n] for n in names if n in spelling), "") for names in _TRIPLE_NAMES]
+    # A bare "id" is often only a row number.
+    if all(triple) and named in ([], [spelling.get("id")]):
+        return triple
+    if named or len(table.columns) == 1:
+        return (named or table.columns)[:1]
+    raise CatalogError(
+        f"{table.source} has no column named objid, dr7objid, specobjid, or plate, mjd and fiber; "
+        f"name one of {', '.join(table.columns[:30])} with --id-column"
+    )
+
+
+def _interpret(text: str, kind: IdKind, place: str) -> tuple[str, tuple[str, int]]:
+    """Give the ID as it is written back, with its kind and value."""
+    if triple := _TRIPLE.fullmatch(text):
+        plate, mjd, fiber = map(int, triple.groups())
+        if not names_a_spectrum(plate, mjd, fiber):
+            raise CatalogError(f"{place}: {text} is not a plate, an MJD and a fibre, in that order")
+        return f"{plate}-{mjd}-{fiber}", ("specobjid", spec_obj_id(plate, mjd, fiber))
+    if re.match(FLOAT_ID, text):
+        raise CatalogError(f"{place}: the ID {text} {FLOAT_ADVICE}")
+    if not re.fullmatch(r"[0-9]{1,20}", text) or int(text) >= 2**64:
+        raise CatalogError(
+            f"{place}: {text[:60]!r} is not an objID, a specObjID or plate-MJD-fiber; "
+            "give one ID a line, or a table with a header"
+        )
+    number = int(text)
+    if meaning := recognise(number) if kind == "auto" else (kind, number):
+        return str(number), meaning
+    raise CatalogError(
+        f"{place}: {text} has the layout of no SDSS objID or specObjID; "
+        "if it is one, say which with --id-kind"
+    )

@@ -1,0 +1,212 @@
+"""Making a catalogue from a user's own tables."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lupi_catalogs.building.contents import by_column, write_rows
+from lupi_catalogs.building.folder import drafting, publish
+from lupi_catalogs.building.manifest import JoinCounts, Manifest
+from lupi_catalogs.building.matching import IdMatcher, Matcher, SkyMatcher
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.files import checksums, with_absolute_paths
+from lupi_catalogs.settings import ImportSettings, Join
+from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.tables.formats import open_table
+from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.outliers import far_out_warnings
+from lupi_catalogs.tables.parquet import CATALOG_FILE
+from lupi_catalogs.tables.table import Roles, Table, described, read_whole, resolve_column
+
+logger = logging.getLogger(__name__)
+
+_CELLS_AT_ONCE = 20_000_000
+
+
+def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
+    """Make a catalogue of a table's rows, in their order, with other tables joined on.
+
+    The main table is streamed; each joined table is held in memory.
+    """
+    settings, out = with_absolute_paths(settings), Path(out).absolute()
+    main = open_table(settings.table)
+    others = [open_table(join.table) for join in settings.joins]
+    read = [file for table in (main, *others) for file in table.parquet_files or [table.source]]
+    if (out / CATALOG_FILE).resolve() in (Path(file).resolve() for file in read):
+        raise CatalogError(
+            f"the import would overwrite its own input in {out}; choose another folder"
+        )
+
+    known = main.roles or Roles()
+    id_column = main.resolve([name])[0] if (name := settings.id or known.id) else None
+    fields = [_exact_field(field) if field.name == id_column else field for field in main.schema]
+    partners = []
+    for join, other in zip(settings.joins, others, strict=True):
+        partners.append(_Partner(main, id_column, other, join, settings, [f.name for f in fields]))
+        fields += partners[-1].fields
+    schema = pa.schema([field.with_nullable(True) for field in fields])
+    roles = _roles(settings, known, schema, id_column, any(t.simulated for t in (main, *others)))
+
+    cleaned: Counter[tuple[str, str]] = Counter()
+    with drafting(out) as draft:
+        joined = _joined(main, id_column, partners, schema)
+        batches = (_cleaned(rows, roles, settings.cleaning, cleaned) for rows in joined)
+        contents = write_rows(draft, schema, roles, batches)
+        if not contents["rows"]:
+            raise CatalogError(f"{main.source} has a header but no rows")
+        _warn(open_table(draft / CATALOG_FILE), roles, settings.cleaning, contents["rows"])
+        manifest = Manifest(
+            **contents,
+            settings=settings,
+            candidates=contents["rows"],
+            cleaned=by_column(cleaned),
+            joins=[partner.finish() for partner in partners],
+            inputs=checksums(read),
+        )
+        return publish(draft, manifest)
+
+
+class _Partner:
+    """A table to join on, and the count of how it matched."""
+
+    def __init__(
+        self,
+        main: Table,
+        id_column: str | None,
+        other: Table,
+        join: Join,
+        settings: ImportSettings,
+        taken: list[str],
+    ) -> None:
+        self._rows = read_whole(other, other.columns)
+        self._counts = JoinCounts(table=other.source)
+        self._uses = np.zeros(len(self._rows), np.int64)
+        self._matcher: Matcher
+        separation = []
+        if settings.radius:
+            own, its = (
+                main.resolve(settings.position),
+                other.resolve(join.position or settings.position),
+            )
+            self._matcher = SkyMatcher(own, self._rows, its, settings.radius)
+            about = f"Distance to the match in {join.table.name}"
+            separation = [described("separation", pa.float64(), "arcsec", about)]
+        elif id_column:
+            [key] = other.resolve([join.id or id_column])
+            self._matcher = IdMatcher(id_column, self._rows, key)
+            self._rows = self._rows.drop_columns(key)
+        else:
+            raise CatalogError(
+                "say how to join: by a column with --id, or on the sky with --radius"
+            )
+
+        # A name that is taken gets the file's name after it.
+        suffix = "_" + re.sub(r"\W", "_", join.table.name.partition(".")[0])
+        used = {name.lower() for name in taken}
+        self.fields = []
+        for field in [*self._rows.schema, *separation]:
+            name = field.name
+            while name.lower() in used:
+                name += suffix
+            if name != field.name:
+                logger.info("Column %s of %s is named %s.", field.name, join.table.name, name)
+            used.add(name.lower())
+            self.fields.append(field.with_name(name))
+
+    def columns_for(self, rows: pa.RecordBatch) -> list[pa.Array]:
+        partners, several, separations = self._matcher.match(rows)
+        np.add.at(self._uses, partners.drop_null().to_numpy(), 1)
+        self._counts.unmatched += partners.null_count
+        self._counts.with_several_matches += int(several.sum())
+        columns = [column.combine_chunks() for column in self._rows.take(partners).columns]
+        return columns if separations is None else [*columns, separations]
+
+    def finish(self) -> JoinCounts:
+        self._counts.matched = int(self._uses.sum())
+        self._counts.sharing_a_match = int(self._uses[self._uses > 1].sum())
+        self._counts.unused = int((self._uses == 0).sum())
+        if not self._counts.matched:
+            logger.warning(
+                "No row matched %s. Are the IDs of one release, or the positions in degrees?",
+                self._counts.table,
+            )
+        return self._counts
+
+
+def _exact_field(field: pa.Field) -> pa.Field:
+    return field.with_type(exact_ids(pa.array([], field.type), field.name).type)
+
+
+def _roles(
+    settings: ImportSettings,
+    known: Roles,
+    schema: pa.Schema,
+    id_column: str | None,
+    simulated: bool,
+) -> Roles:
+    def resolve(names: list[str]) -> list[str]:
+        return [resolve_column(name, schema.names, "the imported table") for name in names]
+
+    defaults = Cleaning().ranges
+    resolve([name for name, span in settings.cleaning.ranges.items() if defaults.get(name) != span])
+    privileged = resolve(settings.privileged)
+    return Roles(
+        id=id_column,
+        label=resolve([settings.label])[0] if settings.label else known.label,
+        features=resolve(settings.features) or known.features,
+        privileged=privileged or known.privileged,
+        privileged_candidates=privileged or known.privileged_candidates,
+        magnitude=known.magnitude,
+        simulated=simulated,
+    )
+
+
+def _joined(
+    main: Table, id_column: str | None, partners: list[_Partner], schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    for rows in main.batches(main.columns):
+        if id_column:
+            ids = exact_ids(rows[id_column], id_column)
+            rows = rows.set_column(main.columns.index(id_column), id_column, ids)
+        added = [column for partner in partners for column in partner.columns_for(rows)]
+        yield pa.record_batch([*rows.columns, *added], schema=schema)
+
+
+def _cleaned(
+    rows: pa.RecordBatch, roles: Roles, cleaning: Cleaning, counts: Counter[tuple[str, str]]
+) -> pa.RecordBatch:
+    """Make bad numbers null. The others keep their type, so any column of IDs stays exact."""
+    columns = []
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if (numeric and name != roles.id) or name in roles.features + roles.privileged:
+            values, found = clean_numbers(rows, [name], cleaning)
+            counts.update(found)
+            column = pc.if_else(np.isnan(values[:, 0]), pa.scalar(None, column.type), column)
+        columns.append(column)
+    return pa.record_batch(columns, schema=rows.schema)
+
+
+def _warn(table: Table, roles: Roles, cleaning: Cleaning, rows: int) -> None:
+    """Warn of repeated IDs, and of far values in the columns that a study would use."""
+    if roles.id:
+        ids = read_whole(table, [roles.id])[roles.id].drop_null()
+        if repeats := len(ids) - len(ids.unique()):
+            logger.warning(f"{repeats:,} rows repeat an earlier row's {roles.id}; all are kept.")
+    names = roles.features + roles.privileged or [
+        field.name
+        for field in table.schema
+        if pa.types.is_floating(field.type)
+        and not re.match(r"_?(ra|dec?|separation)($|_|j2000)", field.name.lower())
+    ]
+    step = max(1, _CELLS_AT_ONCE // rows)
+    for group in (names[start : start + step] for start in range(0, len(names), step)):
+        values, _ = clean_numbers(read_whole(table, group), group, cleaning)
+        for message in far_out_warnings(values, group, cleaning):
+            logger.warning(message)
