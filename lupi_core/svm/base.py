@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lupi_core.arrays import Floats, Ints, Labels
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
-from lupi_core.svm.solver import Solution, solve
+from lupi_core.svm.solver import Search, Solution, solve
 
 ClassWeight = dict[Any, float] | str | None
 
@@ -35,7 +35,7 @@ class Pair(NamedTuple):
 class PairwiseSVM(ClassifierMixin, BaseEstimator):
     """A classifier made of one dual problem for each pair of classes."""
 
-    _solvers: ClassVar[tuple[str, str]] = ("smo", "csmo")  # plain, then conjugate
+    _solvers: ClassVar[dict[str, str]] = {"auto": "auto", "smo": "plain", "csmo": "conjugate"}
     _advice: ClassVar[str] = "standardise X, lower C"
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -66,7 +66,7 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         """Return the class with the most wins; margins break ties."""
         scores = self.decision_function(X)
         winners = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        return self.classes_[winners]
+        return np.asarray(self.classes_[winners])
 
     def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, list[Pair]]:
         """Check the parameters and the data, and split the rows by pair of classes."""
@@ -105,13 +105,13 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         return solutions
 
     def _solve(self, dual: Dual) -> Solution:
-        solution = solve(
-            dual,
-            conjugate=self.n_conjugate if self.solver == self._solvers[1] else 0,
-            tol=self.tol,
-            max_steps=self.max_iter,
-            cache_bytes=self.cache_size * 2**20,
-        )
+        method = self._solvers[self.solver]
+        search = Search(method, self.n_conjugate, self.tol, self.max_iter, self.cache_size * 2**20)
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                solution = solve(dual, search)
+        except FloatingPointError:
+            raise ValueError(f"kernel values overflow: {self._advice}") from None
         if solution.violation > self.tol:
             warnings.warn(
                 f"{type(self).__name__} stopped after {solution.steps} steps, "
@@ -131,7 +131,7 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         for name, value in self.get_params().items():
             if name == "solver":
-                wanted, accepts = _one_of(self._solvers)
+                wanted, accepts = _one_of(tuple(self._solvers))
             else:
                 wanted, accepts = _RULES[name.removesuffix("_star").removesuffix("_deviation")]
             if not accepts(value):
@@ -149,11 +149,16 @@ def _is_positive(value: Any) -> bool:
     return isinstance(value, Real) and 0 < float(value) < math.inf
 
 
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
+
+
 _POSITIVE: _Rule = "a positive finite number", _is_positive
-_COUNT: _Rule = "a positive integer", lambda value: isinstance(value, Integral) and int(value) > 0
+_LIMIT: _Rule = "None or a positive integer", lambda value: value is None or _is_count(value)
 _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["C", "rho", "tol", "cache_size"], _POSITIVE),
-    **dict.fromkeys(["degree", "max_iter", "n_conjugate"], _COUNT),
+    **dict.fromkeys(["max_iter", "n_conjugate"], _LIMIT),
+    "degree": ("a positive integer", _is_count),
     "kernel": _one_of(KERNELS),
     "gamma": (
         "'scale', 'auto' or a positive finite number",

@@ -34,6 +34,15 @@ class Space:
     kernel: Kernel
     weight: float = 1.0
 
+    def add_matrix(self, rows: Ints, out: Floats) -> None:
+        self.kernel.add_matrix(self.points[rows], self.weight, out)
+
+    def times(self, rows: Ints, vector: Floats) -> Floats:
+        """Multiply by the weighted kernel matrix of `rows`, which may repeat."""
+        weights = self.weight * _sum_by_row(rows, vector)
+        moved = np.flatnonzero(weights)
+        return self.kernel.expand(self.points, self.points[moved], weights[moved])[rows]
+
 
 class Dual:
     """The problem for labels `y` of +1 and -1, and a `cost` for the slack of each row.
@@ -59,14 +68,15 @@ class Dual:
         ]
         self.row = np.concatenate(members)
         self.group = np.repeat(np.arange(4), [len(rows) for rows in members])
-        self.sign, self.taught = SIGN[self.group], TAUGHT[self.group]
+        self.sign: Floats = SIGN[self.group]
+        self.taught: Floats = TAUGHT[self.group]
         self.edges = np.searchsorted(self.group, np.arange(5))
         self._known_row = (np.cumsum(known) - 1)[self.row]
 
         ordinary, limit = self.group == ORDINARY, (y * cost)[self.row]
         self.lower = np.where(ordinary, np.minimum(limit, 0), 0)
         self.upper = np.where(ordinary, np.maximum(limit, 0), np.inf)
-        self.linear = -self.sign * (y * margin)[self.row]
+        self.linear: Floats = -self.sign * (y * margin)[self.row]
         # Here tau = alpha + beta - cost is zero, so the gradient is `linear`.
         self.origin = np.where(self.group == BETA, cost[self.row], 0)
 
@@ -74,38 +84,39 @@ class Dual:
         """Return where each group starts among sorted `variables`, and where the last ends."""
         return np.searchsorted(variables, self.edges)
 
-    def hessian(self, variables: Ints) -> Floats:
-        """Return the block of H for sorted `variables`."""
+    def hessian(self, variables: Ints, workspace: Floats) -> Floats:
+        """Return the block of H for sorted `variables`, built at the start of `workspace`."""
         _, positive, negative, beta, size = self.group_edges(variables)
-        block = np.zeros((size, size))
-        if beta:
-            points = self.decision.points[self.row[variables[:beta]]]
-            block[:beta, :beta] = self.decision.kernel.matrix(points, points)
-            block[negative:beta, :negative] *= -1
-            block[:negative, negative:beta] *= -1
-        if self.correcting and positive < size:
-            points = self.correcting.points[self._known_row[variables[positive:]]]
-            values = self.correcting.kernel.matrix(points, points)
-            values *= self.correcting.weight
-            block[positive:, positive:] += values
+        block = workspace[: size * size].reshape(size, size)
+        block.fill(0)
+        self.decision.add_matrix(self.row[variables[:beta]], block[:beta, :beta])
+        block[negative:beta, :negative] *= -1
+        block[:negative, negative:beta] *= -1
+        if self.correcting:
+            rows = self._known_row[variables[positive:]]
+            self.correcting.add_matrix(rows, block[positive:, positive:])
         return block
 
     def hessian_times(self, change: Floats) -> Floats:
         """Return H @ change, at a cost that follows the number of rows that changed."""
-        product = self.sign * _expand(self.decision, self.row, self.sign * change)
+        product = self.sign * self.decision.times(self.row, self.sign * change)
         if self.correcting and self.known.any():
             taught = self.group != ORDINARY
-            product[taught] += _expand(self.correcting, self._known_row[taught], change[taught])
+            product[taught] += self.correcting.times(self._known_row[taught], change[taught])
         return product
 
+    def gradient(self, values: Floats) -> Floats:
+        return self.linear + self.hessian_times(values - self.origin)
+
+    def free(self, values: Floats) -> Bools:
+        return (self.lower < values) & (values < self.upper)
+
     def alpha(self, values: Floats) -> Floats:
-        return np.abs(np.bincount(self.row, self.sign * values))
+        return np.abs(_sum_by_row(self.row, self.sign * values))
 
     def beta(self, values: Floats) -> Floats:
-        return np.bincount(self.row, (self.group == BETA) * values)
+        return _sum_by_row(self.row, (self.group == BETA) * values)
 
 
-def _expand(space: Space, row: Ints, change: Floats) -> Floats:
-    weights = space.weight * np.bincount(row, change)
-    moved = np.flatnonzero(weights)
-    return space.kernel.expand(space.points, space.points[moved], weights[moved])[row]
+def _sum_by_row(rows: Ints, values: Floats) -> Floats:
+    return np.bincount(rows, values).astype(np.float64, copy=False)

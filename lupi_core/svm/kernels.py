@@ -11,7 +11,8 @@ from lupi_core.jit import kernel
 
 KERNELS = ("linear", "poly", "rbf")
 TILE_SIDE = 192  # a tile stays in the processor's cache between its three passes
-TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+TAYLOR = tuple((1 / math.factorial(k), 1 / math.factorial(k + 1)) for k in range(12, -1, -2))
+ROUNDER = 1.5 * 2**52  # adding it leaves the nearest integer in a float's last bits
 
 
 class Kernel(NamedTuple):
@@ -22,10 +23,15 @@ class Kernel(NamedTuple):
     degree: int
     coef0: float
 
-    def matrix(self, left: Floats, right: Floats) -> Floats:
-        """Return k(left_i, right_j) for every i and j."""
-        left, right = self._factors(left, right)
-        return self._finish(left @ right.T)
+    def add_matrix(self, points: Floats, weight: float, out: Floats) -> None:
+        """Add weight * k(points_i, points_j) to `out`."""
+        if not len(points):
+            return
+        left, right = self._factors(points, points)
+        factor = np.ascontiguousarray(right.T)
+        for rows in _slices(len(points), max(TILE_SIDE**2 // len(points), 16)):
+            strip = self._finish(left[rows] @ factor)
+            out[rows] += strip if weight == 1 else weight * strip
 
     def expand(self, points: Floats, centres: Floats, weights: Floats) -> Floats:
         """Return sum_j k(points_i, centres_j) weights_j; `weights` may have several columns."""
@@ -87,15 +93,16 @@ def _slices(length: int, step: int) -> Iterator[slice]:
 
 @kernel(fastmath={"contract"})
 def _exponentiate(values: Floats) -> None:
-    """Replace each x <= 0 by exp(x / 256) ** 256, which is within 1e-13 of exp(x).
+    """Replace each x <= 0 by exp(x) = 2**n exp(r), with a Taylor series for the small r.
 
     Unlike the library's exp this vectorises, and it is most of the cost of a kernel value.
     """
     for i in range(len(values)):
-        x = min(max(values[i], -60.0), 0.0) / 256
-        power = 0.0
-        for coefficient in TAYLOR:
-            power = power * x + coefficient
-        for _ in range(8):
-            power *= power
-        values[i] = power
+        x = min(max(values[i], -100.0), 0.0)  # smaller results would only breed slow denormals
+        shifted = x * (1 / math.log(2)) + ROUNDER
+        r = x - (shifted - ROUNDER) * math.log(2)
+        even = odd = 0.0
+        for even_term, odd_term in TAYLOR:
+            even, odd = even * (r * r) + even_term, odd * (r * r) + odd_term
+        two_to_n = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+        values[i] = (even + r * odd) * two_to_n

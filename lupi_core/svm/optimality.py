@@ -38,6 +38,7 @@ class Extremes:
         low, high = self.low, self.high
 
         def least_b(low: Floats, high: Floats) -> list[float]:
+            """Lower bounds on b, once d is eliminated; swap the arguments for upper ones."""
             return [
                 -low[ORDINARY],
                 (high[NEGATIVE] - low[POSITIVE]) / 2,
@@ -53,3 +54,14 @@ class Extremes:
 def _middle(*ends: float) -> float:
     finite = [end for end in ends if np.isfinite(end)]
     return float(np.mean(finite)) if finite else 0.0
+
+
+def reduced_gradient(dual: Dual, values: Floats, gradient: Floats) -> Floats:
+    """Return the gradient less the part that the equalities absorb, judged by the free variables.
+
+    Slopes along feasible directions are unchanged, but groups can now be compared.
+    """
+    free = dual.free(values)
+    normals = np.column_stack([dual.sign, dual.taught])
+    absorbed: Floats = normals @ np.linalg.lstsq(normals[free], gradient[free])[0]
+    return gradient - absorbed

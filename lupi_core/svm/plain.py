@@ -11,7 +11,7 @@ from lupi_core.svm.dual import Dual
 
 
 class SMOClassifier(PairwiseSVM):
-    """The ordinary SVM, by SMO (`solver="smo"`) or conjugate SMO (`"csmo"`).
+    """The ordinary SVM, by SMO (`solver="smo"`), conjugate SMO (`"csmo"`) or both (`"auto"`).
 
     Parameters and fitted attributes are those of `SVMPlus`, less the correcting space.
     """
@@ -21,15 +21,15 @@ class SMOClassifier(PairwiseSVM):
         C: float = 1.0,
         gamma: float | str = "scale",
         *,
-        solver: str = "smo",
+        solver: str = "auto",
         tol: float = 1e-3,
         kernel: str = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
         class_weight: ClassWeight = None,
-        n_conjugate: int = 500,
-        cache_size: float = 200,
-        max_iter: int = 10_000_000,
+        n_conjugate: int | None = None,
+        cache_size: float = 500,
+        max_iter: int | None = None,
     ) -> None:
         self.C = C
         self.gamma = gamma

@@ -1,6 +1,6 @@
 """SVM+ and dSVM+: machines whose slacks are a function of privileged data."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from lupi_core.svm.kernels import Kernel, resolve_gamma
 class CorrectedSVM(PairwiseSVM):
     """Fits and evaluates a correcting function for each pair of classes."""
 
-    _solvers = ("asmo", "casmo")
+    _solvers: ClassVar = {"auto": "auto", "asmo": "plain", "casmo": "conjugate"}
     _advice = "standardise X and privileged, lower C, raise rho"
 
     def _prepare_privileged(
@@ -73,11 +73,14 @@ class SVMPlus(CorrectedSVM):
     rho : the stiffness of the correcting function phi. Near zero gives the ordinary SVM.
     kernel, gamma, degree, coef0 : the kernel on X: "rbf", "linear" or "poly", as in SVC.
     kernel_star, gamma_star, degree_star, coef0_star : the same, on the privileged data.
-    solver : "asmo", or "casmo" for steps conjugate to up to `n_conjugate` earlier ones.
+    solver : "asmo" takes cheap steps, "casmo" dear ones that are conjugate to earlier steps, and
+        "auto" turns from the first to the second if progress is slow.
+    n_conjugate : how many earlier steps at most; None for as many as fit in the cache.
     tol : the largest violation of optimality to accept, in units of the margin.
     class_weight : multiplies `C` for each class, as in SVC.
     cache_size : MiB for the solver's matrices.
-    max_iter : steps for each pair of classes, after which `fit` warns and stops.
+    max_iter : steps for each pair of classes, after which `fit` warns and stops. None allows
+        the work of ten million plain steps.
 
     Attributes
     ----------
@@ -97,7 +100,7 @@ class SVMPlus(CorrectedSVM):
         gamma: float | str = "scale",
         gamma_star: float | str = "scale",
         *,
-        solver: str = "asmo",
+        solver: str = "auto",
         tol: float = 1e-3,
         kernel: str = "rbf",
         kernel_star: str = "rbf",
@@ -106,9 +109,9 @@ class SVMPlus(CorrectedSVM):
         degree: int = 3,
         coef0: float = 0.0,
         class_weight: ClassWeight = None,
-        n_conjugate: int = 500,
-        cache_size: float = 200,
-        max_iter: int = 10_000_000,
+        n_conjugate: int | None = None,
+        cache_size: float = 500,
+        max_iter: int | None = None,
     ) -> None:
         self.C = C
         self.rho = rho
@@ -173,7 +176,7 @@ class DSVMPlus(CorrectedSVM):
         C_star: float = 1.0,
         gamma_deviation: float | str = "scale",
         kernel_deviation: str = "rbf",
-        solver: str = "asmo",
+        solver: str = "auto",
         tol: float = 1e-3,
         kernel: str = "rbf",
         kernel_star: str = "rbf",
@@ -182,9 +185,9 @@ class DSVMPlus(CorrectedSVM):
         degree: int = 3,
         coef0: float = 0.0,
         class_weight: ClassWeight = None,
-        n_conjugate: int = 500,
-        cache_size: float = 200,
-        max_iter: int = 10_000_000,
+        n_conjugate: int | None = None,
+        cache_size: float = 500,
+        max_iter: int | None = None,
     ) -> None:
         self.C = C
         self.rho = rho

@@ -1,20 +1,34 @@
 """Solve the dual by line searches on one block of variables after another.
 
 A block holds the variables between their bounds and those most eager to leave a bound. Its part
-of H is the only matrix kept, and control returns to Python many times a second.
+of H is the only kernel matrix kept, and searches come back to Python often enough for Ctrl-C.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lupi_core.arrays import Floats, Ints
-from lupi_core.svm import line_search
+from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.svm.dual import BETA, Dual
-from lupi_core.svm.optimality import Extremes
+from lupi_core.svm.line_search import MAX_BLOCK, Block, History, descend, descend_conjugate
+from lupi_core.svm.optimality import Extremes, reduced_gradient
 
-NEWCOMERS = 256
-STEPS_PER_VARIABLE = 100
+NEWCOMERS = 192  # a block takes in at least this many variables that are at a bound
+STARTING_BETAS = 96
+DEFAULT_EFFORT = 10_000_000  # in plain steps
+EFFORT_PER_CALL = 50_000_000  # plain steps times block size: a fraction of a second
+MEMBERS_PER_STEP = 16  # this many members of the history cost as much as a plain step
+
+
+class Search(NamedTuple):
+    """How to search: `method` is "plain", "conjugate", or "auto" to turn from one to the other."""
+
+    method: str
+    n_conjugate: int | None
+    tol: float
+    max_steps: int | None
+    cache_bytes: float
 
 
 class Solution(NamedTuple):
@@ -26,74 +40,132 @@ class Solution(NamedTuple):
     steps: int
 
 
-def solve(
-    dual: Dual, *, conjugate: int, tol: float, max_steps: int, cache_bytes: float
-) -> Solution:
-    capacity = 2048
-    values = _sparse_start(dual)
-    gradient = dual.linear + dual.hessian_times(values - dual.origin)
-    steps = 0
-    while True:
-        extremes = Extremes(dual, values, gradient)
-        if extremes.violation <= tol or steps >= max_steps:
-            break
-        reduced = _reduce(dual, values, gradient)
-        chosen = np.union1d(
-            _choose_block(dual, values, reduced, capacity, steps == 0), extremes.variables
-        )
-        hessian = dual.hessian(chosen)
-        block = line_search.Block(
-            hessian,
-            hessian.diagonal().copy(),
-            reduced[chosen],
-            values[chosen],
-            dual.lower[chosen],
-            dual.upper[chosen],
-            dual.group_edges(chosen),
-        )
-        steps += max(
-            1,
-            line_search.descend(
-                block,
-                max(0.8 * tol, 0.1 * extremes.violation),
-                1e-12 * max(block.diagonal.max(), 1e-9),
-                min(max_steps - steps, STEPS_PER_VARIABLE * len(chosen)),
-            ),
-        )
+def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
+    """Search from a feasible `start` until within `tol`, or out of steps or of precision."""
+    capacity, history = _allocate(dual, search)
+    workspace = np.empty(capacity**2)
+    walker = _Walker(search, history)
+    values = _sparse_start(dual) if start is None else start.copy()
+    gradient, rounding = dual.gradient(values), 0.0
+    while (extremes := Extremes(dual, values, gradient)).violation > max(search.tol, rounding):
+        reduced, free = reduced_gradient(dual, values, gradient), dual.free(values)
+        if walker.steps == 0 and start is None:
+            # Nothing is learnt yet, so a fair sample is worth more than the largest gradients.
+            urge = np.random.default_rng(0).random(len(values))
+        else:
+            urge = np.where(free, np.abs(reduced), np.where(values < dual.upper, -reduced, reduced))
+        urge[extremes.variables] = urge[walker.members] = np.inf
+        chosen = _choose_block(urge, free, capacity)
+        block = _make_block(dual, chosen, values, reduced, workspace)
+
+        # Solving a block exactly is wasted while the variables outside it are far from right.
+        target = max(0.8 * search.tol, 0.1 * extremes.violation)
+        walker.walk(block, chosen, target, int(free.sum()))
+
         change = np.zeros_like(values)
         change[chosen] = block.values - values[chosen]
+        if not change.any():
+            break
         values[chosen] = block.values
         gradient += dual.hessian_times(change)
+        rounding = float(np.finfo(float).eps * (block.diagonal @ np.abs(block.values)))
     objective = float((values - dual.origin) @ (gradient + dual.linear)) / 2
-    return Solution(values, *extremes.intercepts(), objective, extremes.violation, steps)
+    violation = max(extremes.violation, rounding)
+    return Solution(values, *extremes.intercepts(), objective, violation, walker.steps)
+
+
+class _Walker:
+    """Takes the steps on each block, and keeps what outlives one: their count and history."""
+
+    def __init__(self, search: Search, history: History) -> None:
+        self.search, self.history = search, history
+        self.conjugate = search.method == "conjugate"
+        self.steps = self.effort = 0
+
+    @property
+    def members(self) -> Ints:
+        return self.history.members[: self.history.counts[1]]
+
+    def walk(self, block: Block, chosen: Ints, target: float, n_free: int) -> None:
+        if not self.conjugate:
+            # By then, conjugate steps would have cost about as much as the plain ones have.
+            patience = max(10 * len(chosen), n_free**2 // 40)
+            reached = self._take_steps(block, target, patience)
+            self.conjugate = self.search.method == "auto" and not reached
+        if self.conjugate:
+            self.members[:] = np.searchsorted(chosen, self.members)
+            self._take_steps(block, target, 10 * len(chosen))
+            self.members[:] = chosen[self.members]
+
+    def _take_steps(self, block: Block, target: float, most: int) -> bool:
+        """Take up to `most` steps, and return whether they reached the target."""
+        limit = self.search.max_steps
+        stop = self.steps + most if limit is None else min(self.steps + most, limit)
+        while self.steps < stop and (limit is not None or self.effort < DEFAULT_EFFORT):
+            price = 1 + len(self.members) // MEMBERS_PER_STEP
+            allowed = min(stop - self.steps, EFFORT_PER_CALL // (price * len(block.values)))
+            if self.conjugate:
+                allowed = min(allowed, 200)  # the price rises as the history grows
+                taken = descend_conjugate(block, target, allowed, self.history)
+            else:
+                taken = descend(block, target, allowed)
+            self.steps += taken
+            self.effort += taken * price
+            if taken < allowed:
+                return True
+        return False
+
+
+def _allocate(dual: Dual, search: Search) -> tuple[int, History]:
+    """Share the cache between the largest block and a history up to three quarters as wide."""
+    side = max(math.isqrt(int(search.cache_bytes / 8 / (1 + 0.75**2))), 32)
+    side = min(side, MAX_BLOCK)
+    width = min(3 * side // 4, len(dual.row) + 1)
+    if search.n_conjugate is not None:
+        width = min(width, search.n_conjugate + (3 if dual.known.any() else 2))
+    width = max(width, 3)
+    history = History(np.empty((width, width)), np.empty(width, np.int64), np.zeros(2, np.int64))
+    return min(side, len(dual.row)), history
 
 
 def _sparse_start(dual: Dual) -> Floats:
+    """Put all of beta on a few rows: most end at zero, and each would take a step to get there."""
     values = dual.origin.copy()
     betas = np.flatnonzero(dual.group == BETA)
-    if len(betas) > NEWCOMERS:
-        few = np.random.default_rng(0).choice(betas, NEWCOMERS, replace=False)
+    if len(betas) > STARTING_BETAS:
+        few = np.random.default_rng(0).choice(betas, STARTING_BETAS, replace=False)
         values[betas] = 0
-        values[few] = dual.origin.sum() / NEWCOMERS
+        values[few] = dual.origin.sum() / STARTING_BETAS
     return values
 
 
-def _reduce(dual: Dual, values: Floats, gradient: Floats) -> Floats:
-    free = (dual.lower < values) & (values < dual.upper)
-    normals = np.column_stack([dual.sign, dual.taught])
-    multipliers = np.linalg.lstsq(normals[free], gradient[free])[0]
-    return gradient - normals @ multipliers
+def _choose_block(urge: Floats, free: Bools, capacity: int) -> Ints:
+    """Return the free variables and some others, by urge; an infinite urge is never left out."""
+
+    def most_urgent(among: Ints, count: int) -> Ints:
+        if len(among) <= count:
+            return among
+        return among[np.argpartition(-urge[among], count)[:count]]
+
+    inside = most_urgent(np.flatnonzero(free), 7 * capacity // 8)
+    newcomers = min(max(NEWCOMERS, len(inside) // 2), capacity - len(inside))
+    wanted = urge == np.inf
+    wanted[inside] = wanted[most_urgent(np.flatnonzero(~free), newcomers)] = True
+    return np.sort(most_urgent(np.flatnonzero(wanted), capacity))
 
 
-def _choose_block(dual: Dual, values: Floats, reduced: Floats, capacity: int, first: bool) -> Ints:
-    can_rise, can_fall = values < dual.upper, values > dual.lower
-    urge = np.maximum(np.where(can_rise, -reduced, -np.inf), np.where(can_fall, reduced, -np.inf))
-    if first:
-        urge = np.random.default_rng(0).random(len(urge))
-    free = _largest(np.flatnonzero(can_rise & can_fall), urge, 2 * capacity // 3)
-    bound = _largest(np.flatnonzero(can_rise ^ can_fall), urge, max(NEWCOMERS, len(free) // 2))
-    return np.concatenate([free, bound])
-
-
-def _largest(among: Ints, scores: Floats, count: int) -> Ints:
-    return among if len(among) <= count else among[np.argpartition(-scores[among], count)[:count]]
+def _make_block(
+    dual: Dual, chosen: Ints, values: Floats, gradient: Floats, workspace: Floats
+) -> Block:
+    hessian = dual.hessian(chosen, workspace)
+    diagonal = hessian.diagonal().copy()
+    return Block(
+        hessian,
+        diagonal,
+        gradient[chosen],
+        values[chosen],
+        dual.lower[chosen],
+        dual.upper[chosen],
+        dual.group_edges(chosen),
+        flat=1e-14 * float(diagonal.max() or 1),
+    )
