@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -81,23 +81,23 @@ class Whitener:
     axes: Floats  # (m, r), orthonormal: turns whitened coordinates back towards the columns
 
     @classmethod
-    def of(cls, moments: Moments, name: str) -> Whitener:
+    def of(cls, moments: Moments, name: str, report: Callable[[str], None] = warn) -> Whitener:
         if not np.isfinite(moments.scatter).all():
             raise ValueError(f"the variance of {name} overflows float64; rescale the columns")
         varying = moments.varying
         if not varying.any():
             raise ValueError(f"every column of {name} is constant, so no rows can be told apart")
         if not varying.all():
-            warn(f"constant columns of {name} are given no weight")
+            report(f"constant columns of {name} are given no weight")
         scatter = moments.scatter[np.ix_(varying, varying)]
         norms = np.sqrt(scatter.diagonal())
         variances, vectors = np.linalg.eigh(scatter / np.outer(norms, norms))
         if moments.count < SHRINK_BELOW * len(variances):
-            warn(f"{name} has too few rows for its columns; its correlations are shrunk")
+            report(f"{name} has too few rows for its columns; its correlations are shrunk")
             variances = _shrink(variances, moments.count)
         filled = variances > RANK_TOLERANCE * variances[-1]
         if not filled.all():
-            warn(
+            report(
                 f"columns of {name} are linearly dependent; the empty directions are projected out"
             )
 

@@ -136,12 +136,13 @@ def _tally(rows: Rows, coordinates: Coordinates, windows: Windows, number: int) 
 def _narrow(ranks: list[int], windows: Windows, below: Ints, tally: Tally) -> dict[int, Range]:
     """Return the narrowest known range for each rank that lies in a window."""
     inside = tally.fine.sum(axis=1)
+    below_bins = np.cumsum(tally.fine, axis=1) - tally.fine + below[:, None]
     ranges = {}
     for rank in ranks:
         w = below.searchsorted(rank, "right") - 1
         if w < 0 or rank >= below[w] + inside[w]:
             continue
-        below_bin = below[w] + np.cumsum(np.r_[0, tally.fine[w]])
+        below_bin = below_bins[w]
         b = int(below_bin.searchsorted(rank, "right")) - 1
         width = 1 << int(windows.shift[w])
         start = int(windows.low[w]) + b * width

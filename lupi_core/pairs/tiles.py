@@ -25,6 +25,8 @@ COARSE_SHIFT = 43
 COARSE_BINS = 2**14
 # Rows whose columns stay in the first-level cache while other rows pass by.
 STRIP = 256
+# Keys are counted in groups, most of which hold none near a window.
+GROUP = 8
 
 
 class Windows(NamedTuple):
@@ -73,8 +75,9 @@ class _Counters(NamedTuple):
 
     @classmethod
     def empty(cls, windows: Windows) -> "_Counters":
+        # One more bin takes the padding of an incomplete group.
         starts, stops = coarse_bin(np.array([windows.low, windows.high]), windows.first_bin)
-        begun, ended = (np.bincount(ends, minlength=COARSE_BINS) for ends in (starts, stops))
+        begun, ended = (np.bincount(ends, minlength=COARSE_BINS + 1) for ends in (starts, stops))
         first_window = ended.cumsum() - ended
         return cls(
             first_window,
@@ -89,7 +92,7 @@ class _Counters(NamedTuple):
 
     def finish(self) -> Tally:
         kept = [self.kept[: self.n_inside[0]]] if self.n_inside[0] <= len(self.kept) else []
-        return Tally(self.coarse & LAST_KEY, self.fine, self.least, self.greatest, kept)
+        return Tally(self.coarse[:-1] & LAST_KEY, self.fine, self.least, self.greatest, kept)
 
 
 def tally_pairs(
@@ -122,7 +125,7 @@ def _scan(left: Floats, right: Floats, same: bool, windows: Windows, counters: _
     strip = np.zeros((n_columns, STRIP + LANES))
     distances = np.empty((1, STRIP))
     keys = distances[0].view(np.int64)
-    bins, hits = np.empty(STRIP, np.uint32), np.empty(16 * STRIP, np.int64)
+    scratch, hits = np.empty((2, STRIP), np.uint32), np.empty(16 * STRIP, np.int64)
     first_bin, coarse = windows.first_bin, counters.coarse
     for start in range(0, len(right), STRIP):
         width = min(STRIP, len(right) - start)
@@ -140,7 +143,7 @@ def _scan(left: Floats, right: Floats, same: bool, windows: Windows, counters: _
                     back = add_square(back, centre - load(strip, k, j + LANES))
                 store(distances, 0, j, front)
                 store(distances, 0, j + LANES, back)
-            n_hits = _count(keys, count, first_bin, bins, coarse, hits, n_hits)
+            n_hits = _count(keys, count, first_bin, scratch, coarse, hits, n_hits)
             if n_hits > len(hits) - STRIP:
                 _file(hits[:n_hits], windows, counters)
                 n_hits = 0
@@ -149,10 +152,14 @@ def _scan(left: Floats, right: Floats, same: bool, windows: Windows, counters: _
 
 @kernel()
 def _rescan(keys: Ints, windows: Windows, counters: _Counters) -> None:
-    bins, hits = np.empty(16 * STRIP, np.uint32), np.empty(16 * STRIP, np.int64)
-    for start in range(0, len(keys), len(hits)):
-        some = keys[start : start + len(hits)]
-        n_hits = _count(some, len(some), windows.first_bin, bins, counters.coarse, hits, 0)
+    size = 16 * STRIP
+    scratch = np.empty((2, size), np.uint32)
+    some, hits = np.zeros(size, np.int64), np.empty(size, np.int64)
+    for start in range(0, len(keys), size):
+        count = min(size, len(keys) - start)
+        for j in range(count):
+            some[j] = keys[start + j]
+        n_hits = _count(some, count, windows.first_bin, scratch, counters.coarse, hits, 0)
         _file(hits[:n_hits], windows, counters)
 
 
@@ -168,22 +175,36 @@ def _count(
     keys: Ints,
     count: int,
     first_bin: int,
-    bins: NDArray[np.uint32],
+    scratch: NDArray[np.uint32],
     coarse: Ints,
     hits: Ints,
     n_hits: int,
 ) -> int:
-    """Count keys in their coarse bins, and append to `hits` those near a window."""
+    """Count keys in their coarse bins, and append to `hits` those near a window.
+
+    `keys` and `hits` must have room for whole groups.
+    """
+    bins, flagged = scratch[0], scratch[1]
     for j in range(count):
         bins[j] = _bin(keys[j], first_bin)
-    end = np.uint64(n_hits)
-    for j in range(count):
-        total = coarse[bins[j]] + 1
-        coarse[bins[j]] = total
-        # Always writing, and advancing on the sign bit, costs less than a mispredicted branch.
-        hits[end] = keys[j]
-        end += np.uint64(total) >> np.uint64(63)
-    return np.int64(end)  # type: ignore[return-value]
+    for j in range(count, count + -count % GROUP):
+        bins[j] = COARSE_BINS
+    # Always writing, and advancing on a sign bit, costs less than a mispredicted branch.
+    n_flagged = 0
+    for group in range((count + GROUP - 1) // GROUP):
+        signs = 0
+        for j in range(GROUP):
+            b = bins[np.uint64(GROUP * group + j)]
+            coarse[b] += 1
+            signs |= coarse[b]
+        flagged[np.uint64(n_flagged)] = group
+        n_flagged += signs < 0
+    for index in range(n_flagged):
+        for j in range(GROUP):
+            at = np.uint64(GROUP * flagged[index] + j)
+            hits[np.uint64(n_hits)] = keys[at]
+            n_hits += coarse[bins[at]] < 0
+    return n_hits
 
 
 @kernel()

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from lupi_flows.cli import catalog
+from lupi_flows.cli import catalog, predict, study
+from lupi_flows.cli.percentiles import percentiles
 from lupi_flows.cli.terminal import show_messages, stderr
 
 app = typer.Typer(
@@ -15,6 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(percentiles)
+app.command()(study.study)
+app.command()(predict.predict)
+app.command()(predict.inspect)
 app.add_typer(catalog.app, name="catalog")
 app.command()(catalog.sandbox)
 app.command()(catalog.doctor)
@@ -27,10 +32,13 @@ def main() -> None:
     try:
         app(prog_name="lupi")
     except Exception as error:
-        from lupi_catalogs import CatalogError
-        from lupi_flows.errors import LupiError
+        from pydantic import ValidationError
 
-        if not isinstance(error, CatalogError | LupiError | OSError):
+        from lupi_catalogs import CatalogError
+        from lupi_flows.errors import LupiError, explain
+
+        if not isinstance(error, CatalogError | LupiError | OSError | ValidationError):
             raise
-        stderr.print(f"Error: {error}", style="red")
+        message = explain(error) if isinstance(error, ValidationError) else error
+        stderr.print(f"Error: {message}", style="red")
         sys.exit(1)

@@ -1,0 +1,140 @@
+"""`lupi percentiles`."""
+
+import json
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
+from lupi_flows.cli.options import MemoryLimit, Scheduler, Workers, given, split_names
+from lupi_flows.cli.terminal import progress_bars, stderr, stdout
+from lupi_flows.errors import LupiError
+
+if TYPE_CHECKING:
+    from lupi_catalogs import Cleaning, Table
+    from lupi_flows.percentiles import Percentiles
+
+# Asked for on their own, percentiles are worth a few minutes; inside a study they are not.
+EXACT_UP_TO = 500_000
+
+
+class Metric(StrEnum):
+    euclidean = "euclidean"
+    mahalanobis = "mahalanobis"
+
+
+def percentiles(
+    table: Annotated[str, typer.Argument(help="A file, a folder of Parquet files or a catalogue.")],
+    columns: Annotated[str, typer.Option(metavar="A,B", help="The columns to measure.")],
+    q: Annotated[str, typer.Option("--q", metavar="3,90", help="Percentiles, from 0 to 100.")],
+    metric: Annotated[
+        Metric, typer.Option(help="Mahalanobis uses the precision matrix of the rows.")
+    ] = Metric.euclidean,
+    exact: Annotated[
+        bool | None,
+        typer.Option(
+            "--exact/--sampled",
+            help="Use every pair, or a sample with an error bound. Default: exact up to 500,000 rows.",
+        ),
+    ] = None,
+    sample_pairs: Annotated[
+        int | None, typer.Option(min=1, help="Pairs for --sampled. Default: a million.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    sentinels: Sentinels = None,
+    ranges: Ranges = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Percentiles of the squared distances between all pairs of rows."""
+    from pydantic import ValidationError
+
+    from lupi_catalogs import open_table
+    from lupi_flows.cluster import ClusterSettings, connect, require_visible
+    from lupi_flows.percentiles import PercentileSettings, table_percentiles
+
+    wanted, cleaning = _parse_percentiles(q), cleaning_from(sentinels, ranges)
+    if sample_pairs and exact:
+        raise LupiError("--sample-pairs has no use with --exact")
+    limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]
+    settings = PercentileSettings(**given(exact_up_to=limit, sample_pairs=sample_pairs))
+    try:
+        cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
+    except ValidationError as error:
+        raise LupiError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    source = open_table(table)
+    names = source.resolve(split_names(columns))
+    if not names or len(set(names)) < len(names):
+        raise LupiError(f"--columns must name each column once, as in u_g,g_r; got {columns!r}")
+
+    with ExitStack() as stack:
+        files = source.parquet_files
+        if files is None:
+            # A remote worker is more likely to see the working directory than our /tmp.
+            place = tempfile.TemporaryDirectory(prefix=".lupi-", dir="." if scheduler else None)
+            copy = Path(stack.enter_context(place)).resolve() / "table.parquet"
+            _write_numbers(source, names, cleaning, copy)
+            files = [str(copy)]
+        client = stack.enter_context(connect(cluster))
+        require_visible(client, files)
+        result = table_percentiles(
+            files,
+            names,
+            wanted,
+            metric="mahalanobis" if metric is Metric.mahalanobis else "euclidean",
+            settings=settings,
+            client=client,
+            cleaning=cleaning if source.parquet_files else None,
+            progress=stack.enter_context(progress_bars()),
+        )
+    for warning in result.warnings:
+        stderr.print(f"Warning: {warning}", style="yellow")
+    if as_json:
+        stdout.print(
+            json.dumps({"metric": metric, "simulated": source.simulated, **asdict(result)})
+        )
+    else:
+        _print(result, metric, source.simulated)
+
+
+def _parse_percentiles(text: str) -> list[float]:
+    with suppress(ValueError):
+        q = [float(number) for number in split_names(text)]
+        if q and all(0 <= number <= 100 for number in q):
+            return q
+    raise LupiError(f"--q must be numbers from 0 to 100, as in 3,90; got {text!r}")
+
+
+def _write_numbers(table: "Table", names: list[str], cleaning: "Cleaning", path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from lupi_catalogs import clean_numbers
+
+    schema = pa.schema([(name, pa.float64()) for name in names])
+    with pq.ParquetWriter(path, schema) as writer:
+        for batch in table.batches(names):
+            values, _ = clean_numbers(batch, names, cleaning)
+            writer.write_batch(pa.record_batch(list(values.T), schema))
+
+
+def _print(result: "Percentiles", metric: Metric, simulated: bool) -> None:
+    rows = f"{result.rows_used:,}{' simulated' * simulated} rows"
+    stderr.print(f"Squared {metric.title()} distances between {rows}.")
+    if result.rows_dropped:
+        stderr.print(f"{result.rows_dropped:,} rows with a missing or bad value were left out.")
+    if not result.exact:
+        stdout.print(
+            f"# sampled: rank error at most {100 * result.rank_error:.3g} percentile points, "
+            "with 99.9% confidence"
+        )
+    stdout.print("percentile  squared_distance")
+    for percentile, value in zip(result.q, result.values, strict=True):
+        stdout.print(f"{percentile:<10.10g}  {value!r}")

@@ -1,0 +1,145 @@
+"""The percentile stage: squared pair distances of Parquet columns, read by the workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from distributed import Client, KilledWorker
+from pydantic import BaseModel, Field
+
+from lupi_catalogs import Cleaning
+from lupi_core.metrics.precision import Moments, Whitener, pool
+from lupi_core.pairs.percentiles import (
+    SAMPLE_PAIRS,
+    check_percentiles,
+    exact_from_rows,
+    sampled_from_rows,
+)
+from lupi_core.pairs.rows import TILE_ROWS, Rows
+from lupi_flows.errors import LupiError
+from lupi_flows.parquet_rows import ParquetPart, Selection, Span, divide, list_row_groups
+from lupi_flows.progress import Progress, silent
+
+Metric = Literal["euclidean", "mahalanobis"]
+
+
+class PercentileSettings(BaseModel, extra="forbid"):
+    """How percentiles of pair distances are computed."""
+
+    exact_up_to: int = Field(
+        default=50_000, ge=0, description="Use every pair up to this many rows; sample beyond."
+    )
+    sample_pairs: int = Field(
+        default=SAMPLE_PAIRS, ge=1, description="Pairs to sample; a million give ranks within 0.2%."
+    )
+    tile_rows: int = Field(
+        default=TILE_ROWS, ge=1, description="Rows that a worker reads at a time; sets its memory."
+    )
+
+
+@dataclass(frozen=True)
+class Percentiles:
+    """Squared distances `values` at percentiles `q`.
+
+    `rank_error` is zero if they are exact. Otherwise, with probability 0.999, every value lies
+    between the exact percentiles at q - 100 * rank_error and q + 100 * rank_error.
+    """
+
+    q: list[float]
+    values: list[float]
+    rows_used: int
+    rows_dropped: int
+    exact: bool
+    rank_error: float
+    warnings: list[str]
+
+
+def table_percentiles(
+    files: Sequence[str],
+    columns: Sequence[str],
+    q: Sequence[float],
+    *,
+    metric: Metric,
+    settings: PercentileSettings,
+    client: Client,
+    where: str | None = None,
+    cleaning: Cleaning | None = None,
+    progress: Progress = silent,
+) -> Percentiles:
+    """Return percentiles of the squared distances between rows of Parquet paths or fsspec URLs.
+
+    `where` names a boolean column that selects rows. Selected rows with a null, NaN or infinite
+    value, or one that `cleaning` rejects, are left out and counted.
+    """
+    if metric not in get_args(Metric):
+        raise LupiError(f"the metric must be euclidean or mahalanobis, not {metric!r}")
+    if not columns:
+        raise LupiError("name at least one column")
+    selection = Selection(tuple(columns), where, cleaning, settings.tile_rows)
+    try:
+        wanted = check_percentiles(q).ravel().tolist()
+        groups = list_row_groups(files, selection)
+        compute = partial(_compute, groups, selection, wanted, metric, settings)
+        if sum(group.stop for group in groups) > min(settings.tile_rows, TILE_ROWS):
+            return compute(client, progress)
+        # One task on one worker spares a small table the round trips of several passes.
+        result: Percentiles = client.submit(compute, None, silent, pure=False).result()
+    except ValueError as error:
+        raise LupiError(str(error)) from None
+    except KilledWorker:
+        raise LupiError(
+            "computing percentiles killed every worker that tried; "
+            "give them more memory, or lower tile_rows"
+        ) from None
+    progress("Pair distances", 1, 1)
+    return result
+
+
+def _compute(
+    groups: list[Span],
+    selection: Selection,
+    q: list[float],
+    metric: Metric,
+    settings: PercentileSettings,
+    client: Client | None,
+    progress: Progress,
+) -> Percentiles:
+    def survey(cut_groups: bool) -> tuple[Rows, Moments, int]:
+        parts = divide(groups, selection, cut_groups=cut_groups)
+        unsized = Rows(parts, [], len(selection.columns), client, progress)
+        found = unsized.run(_survey, [(part,) for part in parts], "Reading rows")
+        moments, dropped = zip(*found, strict=True)
+        return replace(unsized, sizes=[part.count for part in moments]), pool(moments), sum(dropped)
+
+    if not groups:
+        raise LupiError("the table has no rows")
+    surely_exact = sum(group.stop for group in groups) <= settings.exact_up_to
+    rows, moments, dropped = survey(cut_groups=surely_exact)
+    if len(rows) < 2:
+        raise LupiError(
+            f"pair distances need 2 rows with all of {', '.join(selection.columns)}; "
+            f"{len(rows)} have them and {dropped:,} do not"
+        )
+    exact = len(rows) <= settings.exact_up_to
+    if exact and not surely_exact and len(rows) > settings.tile_rows:
+        rows, moments, dropped = survey(cut_groups=True)
+
+    notes: list[str] = []
+    matrix = None
+    if metric == "mahalanobis":
+        matrix = Whitener.of(moments, "the table", report=notes.append).precision
+    if exact:
+        values, error = exact_from_rows(rows, q, matrix), 0.0
+    else:
+        values, error = sampled_from_rows(rows, q, matrix, settings.sample_pairs, random_state=0)
+    return Percentiles(q, values.tolist(), len(rows), dropped, exact, error, notes)
+
+
+def _survey(part: ParquetPart) -> tuple[Moments, int]:
+    """Return the moments of a part's usable rows, and how many it drops."""
+    moments, dropped = Moments.of(np.empty((0, len(part.selection.columns)))), 0
+    for block, lost in part.blocks():
+        moments, dropped = moments + Moments.of(block), dropped + lost
+    return moments, dropped
