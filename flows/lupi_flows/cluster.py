@@ -72,6 +72,14 @@ class ClusterSettings(BaseModel, extra="forbid"):
             raise ValueError("a scheduler has its own workers: give it, or the workers to start")
         return self
 
+    def with_flags(self, scheduler: str | None, workers: int | None, memory: str | None) -> Self:
+        """Let a command's flags override these settings."""
+        flags = {"scheduler": scheduler, "workers": workers, "memory_limit": memory}
+        kept = {"tls": self.tls, "wait_seconds": self.wait_seconds} if scheduler else dict(self)
+        if workers or memory:
+            kept["scheduler"] = None
+        return self.model_validate(kept | {k: v for k, v in flags.items() if v is not None})
+
 
 @contextmanager
 def connect(settings: ClusterSettings) -> Iterator["Client"]:
@@ -174,7 +182,9 @@ def _require_same_code(client: "Client") -> None:
         ) from None
     for worker, (their_code, theirs) in found.items():
         if their_code != code:
-            odd = [f"{k} {theirs.get(k)}, not {v}" for k, v in libraries.items() if theirs.get(k) != v]
+            odd = [
+                f"{k} {theirs.get(k)}, not {v}" for k, v in libraries.items() if theirs.get(k) != v
+            ]
             cause = "; ".join(odd) or "another revision of lupi"
             raise LupiError(f"worker {worker} runs {cause}; install the same versions everywhere")
 
@@ -222,7 +232,9 @@ def run_all(
             try:
                 result = future.result()
             except KilledWorker:
-                raise LupiError(f"{name} killed every worker that tried it: out of memory?") from None
+                raise LupiError(
+                    f"{name} killed every worker that tried it: out of memory?"
+                ) from None
             future.release()
             yield name, result
     finally:

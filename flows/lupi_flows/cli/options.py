@@ -4,6 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+TableArgument = Annotated[
+    str,
+    typer.Argument(metavar="TABLE", help="A table, a folder of Parquet files or a catalogue."),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Use this running Dask cluster.")
 ]

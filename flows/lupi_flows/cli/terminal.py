@@ -1,7 +1,7 @@
 """Progress and messages on stderr, results on stdout."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import rich.progress
@@ -31,6 +31,16 @@ def show_messages() -> None:
         logger.handlers = [_MessageHandler()]
         logger.setLevel(logging.INFO)
         logger.propagate = False
+
+
+def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    """Print rows of text under their keys, never cut short to fit the terminal."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, (first, *rest) in enumerate(lines):
+        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
+        stdout.print("  ".join(cells).rstrip(), style="" if number else "bold")
+    stdout.print()
 
 
 @contextmanager

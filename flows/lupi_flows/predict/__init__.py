@@ -1,0 +1,1 @@
+"""Labelling tables of any size with a saved model."""

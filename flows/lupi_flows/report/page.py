@@ -1,0 +1,83 @@
+"""report.html: one page that needs no other file, with its figures also saved beside it."""
+
+import base64
+import io
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from lupi_core import Labeller
+from lupi_flows.files import replacing
+from lupi_flows.report import figures, words
+from lupi_flows.study.outputs import REPORT
+from lupi_flows.study.portrait import Portrait
+from lupi_flows.study.summary import Summary
+from lupi_flows.study.variants import VARIANTS
+
+MAIN_FIGURE = Path("figures", "errors.png")
+
+
+def write_report(
+    out: Path,
+    summary: Summary,
+    labeller: Labeller | None,
+    portrait: Portrait | None,
+    metrics: dict[str, tuple[figures.Matrix, figures.Matrix]],
+) -> None:
+    classes = [str(name) for name in summary.rows.classes]
+    with matplotlib.rc_context(figures.STYLE):
+        drawn = {
+            "errors": figures.errors(summary),
+            "relevances": figures.relevances(labeller.origin["portrait"]["relevances"])
+            if labeller and portrait
+            else None,
+            "projection": figures.projection(classes, portrait),
+            "metrics": figures.metrics(summary.rows.columns.features, metrics),
+            "reliability": figures.reliability(summary, classes),
+            "magnitude": figures.by_magnitude(summary),
+            "spectra_curve": figures.curve(summary, "spectra"),
+            "label_curve": figures.curve(summary, "labels"),
+        }
+        images = {
+            name: _save(figure, out / MAIN_FIGURE.with_stem(name), summary.simulated)
+            for name, figure in drawn.items()
+        }
+
+    templates = Environment(
+        loader=PackageLoader("lupi_flows.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    lead = summary.model.variant if summary.model else next(iter(summary.variants))
+    page = templates.get_template("report.html.j2").render(
+        summary=summary,
+        words=words,
+        variants=VARIANTS,
+        images=images,
+        classes=classes,
+        portrait=portrait,
+        lead=lead,
+        confusions={name: np.array(scores.confusion) for name, scores in summary.variants.items()},
+        settings=summary.settings.model_dump_json(indent=1),
+    )
+    with replacing(out / REPORT) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _save(figure: Figure | None, path: Path, simulated: bool) -> str | None:
+    """Write a figure, and return it as a data URL."""
+    if figure is None:
+        path.unlink(missing_ok=True)
+        return None
+    if simulated:
+        figure.supxlabel("Simulated data", x=0.01, ha="left", color="#b00020", fontsize=8)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=150)
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getvalue())
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -1,0 +1,1 @@
+"""The study: do the variants that saw spectra beat their controls?"""

@@ -1,0 +1,1 @@
+"""The protocol of a study: splits, search, scores and paired tests."""

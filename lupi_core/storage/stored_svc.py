@@ -1,0 +1,80 @@
+"""scikit-learn's SVC as plain arrays, since it can only be restored through its private state."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import check_array, gen_batches
+
+from lupi_core.arrays import Floats, Labels
+
+_KERNEL_VALUES = 1 << 20
+
+
+@dataclass
+class StoredSVC:
+    """Predicts as the SVC that it was made from."""
+
+    classes_: Labels
+    vectors: Floats  # (S, m)
+    weights: Floats  # (S, pairs of classes); a positive sum votes for the pair's first
+    intercepts: Floats
+    kernel: dict[str, Any]
+    break_ties: bool
+
+    @classmethod
+    def of(cls, svc: Any) -> "StoredSVC":
+        if svc.kernel not in ("linear", "poly", "rbf", "sigmoid"):
+            raise ValueError(f"an SVC with the kernel {svc.kernel!r} cannot be saved")
+        owners = np.repeat(np.arange(len(svc.classes_)), svc.n_support_)
+        weights = np.column_stack(
+            [
+                svc.dual_coef_[second - 1] * (owners == first)
+                + svc.dual_coef_[first] * (owners == second)
+                for first, second in combinations(range(len(svc.classes_)), 2)
+            ]
+        )
+        sign = -1 if len(svc.classes_) == 2 else 1
+        # What "scale" came to is not public.
+        gamma = svc._gamma if isinstance(svc.gamma, str) else svc.gamma
+        kernel = {"metric": svc.kernel, "gamma": gamma, "degree": svc.degree, "coef0": svc.coef0}
+        vectors, intercepts = svc.support_vectors_, sign * svc.intercept_
+        return cls(svc.classes_, vectors, sign * weights, intercepts, kernel, svc.break_ties)
+
+    def _pair_values(self, X: ArrayLike) -> Floats:
+        rows = check_array(X, dtype=np.float64)
+        name, gamma, degree, coef0 = (
+            self.kernel[k] for k in ("metric", "gamma", "degree", "coef0")
+        )
+        options = {"filter_params": True, "gamma": gamma, "degree": degree, "coef0": coef0}
+        parts = [
+            pairwise_kernels(rows[block], self.vectors, metric=name, **options) @ self.weights
+            for block in gen_batches(len(rows), max(1, _KERNEL_VALUES // len(self.vectors)))
+        ]
+        return np.vstack(parts) + self.intercepts
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """One value for two classes; otherwise votes, with confidence breaking their ties."""
+        values = self._pair_values(X)
+        if len(self.classes_) == 2:
+            return -values[:, 0]
+        votes, confidence = np.zeros((2, len(values), len(self.classes_)))
+        for value, (first, second) in zip(
+            values.T, combinations(range(len(self.classes_)), 2), strict=True
+        ):
+            votes[:, first] += value >= 0
+            votes[:, second] += value < 0
+            confidence[:, first] += value
+            confidence[:, second] -= value
+        scores: Floats = votes + confidence / (3 * (np.abs(confidence) + 1))
+        return scores
+
+    def predict(self, X: ArrayLike) -> Labels:
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return self.classes_[(scores > 0).astype(int)]
+        labels: Labels = self.classes_[(scores if self.break_ties else scores.round()).argmax(1)]
+        return labels

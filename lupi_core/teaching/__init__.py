@@ -1,0 +1,6 @@
+"""Ways for privileged data to teach a classifier that will never see it."""
+
+from lupi_core.teaching.basis import ExtendedGMLVQ, TransformedBasis
+from lupi_core.teaching.transfer import KnowledgeTransfer
+
+__all__ = ["ExtendedGMLVQ", "KnowledgeTransfer", "TransformedBasis"]
