@@ -13,15 +13,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from distributed import Client
 
 from benchmarks.data import simulated_rows
-from benchmarks.percentiles import Q
 from lupi_core.pairs import pairwise_percentiles
 from lupi_flows.cluster import ClusterSettings, connect
-from lupi_flows.percentiles import Percentiles, PercentileSettings, table_percentiles
 
 COLUMNS = [f"z{k}" for k in range(8)]
+Q = [2, 3, 5, 7, 10, 80, 85, 90, 95]
 GROUP_ROWS = 1_000_000
 LIMIT = "500MB"
 
@@ -48,20 +46,19 @@ def warm_up() -> None:
     pairwise_percentiles(simulated_rows(500)[2], Q)
 
 
-def run(client: Client, path: Path, exact: bool) -> tuple[float, Percentiles]:
+def measure(path: Path, workers: int, exact: bool) -> tuple[float, list[float]]:
+    # Imported here because each worker imports this module, and needs none of the driver's code.
+    from lupi_flows.percentiles import PercentileSettings, table_percentiles
+
     settings = PercentileSettings(exact_up_to=sys.maxsize * exact)
-    start = time.perf_counter()
-    result = table_percentiles(
-        [str(path)], COLUMNS, Q, metric="euclidean", settings=settings, client=client
-    )
-    return time.perf_counter() - start, result
-
-
-def measure(path: Path, workers: int, exact: bool) -> tuple[float, Percentiles]:
     with connect(ClusterSettings(workers=workers, memory_limit=LIMIT)) as client:
         client.run(warm_up)
         started = client.run(os.getpid)
-        seconds, result = run(client, path, exact)
+        start = time.perf_counter()
+        result = table_percentiles(
+            [str(path)], COLUMNS, Q, metric="euclidean", settings=settings, client=client
+        )
+        seconds = time.perf_counter() - start
         assert client.run(os.getpid) == started, "a worker was restarted"
         memory = max(client.run(peak_megabytes).values())
     how = "exact" if exact else f"sampled, rank error {result.rank_error:.4f}"
@@ -69,7 +66,7 @@ def measure(path: Path, workers: int, exact: bool) -> tuple[float, Percentiles]:
         f"  {result.rows_used:>10,} rows, {how}, {workers} worker(s): "
         f"{seconds:.1f} s, at most {memory:.0f} MB a worker"
     )
-    return seconds, result
+    return seconds, result.values
 
 
 def main(exact_rows: int = 300_000, sampled_rows: int = 20_000_000) -> None:
@@ -83,7 +80,7 @@ def main(exact_rows: int = 300_000, sampled_rows: int = 20_000_000) -> None:
 
         _, sampled = measure(write_table(Path(folder, "large.parquet"), sampled_rows), 2, False)
         # Both tables come from one distribution, so their percentiles differ by sampling alone.
-        np.testing.assert_allclose(sampled.values, first.values, rtol=0.05)
+        np.testing.assert_allclose(sampled, first, rtol=0.05)
 
 
 if __name__ == "__main__":

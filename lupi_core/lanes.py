@@ -14,8 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-
-from lupi_core.arrays import Floats
+from numpy.typing import NDArray
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -27,7 +26,7 @@ _lanes = type("Lanes", (types.Type,), {})(name="Lanes")
 register_model(type(_lanes))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def padded(matrix: Floats) -> Floats:
+def padded(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """Copy a matrix with zero columns added, up to a whole number of lanes."""
     rows, columns = matrix.shape
     width = columns + -columns % LANES

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lupi_catalogs import Cleaning, clean_numbers
-from lupi_core.arrays import Floats
+from lupi_core.pairs.moments import Moments
+from lupi_core.pairs.rows import Floats
 from lupi_flows.errors import LupiError
 
 # A table is cut into about this many parts at most, which keeps the task graph small.
@@ -49,9 +50,16 @@ class ParquetPart:
         self.spans, self.selection = spans, selection
 
     def __iter__(self) -> Iterator[Floats]:
-        return (block for block, _ in self.blocks())
+        return (block for block, _ in self._blocks())
 
-    def blocks(self) -> Iterator[tuple[Floats, int]]:
+    def survey(self) -> tuple[Moments, int]:
+        """Return the moments of the usable rows, and how many rows are dropped."""
+        moments, dropped = Moments.of(np.empty((0, len(self.selection.columns)))), 0
+        for block, lost in self._blocks():
+            moments, dropped = moments + Moments.of(block), dropped + lost
+        return moments, dropped
+
+    def _blocks(self) -> Iterator[tuple[Floats, int]]:
         """Yield each block, and how many selected rows it lost to a missing value."""
         selection = self.selection
         cleaning = selection.cleaning or Cleaning(sentinels=[], ranges={})

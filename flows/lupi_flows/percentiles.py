@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, get_args
 
-import numpy as np
 from distributed import Client, KilledWorker
 from pydantic import BaseModel, Field
 
 from lupi_catalogs import Cleaning
-from lupi_core.metrics.precision import Moments, Whitener, pool
+from lupi_core.metrics.precision import Whitener
+from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.percentiles import (
     SAMPLE_PAIRS,
     check_percentiles,
@@ -109,7 +109,7 @@ def _compute(
     def survey(cut_groups: bool) -> tuple[Rows, Moments, int]:
         parts = divide(groups, selection, cut_groups=cut_groups)
         unsized = Rows(parts, [], len(selection.columns), client, progress)
-        found = unsized.run(_survey, [(part,) for part in parts], "Reading rows")
+        found = unsized.run(ParquetPart.survey, [(part,) for part in parts], "Reading rows")
         moments, dropped = zip(*found, strict=True)
         return replace(unsized, sizes=[part.count for part in moments]), pool(moments), sum(dropped)
 
@@ -135,11 +135,3 @@ def _compute(
     else:
         values, error = sampled_from_rows(rows, q, matrix, settings.sample_pairs, random_state=0)
     return Percentiles(q, values.tolist(), len(rows), dropped, exact, error, notes)
-
-
-def _survey(part: ParquetPart) -> tuple[Moments, int]:
-    """Return the moments of a part's usable rows, and how many it drops."""
-    moments, dropped = Moments.of(np.empty((0, len(part.selection.columns)))), 0
-    for block, lost in part.blocks():
-        moments, dropped = moments + Moments.of(block), dropped + lost
-    return moments, dropped

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats
-from lupi_core.metrics.precision import Moments, Whitener, warn, whiten_rows
+from lupi_core.metrics.precision import Whitener, warn, whiten_rows
+from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
 
 

@@ -13,8 +13,9 @@ from scipy.optimize import minimize
 from lupi_core.arrays import Floats, check_privileged
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.pair_sums import Group, mean_operator, mean_privileged, with_privileged
-from lupi_core.metrics.precision import Moments, Whitener, pool, warn
+from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.metrics.quartic import Operator, solve_symmetric
+from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
 from lupi_core.parameters import require_at_least
 
@@ -49,6 +50,7 @@ class MetricFusion(LinearMetric):
     alpha_ : float
         The scale D / D* of the privileged distances; NaN if there are none.
     n_iter_ : int
+        Iterations of both stages together; at least 1.
     converged_ : bool
     """
 
@@ -75,7 +77,7 @@ class MetricFusion(LinearMetric):
         rows = Rows.of(X, _check_teacher(privileged, n_rows), client=client)
         everyone, taught = map(pool, zip(*rows.map(partial(_moments, m)), strict=True))
         whitener = Whitener.of(everyone, "X")
-        self.alpha_, self.n_iter_, self.converged_ = np.nan, 0, True
+        self.alpha_, self.n_iter_, self.converged_ = np.nan, 1, True
         teacher = whiten_privileged(taught.columns(slice(m, None)))
         if teacher is None:
             return self._set_metric(whitener)
@@ -136,7 +138,7 @@ def _minimise(
     free, n_steps = solve_symmetric(operator, target, identity, rtol=1e-10, max_iter=budget)
     values, vectors = np.linalg.eigh(free)
     if values[0] >= FLOOR and n_steps < budget:
-        return free, n_steps, True
+        return free, max(1, n_steps), True
 
     scale = np.trace(operator(identity))
 

@@ -52,7 +52,9 @@ def solve_by_newton(
 
         values, vectors = np.linalg.eigh(step)
         changes = np.einsum("ij,ij->j", step @ pairs, pairs)
-        cost = partial(_cost_along, np.vdot(prior, step), values, ratios, changes, signs, weight)
+        cost = partial(
+            _cost_along, float(np.vdot(prior, step)), values, ratios, changes, signs, weight
+        )
         length = _backtrack(cost, float(np.vdot(gradient, step)), 0.9 / max(0.9, -values[0]))
         root = (vectors * np.sqrt(1 + length * values)).T @ root
         change = float(np.abs(values).max())

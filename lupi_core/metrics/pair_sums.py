@@ -15,8 +15,9 @@ from operator import add
 import numpy as np
 
 from lupi_core.arrays import Floats
-from lupi_core.metrics.precision import Moments, Whitener
+from lupi_core.metrics.precision import Whitener
 from lupi_core.metrics.quartic import MAX_STORED_RANK, Operator, Quartic, weighted_scatter
+from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Part, Rows
 
 
@@ -66,7 +67,7 @@ def mean_operator(rows: Rows, group: Group) -> Operator:
         if stored:
             weighted = stored(metric)
         else:
-            weighted = sum(rows.map(partial(_weighted_by_features, group, metric)))
+            weighted = reduce(add, rows.map(partial(_weighted_by_features, group, metric)))
         total = group.moments.count * weighted + np.vdot(metric, scatter) * scatter
         return np.asarray((total + 2 * scatter @ metric @ scatter) / group.n_pairs)
 

@@ -20,8 +20,9 @@ from lupi_core.metrics.bregman import (
 )
 from lupi_core.metrics.constraints import sample_constraints
 from lupi_core.metrics.newton import solve_by_newton
-from lupi_core.metrics.precision import Moments, Whitener, warn
+from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
+from lupi_core.pairs.moments import Moments
 from lupi_core.parameters import require_choice
 
 RULES = ("prose", "printed", "labels")

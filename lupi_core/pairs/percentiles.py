@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lupi_core.arrays import Floats, Seed
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Progress, Rows, check_matrix
+from lupi_core.pairs.rows import Floats, Progress, Rows, check_matrix
 from lupi_core.pairs.sampling import sample_distances
 from lupi_core.pairs.selection import count_pairs, select_distances
 from lupi_core.parameters import require_at_least
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from lupi_core.arrays import Seed
 
 SAMPLE_PAIRS = 1_000_000
 CONFIDENCE = 0.999
@@ -86,7 +87,8 @@ def exact_from_rows(rows: Rows, q: ArrayLike, metric: ArrayLike | None) -> Float
     a, b = _check_overflow(found).reshape(ranks.shape)
     # NumPy's own interpolation, which starts from the nearer end.
     t = position - lower
-    return np.where(t < 0.5, a + (b - a) * t, b - (b - a) * (1 - t))[()]
+    values: Floats = np.where(t < 0.5, a + (b - a) * t, b - (b - a) * (1 - t))[()]
+    return values
 
 
 def sampled_from_rows(
@@ -108,7 +110,7 @@ def sampled_from_rows(
 def check_percentiles(q: ArrayLike) -> Floats:
     values = np.asarray(q, dtype=np.float64)
     if values.size == 0 or not ((values >= 0) & (values <= 100)).all():
-        raise ValueError(f"percentiles must be one or more numbers from 0 to 100; got {q}")
+        raise ValueError(f"percentiles must be one or more numbers from 0 to 100; got {values}")
     return values
 
 

@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import dask
 import numpy as np
-
-from lupi_core.arrays import Floats
+from dask.base import compute, is_dask_collection
+from dask.delayed import delayed
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from distributed import Client
 
+# Not taken from lupi_core.arrays, whose import of scikit-learn would cost each worker 130 MB.
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 Result = TypeVar("Result")
 
 # Consecutive rows, as blocks. A part can be pickled, and read any number of times.
@@ -54,11 +57,11 @@ class Rows:
         starts = range(0, n_rows, TILE_ROWS)
         pieces = [
             array.rechunk((TILE_ROWS, -1)).to_delayed().ravel()
-            if dask.is_dask_collection(array)
+            if is_dask_collection(array)
             else [array[start : start + TILE_ROWS] for start in starts]
             for array in arrays
         ]
-        make_part = dask.delayed(ArrayPart) if any_lazy(arrays) else ArrayPart
+        make_part = delayed(ArrayPart) if any_lazy(arrays) else ArrayPart
         return cls(
             [make_part(*side_by_side) for side_by_side in zip(*pieces, strict=True)],
             [min(TILE_ROWS, n_rows - start) for start in starts],
@@ -97,7 +100,7 @@ class Rows:
             results = _on_cluster(function, tasks, self.client, ordered)
         elif any_lazy(self.parts[:1]):
             # Naming the scheduler keeps the work away from any client that happens to exist.
-            results = (function(*dask.compute(*task, scheduler="synchronous")) for task in tasks)
+            results = (function(*compute(*task, scheduler="synchronous")) for task in tasks)
         else:
             results = (function(*task) for task in tasks)
         for done, result in enumerate(results, start=1):
@@ -107,12 +110,12 @@ class Rows:
 
 
 def any_lazy(arrays: Iterable[Any]) -> bool:
-    return any(dask.is_dask_collection(array) for array in arrays)
+    return any(is_dask_collection(array) for array in arrays)
 
 
 def check_matrix(points: Any, name: str) -> Any:
     """Return a NumPy or Dask matrix of two rows or more, without reading its values."""
-    if not dask.is_dask_collection(points):
+    if not is_dask_collection(points):
         points = np.asarray(points)
     if points.dtype.kind not in "biufO":
         raise ValueError(f"{name} must hold real numbers, not {points.dtype}")
@@ -140,7 +143,7 @@ def _on_cluster(
 ) -> Iterator[Result]:
     from distributed import as_completed
 
-    lazy = dask.delayed(function, pure=False)
+    lazy = delayed(function, pure=False)
     futures = client.compute([lazy(*task) for task in tasks])
     try:
         for future in futures if ordered else as_completed(futures, loop=client.loop):

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lupi_core.arrays import Floats, Ints
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Rows
+from lupi_core.pairs.rows import Floats, Ints, Rows
 from lupi_core.pairs.sampling import ROUND_PAIRS, sample_distances
 from lupi_core.pairs.tiles import (
     COARSE_BINS,
@@ -85,7 +84,7 @@ def _guess(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Windows:
     size = min(int(2 * n_pairs ** (2 / 3)), ROUND_PAIRS)
     sample = sample_distances(rows, coordinates, size, np.random.default_rng(0)).view(np.int64)
     sample.sort()
-    typical = sample[min((sample.searchsorted(1) + size) // 2, size - 1)]
+    typical = sample[min((int(sample.searchsorted(1)) + size) // 2, size - 1)]
     first_bin = int(np.clip((typical >> COARSE_SHIFT) - COARSE_BINS // 2, 0, 2**20 - COARSE_BINS))
 
     share = ranks / n_pairs
@@ -103,7 +102,8 @@ def _guess(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Windows:
 
 
 def _coarse_edges(first_bin: int) -> NDArray[np.uint64]:
-    edges = np.arange(first_bin, first_bin + COARSE_BINS + 1, dtype=np.uint64) << COARSE_SHIFT
+    edges = np.arange(first_bin, first_bin + COARSE_BINS + 1, dtype=np.uint64)
+    edges <<= np.uint64(COARSE_SHIFT)
     edges[0], edges[-1] = 0, LAST_KEY + 1
     return edges
 

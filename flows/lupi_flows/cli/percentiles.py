@@ -40,7 +40,7 @@ def percentiles(
         bool | None,
         typer.Option(
             "--exact/--sampled",
-            help="Use every pair, or a sample with an error bound. Default: exact up to 500,000 rows.",
+            help="Use every pair, or a sample. Default: exact up to 500,000 rows.",
         ),
     ] = None,
     sample_pairs: Annotated[
@@ -54,15 +54,17 @@ def percentiles(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Percentiles of the squared distances between all pairs of rows."""
+    wanted = _parse_percentiles(q)
+    if sample_pairs and exact:
+        raise LupiError("--sample-pairs has no use with --exact")
+
     from pydantic import ValidationError
 
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings, connect, require_visible
     from lupi_flows.percentiles import PercentileSettings, table_percentiles
 
-    wanted, cleaning = _parse_percentiles(q), cleaning_from(sentinels, ranges)
-    if sample_pairs and exact:
-        raise LupiError("--sample-pairs has no use with --exact")
+    cleaning = cleaning_from(sentinels, ranges)
     limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]
     settings = PercentileSettings(**given(exact_up_to=limit, sample_pairs=sample_pairs))
     try:

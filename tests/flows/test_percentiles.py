@@ -1,0 +1,141 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+
+from lupi_catalogs import Cleaning
+from lupi_flows import parquet_rows
+from lupi_flows.errors import LupiError
+from lupi_flows.percentiles import PercentileSettings, table_percentiles
+
+Q = [0, 3, 50, 90, 100]
+COLUMNS = ["a", "b", "c"]
+POINTS = np.random.default_rng(0).normal(size=(900, 3)) * [1, 10, 0.1]
+POINTS[:120, 0] = np.nan
+POINTS[500, 1], POINTS[501, 2] = np.inf, -9999
+FINITE = np.isfinite(POINTS).all(axis=1)
+TRAIN = np.arange(900) % 4 > 0
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """One file of small row groups, an empty one, and one that is a single large group."""
+    columns = {
+        name: pa.array(v, from_pandas=True) for name, v in zip(COLUMNS, POINTS.T, strict=True)
+    }
+    table = pa.table(columns | {"train": TRAIN, "never": TRAIN & False, "word": ["x"] * 900})
+    folder = tmp_path_factory.mktemp("table")
+    pieces = [(table[:400], 70), (table[:0], 1), (table[400:], 500)]
+    for number, (piece, group_rows) in enumerate(pieces):
+        pq.write_table(piece, folder / f"{number}.parquet", group_rows)
+    return [str(folder / "0.parquet"), str(folder / "1.parquet"), (folder / "2.parquet").as_uri()]
+
+
+@pytest.fixture
+def run(files, client):
+    def run(columns=COLUMNS, q=Q, metric="euclidean", settings=None, **options):
+        settings = PercentileSettings(**settings or {})
+        return table_percentiles(
+            files, columns, q, metric=metric, settings=settings, client=client, **options
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"tile_rows": 200}, {"tile_rows": 200, "exact_up_to": 700}]
+)
+def test_equals_brute_force_on_the_selected_rows(run, metric, settings):
+    result = run(metric=metric, settings=settings, where="train", cleaning=Cleaning())
+    used = TRAIN & FINITE & (POINTS[:, 2] != -9999)
+    assert_allclose(result.values, np.percentile(pdist(POINTS[used], metric) ** 2, Q), rtol=1e-10)
+    assert (result.rows_used, result.rows_dropped) == (used.sum(), (TRAIN & ~used).sum())
+    assert (result.exact, result.rank_error) == (True, 0)
+    assert json.loads(json.dumps(asdict(result))) == asdict(result)
+
+
+def test_sampling_respects_its_bound_and_ignores_tiles(run):
+    settings, q = {"exact_up_to": 100, "sample_pairs": 30_000}, np.array([3, 50, 90])
+    result = run(q=q, settings=settings)
+    assert result == run(q=q, settings=settings | {"tile_rows": 100})
+    assert not result.exact
+    margin = 100 * result.rank_error
+    low, high = np.percentile(pdist(POINTS[FINITE], "sqeuclidean"), [q - margin, q + margin])
+    assert ((low <= result.values) & (result.values <= high)).all()
+
+
+def test_calls_from_several_threads(run):
+    expected = np.percentile(pdist(POINTS[FINITE], "sqeuclidean"), Q)
+    with ThreadPoolExecutor(4) as threads:
+        for result in threads.map(lambda n: run(settings={"tile_rows": n}), [400, 400, 900, 900]):
+            assert_allclose(result.values, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("cut_groups", [True, False])
+def test_parts_are_few_and_read_each_row_once_in_small_blocks(files, cut_groups):
+    selection = parquet_rows.Selection(tuple(COLUMNS), None, None, tile_rows=3)
+    groups = parquet_rows.list_row_groups(files, selection)
+    parts = parquet_rows.divide(groups, selection, cut_groups=cut_groups)
+    blocks = [block for part in parts for block in part]
+    assert len(parts) <= parquet_rows.MAX_PARTS
+    assert max(map(len, blocks)) <= 3
+    assert_array_equal(np.concatenate(blocks), POINTS[FINITE])
+
+
+def test_a_singular_covariance_is_reported(run):
+    result = run(["b", "never"], metric="mahalanobis")
+    assert result.warnings == ["constant columns of the table are given no weight"]
+    assert_allclose(result.values, run(["b"], metric="mahalanobis").values)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"columns": ["z"]}, "no column 'z'"),
+        ({"columns": []}, "at least one column"),
+        ({"columns": ["never"], "metric": "mahalanobis"}, "constant"),
+        ({"where": "word"}, "true or false"),
+        ({"where": "never"}, "need 2 rows"),
+        ({"q": [200]}, "from 0 to 100"),
+        ({"metric": "cosine"}, "euclidean or mahalanobis"),
+    ],
+)
+def test_mistakes(run, options, message):
+    with pytest.raises(LupiError, match=message):
+        run(**options)
+
+
+def test_command_on_a_text_table(lupi, client, tmp_path):
+    np.savetxt(tmp_path / "t.csv", POINTS, delimiter=",", header="A,b,c", comments="")
+    options = ["--columns", "a,b,c", "--q", "3,90", "--range", "b=-20:20"]
+    done = lupi(
+        "percentiles", "t.csv", *options, "--scheduler", client.scheduler.address, cwd=tmp_path
+    )
+    used = FINITE & (POINTS[:, 2] != -9999) & (np.abs(POINTS[:, 1]) <= 20)
+    printed = np.loadtxt(done.stdout.splitlines(), skiprows=1)
+    assert_allclose(printed.T, [[3, 90], np.percentile(pdist(POINTS[used]) ** 2, [3, 90])])
+    assert f"{(~used).sum()} rows with a missing or bad value" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_command_samples_on_its_own_worker(lupi, files):
+    options = ["--columns", "b,c", "--q", "50", "--sample-pairs", 20_000, "--json"]
+    result = json.loads(lupi("percentiles", files[0], *options, "--workers", 1).stdout)
+    assert (result["exact"], result["rows_used"]) == (False, 400)
+    assert_allclose(result["values"], np.median(pdist(POINTS[:400, 1:]) ** 2), rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    "columns, q, message", [("a,z", "3", "no column 'z'"), ("a", "3,x", "--q must be numbers")]
+)
+def test_command_mistakes(lupi, files, columns, q, message):
+    done = lupi("percentiles", files[0], "--columns", columns, "--q", q, check=False)
+    assert done.returncode == 1
+    assert message in done.stderr
