@@ -14,9 +14,10 @@ from lupi_core.svm.dual import BETA, Dual
 from lupi_core.svm.line_search import MAX_BLOCK, Block, History, descend, descend_conjugate
 from lupi_core.svm.optimality import Extremes, reduced_gradient
 
-NEWCOMERS = 192  # a block takes in at least this many variables that are at a bound
+NEWCOMERS = 192  # variables that even a small block may take in from their bounds
 STARTING_BETAS = 96
 DEFAULT_EFFORT = 10_000_000  # in plain steps
+EFFORT_PER_BLOCK = 200  # so that tiny blocks, too, run out of effort in the end
 EFFORT_PER_CALL = 50_000_000  # plain steps times block size: a fraction of a second
 MEMBERS_PER_STEP = 16  # this many members of the history cost as much as a plain step
 
@@ -59,7 +60,7 @@ def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
         block = _make_block(dual, chosen, values, reduced, workspace)
 
         # Solving a block exactly is wasted while the variables outside it are far from right.
-        target = max(0.8 * search.tol, 0.1 * extremes.violation)
+        target = max(0.9 * search.tol, 0.1 * extremes.violation)
         walker.walk(block, chosen, target, int(free.sum()))
 
         change = np.zeros_like(values)
@@ -68,6 +69,7 @@ def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
             break
         values[chosen] = block.values
         gradient += dual.hessian_times(change)
+        # No violation below the gradient's rounding error can be believed.
         rounding = float(np.finfo(float).eps * (block.diagonal @ np.abs(block.values)))
     objective = float((values - dual.origin) @ (gradient + dual.linear)) / 2
     violation = max(extremes.violation, rounding)
@@ -87,12 +89,15 @@ class _Walker:
         return self.history.members[: self.history.counts[1]]
 
     def walk(self, block: Block, chosen: Ints, target: float, n_free: int) -> None:
+        """Improve the block, whose variables are `chosen`, until its violation is `target`."""
+        self.effort += EFFORT_PER_BLOCK
         if not self.conjugate:
             # By then, conjugate steps would have cost about as much as the plain ones have.
             patience = max(10 * len(chosen), n_free**2 // 40)
             reached = self._take_steps(block, target, patience)
             self.conjugate = self.search.method == "auto" and not reached
         if self.conjugate:
+            # Between blocks the members are numbered as in the dual.
             self.members[:] = np.searchsorted(chosen, self.members)
             self._take_steps(block, target, 10 * len(chosen))
             self.members[:] = chosen[self.members]
@@ -148,7 +153,9 @@ def _choose_block(urge: Floats, free: Bools, capacity: int) -> Ints:
         return among[np.argpartition(-urge[among], count)[:count]]
 
     inside = most_urgent(np.flatnonzero(free), 7 * capacity // 8)
-    newcomers = min(max(NEWCOMERS, len(inside) // 2), capacity - len(inside))
+    # Late on few want to leave their bounds, and idle variables only slow each step.
+    eager = int((urge[~free] > 0).sum()) + 16
+    newcomers = min(max(NEWCOMERS, len(inside) // 2), eager, capacity - len(inside))
     wanted = urge == np.inf
     wanted[inside] = wanted[most_urgent(np.flatnonzero(~free), newcomers)] = True
     return np.sort(most_urgent(np.flatnonzero(wanted), capacity))
