@@ -12,16 +12,22 @@ from lupi_core.arrays import Floats
 
 
 class Standardiser(TransformerMixin, BaseEstimator):
-    """Give each column mean 0 and variance 1, then keep it within `cap` if given. NaN stays NaN."""
+    """Give each column mean 0 and variance 1, then keep it within `cap` if given. NaN stays NaN.
 
-    def __init__(self, cap: float | None = None) -> None:
+    With `jointly`, as suits pixels, all columns share one scale and their mean variance is 1.
+    """
+
+    def __init__(self, cap: float | None = None, jointly: bool = False) -> None:
         self.cap = cap
+        self.jointly = jointly
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         with np.errstate(invalid="ignore"):
             scaler = StandardScaler().fit(rows)
         self.mean_, self.scale_ = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
+        if self.jointly:
+            self.scale_[:] = np.sqrt(np.nan_to_num(scaler.var_).mean()) or 1
         return self
 
     def transform(self, X: ArrayLike) -> Floats:

@@ -11,6 +11,7 @@ from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError, explain
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.study.settings import StudySettings
+from lupi_flows.unattended.settings import ClassifySettings, RefreshSettings
 
 Section = TypeVar("Section", bound=BaseModel)
 
@@ -23,6 +24,8 @@ class Settings(BaseModel, extra="forbid"):
     study: StudySettings = StudySettings()
     predict: PredictSettings = PredictSettings()
     cluster: ClusterSettings = ClusterSettings()
+    refresh: RefreshSettings = RefreshSettings()
+    classify: ClassifySettings = ClassifySettings()
 
 
 def read_settings(path: str | Path) -> Settings:

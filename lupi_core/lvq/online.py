@@ -35,7 +35,7 @@ def train_online(
     rng: np.random.Generator,
 ) -> Outcome:
     """Move `book` by stochastic gradient descent."""
-    rows = padded(examples.X)
+    stepper = _Stepper(book, examples, objective)
     metric_rate = 0.0 if objective.learned == "nothing" else schedule.metric_rate
     regularised = objective.regularization > 0 and metric_rate > 0
     stride = _STEPS_BETWEEN_REGULARISATIONS if regularised else _STEPS_AT_A_TIME
@@ -50,14 +50,15 @@ def train_online(
         cost = 0.0
         for start in range(0, len(visits), stride):
             part = visits[start : start + stride]
-            cost += _take_steps(book, rows, examples.codes, part, objective, rates)
+            cost += stepper.take(part, rates)
             if regularised:
-                _regularise(book, rates[1] * len(part) * objective.regularization)
+                stepper.regularise(rates[1] * len(part) * objective.regularization)
         costs.append(cost / len(visits))
         if schedule.tol > 0 and len(costs) > _PATIENCE:
             converged = min(costs[-_PATIENCE:]) > min(costs[:-_PATIENCE]) - schedule.tol
             if converged:
                 break
+    stepper.finish()
     return Outcome(costs, converged)
 
 
@@ -71,35 +72,42 @@ def _visits(weights: Floats, rng: np.random.Generator) -> Ints:
     return np.repeat(np.arange(n), np.diff(edges, prepend=0).astype(np.int64))
 
 
-def _take_steps(
-    book: Codebook,
-    rows: Floats,
-    codes: Ints,
-    visits: Ints,
-    objective: Objective,
-    rates: tuple[float, float],
-) -> float:
-    n_maps, rank, m = book.omegas.shape
-    given = (rows, codes, visits, book.prototypes, book.codes)
-    if objective.cost == "lvq1":
-        return _lvq1_steps(*given, rates[0])
-    diagonal = objective.learned == "diagonal"
-    if n_maps > 1 or rank < m or diagonal:
-        return _plain_steps(*given, book.omegas, book.owners, *rates, objective.steepness, diagonal)
-    matrix = book.omegas[0].T @ book.omegas[0]
-    cost = shared_matrix_steps(*given, matrix, rates, objective.steepness)
-    if rates[1]:
-        values, vectors = np.linalg.eigh(matrix)
-        book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
-        book.normalise()
-    return cost
+class _Stepper:
+    """Takes steps with the fastest kernel that suits the codebook."""
 
+    def __init__(self, book: Codebook, examples: Examples, objective: Objective) -> None:
+        self.book, self.objective = book, objective
+        self.rows, self.codes = padded(examples.X), examples.codes
+        n_maps, rank, m = book.omegas.shape
+        self.diagonal = objective.learned == "diagonal"
+        shared = n_maps == 1 and rank == m and not self.diagonal
+        # The shared kernel works on Lambda, which is factored again only at the end.
+        self.matrix = book.omegas[0].T @ book.omegas[0] if shared else None
 
-def _regularise(book: Codebook, amount: float) -> None:
-    """Follow the log-determinant's gradient exactly: it adds a constant to each eigenvalue."""
-    left, values, right = np.linalg.svd(book.omegas, full_matrices=False)
-    book.omegas[:] = left * np.sqrt(values**2 + 2 * amount / len(book.omegas))[:, None] @ right
-    book.normalise()
+    def take(self, visits: Ints, rates: tuple[float, float]) -> float:
+        book, steepness = self.book, self.objective.steepness
+        given = (self.rows, self.codes, visits, book.prototypes, book.codes)
+        if self.objective.cost == "lvq1":
+            return _lvq1_steps(*given, rates[0])
+        if self.matrix is None:
+            return _plain_steps(*given, book.omegas, book.owners, *rates, steepness, self.diagonal)
+        return shared_matrix_steps(*given, self.matrix, rates, steepness)
+
+    def regularise(self, amount: float) -> None:
+        """Follow the log-determinant's gradient exactly: it adds a constant to each eigenvalue."""
+        if self.matrix is not None:
+            self.matrix += 2 * amount * self.matrix.trace() * np.eye(len(self.matrix))
+            return
+        omegas = self.book.omegas
+        left, values, right = np.linalg.svd(omegas, full_matrices=False)
+        omegas[:] = left * np.sqrt(values**2 + 2 * amount / len(omegas))[:, None] @ right
+        self.book.normalise()
+
+    def finish(self) -> None:
+        if self.matrix is not None and self.objective.learned == "matrix":
+            values, vectors = np.linalg.eigh(np.nan_to_num(self.matrix))
+            self.book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
+            self.book.normalise()
 
 
 @kernel(fastmath=REORDER)

@@ -112,7 +112,7 @@ def _steps(
     m, width = matrix.shape
     cost = 0.0
     for visit in range(len(visits)):
-        row = visits[visit]
+        row, trace = visits[visit], _trace(matrix)
         for block in range(0, width, LANES):
             query = spread(0.0)
             for k in range(m):
@@ -142,7 +142,8 @@ def _steps(
         cost += loss
         attract, repel = slope * d_wrong, -slope * d_right
 
-        a, b = -metric_rate * attract, -metric_rate * repel
+        # The rule assumes trace 1. Scaling its rate is cheaper than scaling the matrix every step.
+        a, b = -metric_rate * trace * attract, -metric_rate * trace * repel
         mixed = spread(0.5 * a * b * total(across))
         for block in range(0, width, LANES):
             e_right, e_wrong = load(scratch, OFFSET, block), load(scratch, OFFSET + 1, block)
@@ -170,10 +171,17 @@ def _steps(
 
         if metric_rate:
             _change_matrix(matrix, scratch)
-            # No step depends on the matrix's scale, so the trace need only be kept in range.
             if visit % 16 == 15:
                 _rescale(matrix, norms, scratch)
     return cost
+
+
+@kernel(_nrt=False, forceinline=True)
+def _trace(matrix: Floats) -> float:
+    trace = 0.0
+    for k in range(len(matrix)):
+        trace += matrix[k, k]
+    return trace
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -192,9 +200,7 @@ def _change_matrix(matrix: Floats, scratch: Floats) -> None:
 
 @kernel(_nrt=False, forceinline=True)
 def _rescale(matrix: Floats, norms: Floats, scratch: Floats) -> None:
-    trace = 0.0
-    for k in range(len(matrix)):
-        trace += matrix[k, k]
+    trace = _trace(matrix)
     # Rounding must not take a collapsed direction below zero, from where it could grow.
     for k in range(len(matrix)):
         matrix[k, k] += 1e-14 * trace

@@ -14,6 +14,7 @@ class LVQ1(PrototypeClassifier):
 
     solver = "sgd"
     metric_learning_rate = 0.0
+    class_weight: ClassWeight = None
 
     def __init__(
         self,
@@ -25,7 +26,6 @@ class LVQ1(PrototypeClassifier):
         learning_rate: float = 0.01,
         decay: float = 1e-5,
         shuffle: bool = True,
-        class_weight: ClassWeight = None,
         initial_prototypes: ArrayLike | None = None,
     ) -> None:
         self.prototypes_per_class = prototypes_per_class
@@ -35,7 +35,6 @@ class LVQ1(PrototypeClassifier):
         self.learning_rate = learning_rate
         self.decay = decay
         self.shuffle = shuffle
-        self.class_weight = class_weight
         self.initial_prototypes = initial_prototypes
 
     def _objective(self) -> Objective:
@@ -69,12 +68,12 @@ class GLVQ(LVQ1):
             learning_rate=learning_rate,
             decay=decay,
             shuffle=shuffle,
-            class_weight=class_weight,
             initial_prototypes=initial_prototypes,
         )
         self.solver = solver
         self.activation = activation
         self.beta = beta
+        self.class_weight = class_weight
 
     def _objective(self) -> Objective:
         return Objective(steepness=sigmoid_steepness(self.activation, self.beta), learned="nothing")

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array, gen_batches
 
@@ -14,8 +15,8 @@ from lupi_core.arrays import Floats, Labels
 _KERNEL_VALUES = 1 << 20
 
 
-@dataclass
-class StoredSVC:
+@dataclass(repr=False, eq=False)
+class StoredSVC(ClassifierMixin, BaseEstimator):
     """Predicts as the SVC that it was made from."""
 
     classes_: Labels
@@ -43,6 +44,9 @@ class StoredSVC:
         kernel = {"metric": svc.kernel, "gamma": gamma, "degree": svc.degree, "coef0": svc.coef0}
         vectors, intercepts = svc.support_vectors_, sign * svc.intercept_
         return cls(svc.classes_, vectors, sign * weights, intercepts, kernel, svc.break_ties)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> NoReturn:
+        raise TypeError("an SVC from a model file can only predict; fit a new SVC")
 
     def _pair_values(self, X: ArrayLike) -> Floats:
         rows = check_array(X, dtype=np.float64)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lupi_flows.cli import catalog, predict, study
+from lupi_flows.cli import catalog, deploy, pipeline, predict, reproduce, study
 from lupi_flows.cli.percentiles import percentiles
 from lupi_flows.cli.terminal import show_messages, stderr
 
@@ -16,11 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(pipeline.demo)
+app.command()(pipeline.init)
+app.command()(pipeline.run)
 app.command()(percentiles)
 app.command()(study.study)
 app.command()(predict.predict)
 app.command()(predict.inspect)
+app.add_typer(reproduce.app, name="reproduce")
 app.add_typer(catalog.app, name="catalog")
+app.command()(deploy.serve)
+app.command()(deploy.deployments)
 app.command()(catalog.sandbox)
 app.command()(catalog.doctor)
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from lupi_flows.study.summary import Summary
 
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results. Rerun to resume.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The classes.")]
+Features = Annotated[str | None, Option(metavar="A,B", help="Columns that every row has.")]
+Privileged = Annotated[str | None, Option(metavar="C,D", help="Columns for training only.")]
 Splits = Annotated[int | None, Option(help="Stratified 75/25 splits. Default: 10.")]
 Seed = Annotated[int | None, Option(help="Decides every random choice. Default: 0.")]
 Tune = Annotated[bool | None, Option(help="Search parameters in each split. Default: tune.")]
@@ -35,11 +38,9 @@ Variants = Annotated[
 def study(
     table: TableArgument,
     out: Out,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The classes.")] = None,
-    features: Annotated[str | None, Option(metavar="A,B", help="Columns every row has.")] = None,
-    privileged: Annotated[
-        str | None, Option(metavar="C,D", help="Columns for training only.")
-    ] = None,
+    label: Label = None,
+    features: Features = None,
+    privileged: Privileged = None,
     id: Annotated[str | None, Option(metavar="COLUMN", help="IDs, checked for repeats.")] = None,
     magnitude: Annotated[
         str | None, Option(metavar="COLUMN", help="Plot error against it.")

@@ -171,8 +171,8 @@ def _cautions(intake: Intake, classes: list[str] | list[int]) -> list[str]:
     notes = []
     if repeats := intake.repeated_ids():
         notes.append(
-            f"{repeats:,} labelled rows repeat an ID in {intake.columns.id}; a galaxy on both sides "
-            "of a split makes the error look smaller than it is"
+            f"{repeats:,} labelled rows repeat an ID in {intake.columns.id}; a galaxy on both "
+            "sides of a split makes the error look smaller than it is"
         )
     spellings = Counter(str(name).lower() for name in classes)
     if twins := [repr(name) for name in classes if spellings[str(name).lower()] > 1]:

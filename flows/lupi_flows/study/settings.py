@@ -63,7 +63,7 @@ class StudySettings(BaseModel, extra="forbid"):
 
     scratch: str | None = Field(
         default=None,
-        description="A folder or URL for the rows that workers read, if they cannot see the output.",
+        description="A folder or URL for the rows, if workers cannot see the output folder.",
     )
     cleaning: Cleaning = Field(default=Cleaning(), description="Which values count as missing.")
     percentiles: PercentileSettings = Field(

@@ -109,7 +109,7 @@ def _require_spectra(rows: Rows) -> None:
 def _units(arms: list[Arm], variants: list[str], rows: Rows, settings: StudySettings) -> list[Unit]:
     if too_many := [count for count in settings.label_curve if count > rows.n_train]:
         raise LupiError(
-            f"the label curve asks for {too_many[0]:,} labels, but a split trains on {rows.n_train:,}"
+            f"the label curve asks for {too_many[0]:,} labels, but a split has {rows.n_train:,}"
         )
     points = [Point("spectra", share) for share in sorted(set(settings.spectra_curve))]
     points += [Point("labels", count) for count in sorted(set(settings.label_curve))]

@@ -126,7 +126,7 @@ class Trainer:
         """Fit on all rows, or on those outside a validation fold."""
         rows = self.sample if fold is None else self.sample[self._fold_numbers != fold]
         labelled = rows[rows.labelled]
-        scaler = Standardiser(variant.cap).fit(labelled.X)
+        scaler = Standardiser(variant.cap, variant.joint_scale).fit(labelled.X)
         context = Context(
             seed=self.seed,
             class_sizes=np.bincount(labelled.codes),
@@ -137,7 +137,7 @@ class Trainer:
         classifier = variant.learner.build(parameters, context)
         if part := variant.teacher:
             own = {key: parameters[key] for key in part.default}
-            key = digest(part.name, own, variant.cap, fold)
+            key = digest(part.name, own, scaler.get_params(), fold)
             if key not in self._teachers:
                 self._teachers[key] = _teach(part, own, context, rows, scaler)
             if self._teachers[key] is not None:

@@ -71,6 +71,7 @@ class Variant:
     baseline: str | None = None
     join: Callable[[Any, Any], Any] = TransformedBasis
     cap: float | None = None  # on standardised features
+    joint_scale: bool = False  # one scale for all features
     calibrated: bool = False  # whether its labels are taken from calibrated probabilities
     savable: bool = True
 

@@ -1,0 +1,26 @@
+"""What each experiment returns, and how it is stored."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from lupi_flows.errors import LupiError
+from lupi_flows.files import write_json
+
+
+class Comparison(NamedTuple):
+    title: str
+    rows: list[dict[str, str]]
+
+
+def store(comparisons: list[Comparison], out: Path) -> list[Comparison]:
+    tables = [comparison._asdict() for comparison in comparisons]
+    write_json(out / "comparison.json", {"format_version": 1, "tables": tables}, indent=1)
+    return comparisons
+
+
+def find_data(data: Path, subfolder: str, stem: str) -> Path:
+    """Find a table by its name, in whatever form, in `data` or its subfolder."""
+    for folder in (data, data / subfolder):
+        if found := sorted(folder.glob(f"{stem}.*")):
+            return found[0].resolve()
+    raise LupiError(f"{data} has no {stem}.csv; docs/results.md says where to get it")

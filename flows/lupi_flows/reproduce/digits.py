@@ -1,0 +1,155 @@
+"""Figures 1 and 2: fives against eights from 40 to 90 images, taught by poetic descriptions."""
+
+import hashlib
+import warnings
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from lupi_catalogs import Cleaning, clean_numbers, open_table
+from lupi_core.arrays import Floats
+from lupi_core.evaluation.splits import UNLABELLED, with_fewer_labels
+from lupi_flows.cluster import require_visible, run_all
+from lupi_flows.errors import LupiError
+from lupi_flows.files import read_finished, replacing, write_json
+from lupi_flows.fingerprint import code_digest, digest, seed_from
+from lupi_flows.progress import Progress
+from lupi_flows.report.figures import COLOURS, STYLE
+from lupi_flows.reproduce.comparison import Comparison, find_data, store
+from lupi_flows.study.arms import Arm
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.training import Sample, Search, Trainer
+from lupi_flows.study.variants import PAPER_EIGHT
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+SIZES = (40, 50, 60, 70, 80, 90)
+SVMS = ["svm", "svm+", "dsvm+"]
+ARMS = [Arm(name) for name in PAPER_EIGHT + SVMS]
+ARMS += [Arm(name, "shuffled") for name in ("it-tb", "svm+", "dsvm+")]
+# What the paper's validation chose (Table V). It gives none for the SVMs, which are tuned here.
+TABLE_V = {"prototypes": 1, "k": 4, "a_star": 5, "b_star": 80, "a": 5, "b": 95, "slack": 0.01}
+TABLE_V_GAMMA = {"gmlvq": 0.5, "knn": 0.2}
+PRINTED_LEAD = {"svm": 0.14, "svm+": 0.06, "dsvm+": 0.02}
+PANELS = {
+    "Figure 1: GMLVQ": PAPER_EIGHT[:5],
+    "Figure 1: k-NN": PAPER_EIGHT[5:],
+    "Figure 2": [*SVMS, "it-tb"],
+}
+
+
+def reproduce_digits(
+    data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
+) -> list[Comparison]:
+    """`settings.splits` is the number of samples at each size."""
+    stems = ("mnist58_train", "mnist58_train_poetic", "mnist58_test")
+    paths = tuple(find_data(data, "digits", stem) for stem in stems)
+    content = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths])
+    n_test = len(_load(paths, content)[1].codes)
+    require_visible(client, paths)
+    budget, code = settings.budget if settings.tune else 1, code_digest("lupi_core", "lupi_flows")
+    calls = {
+        f"sample {number} of {size} digits": (
+            paths,
+            content,
+            size,
+            seed_from(settings.seed, size, number),
+            budget,
+        )
+        for size in SIZES
+        for number in range(settings.splits)
+    }
+    files = {name: out / "work" / f"{digest(code, call[1:])}.json" for name, call in calls.items()}
+    todo = {name: call for name, call in calls.items() if read_finished(files[name]) is None}
+    for done, (name, found) in enumerate(run_all(client, _count_mistakes, todo), 1):
+        write_json(files[name], found)
+        progress("Samples", len(calls) - len(todo) + done, len(calls))
+
+    counts = np.reshape([read_finished(f) for f in files.values()], (len(SIZES), -1, len(ARMS)))
+    mistakes = {str(arm): counts[:, :, place] for place, arm in enumerate(ARMS)}
+    _draw(mistakes, out / "digits.png")
+    by_size = [
+        {"variant": name}
+        | {str(size): f"{row.mean():.0f}" for size, row in zip(SIZES, found, strict=True)}
+        for name, found in mistakes.items()
+    ]
+    leads = [
+        {
+            "rival": name,
+            "ours": f"{1 - mistakes['it-tb'].mean() / mistakes[name].mean():+.0%}",
+            "paper": f"{printed:+.0%}",
+        }
+        for name, printed in PRINTED_LEAD.items()
+    ]
+    return store(
+        [
+            Comparison(
+                f"Figures 1 and 2: mistakes in {n_test:,} test digits, by training size", by_size
+            ),
+            Comparison("The share of each rival's mistakes that it-tb avoids", leads),
+        ],
+        out,
+    )
+
+
+def _numbers(path: Path) -> Floats:
+    table = open_table(path)
+    parts = [clean_numbers(b, table.columns, Cleaning())[0] for b in table.batches(table.columns)]
+    if not parts or np.isnan(values := np.vstack(parts)).any() or set(values[:, 0]) != {5, 8}:
+        raise LupiError(f"{path} must hold the digit, 5 or 8, and then only numbers in each row")
+    return values
+
+
+@lru_cache(maxsize=1)
+def _load(paths: tuple[Path, ...], content: str) -> tuple[Sample, Sample]:
+    train, poetic, test = map(_numbers, paths)
+    if not np.array_equal(train[:, 0], poetic[:, 0]):
+        raise LupiError(f"{paths[1]} must describe the rows of {paths[0]}, in the same order")
+    return (
+        Sample(train[:, 1:], (train[:, 0] == 8).astype(np.int64), poetic[:, 1:]),
+        Sample(test[:, 1:], (test[:, 0] == 8).astype(np.int64), np.empty((len(test), 0))),
+    )
+
+
+def _count_mistakes(
+    paths: tuple[Path, ...], content: str, size: int, seed: int, budget: int
+) -> list[int]:
+    pool, test = _load(paths, content)
+    train = pool[with_fewer_labels(pool.codes, size, seed) != UNLABELLED]
+    trainers: dict[Any, Trainer] = {}
+    counts = []
+    for arm in ARMS:
+        # Pixels share a unit, and scaling each alone would blow up those that are rarely lit.
+        recipe = replace(arm.recipe, joint_scale=True)
+        family = recipe.baseline or recipe.name
+        search = Search(budget, 5, "error", {})
+        if family in TABLE_V_GAMMA:
+            search = Search(1, 5, "error", TABLE_V | {"gamma": TABLE_V_GAMMA[family]})
+        trainer = trainers.setdefault(
+            (family, arm.spectra), Trainer(train.under(arm.spectra, seed), search, seed)
+        )
+        # Fewer images than pixels: every covariance is singular, and every fit would say so.
+        with warnings.catch_warnings(action="ignore"):
+            fitted = trainer.fit(recipe, trainer.tune(recipe))
+        counts.append(int((fitted.predict(test.X) != test.codes).sum()))
+    return counts
+
+
+def _draw(mistakes: dict[str, Floats], path: Path) -> None:
+    with matplotlib.rc_context(STYLE), replacing(path) as temporary:
+        figure = Figure(figsize=(10, 3.6), layout="constrained")
+        for axes, (title, names) in zip(figure.subplots(1, 3), PANELS.items(), strict=True):
+            for place, name in enumerate(names):
+                mean, scatter = mistakes[name].mean(axis=1), mistakes[name].std(axis=1)
+                axes.errorbar(
+                    np.add(SIZES, place / 2), mean, scatter, color=COLOURS[place], label=name
+                )
+            axes.set(title=title, xlabel="Training digits", ylabel="Mistakes on the test digits")
+            axes.legend()
+        figure.savefig(temporary, dpi=130)
