@@ -1,0 +1,95 @@
+"""`lupi demo`, `lupi init` and `lupi run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lupi_flows.cli.options import MemoryLimit, Scheduler, Workers
+from lupi_flows.cli.study import print_summary
+from lupi_flows.cli.terminal import progress_bars, stderr, stdout
+from lupi_flows.errors import LupiError
+
+if TYPE_CHECKING:
+    from lupi_flows.settings import Settings
+
+SettingsFile = Annotated[Path, Argument(metavar="SETTINGS", help="A file from `lupi init`.")]
+
+_DEMO_GALAXIES = 1500
+_DEMO_SPLITS = 5
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("demo"),
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Run the whole pipeline offline, on simulated galaxies."""
+    from lupi_catalogs import CatalogSettings
+    from lupi_catalogs.sandbox import Sandbox
+    from lupi_flows.cluster import ClusterSettings
+    from lupi_flows.settings import Settings
+    from lupi_flows.study.settings import StudySettings
+
+    _keep_real_results_safe(out)
+    cluster = ClusterSettings(scheduler=scheduler, workers=workers)
+    with Sandbox(_DEMO_GALAXIES) as sandbox:
+        catalog = CatalogSettings(skyserver=sandbox.url, min_interval=0)
+        study = StudySettings(splits=_DEMO_SPLITS, tune=False)
+        _run_pipeline(Settings(out=out, catalog=catalog, study=study, cluster=cluster))
+
+
+def init(
+    file: Annotated[Path, Argument(metavar="[FILE]", help="Never overwritten.")] = Path(
+        "lupi.toml"
+    ),
+) -> None:
+    """Write commented settings for the paper's galaxy study."""
+    from lupi_flows.settings_template import settings_template
+
+    text = settings_template()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(text)
+    except FileExistsError:
+        raise LupiError(f"{file} exists already; give another name") from None
+    stdout.print(f"Wrote {file}. Look it over, then start the study with `lupi run`.")
+
+
+def run(
+    file: SettingsFile,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Build the catalogue and study it, as a Prefect flow. Run it again to resume."""
+    from lupi_flows.settings import read_settings
+
+    settings = read_settings(file)
+    settings.cluster = settings.cluster.with_flags(scheduler, workers, memory_limit)
+    _run_pipeline(settings)
+
+
+def _run_pipeline(settings: "Settings") -> None:
+    from lupi_flows.orchestration import silence_console
+
+    silence_console()
+    stderr.print("Starting Prefect.")
+    from lupi_flows.orchestration.flows import pipeline
+    from lupi_flows.orchestration.server import prefect_api
+    from lupi_flows.orchestration.watching import also_reporting_to
+
+    with prefect_api(), progress_bars() as progress, also_reporting_to(progress):
+        summary = pipeline(settings)
+    print_summary(summary, settings.out / "study")
+
+
+def _keep_real_results_safe(out: Path) -> None:
+    from lupi_flows.files import read_finished
+
+    for record in (out / "catalog" / "manifest.json", out / "study" / "summary.json"):
+        if isinstance(found := read_finished(record), dict) and not found.get("simulated"):
+            raise LupiError(
+                f"{record.parent} holds real data, which the demo would replace; give another --out"
+            )

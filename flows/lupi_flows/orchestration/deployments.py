@@ -1,0 +1,104 @@
+"""The four deployments of a settings file: as a prefect.yaml, or served from this process."""
+
+import asyncio
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import yaml
+from prefect import Flow
+from prefect.client.schemas.objects import ConcurrencyLimitConfig
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.deployments import run_deployment
+from prefect.runner import Runner
+from prefect.types.entrypoint import EntrypointType
+from pydantic import BaseModel, ValidationError
+
+from lupi_flows.errors import LupiError
+from lupi_flows.orchestration import flows, scheduled
+from lupi_flows.settings import Settings
+from lupi_flows.unattended.publishing import Models
+
+_ONE_AT_A_TIME = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
+_HEADER = """\
+# Written by `lupi deployments`. Deploy with: prefect --no-prompt deploy --all
+# `pull: []` makes workers run the installed lupi, with no checkout.
+"""
+
+
+class Deployment(NamedTuple):
+    flow: Flow[..., Any]
+    name: str
+    parameters: dict[str, Any]
+    schedule: dict[str, Any]
+
+
+def deployments(file: Path, settings: Settings) -> list[Deployment]:
+    """`file` is the absolute path at which workers find `settings`."""
+    name = re.sub(r"[^\w.-]", "-", file.stem)
+    by_file = {"settings_file": str(file)}
+    study = {
+        "table": str(settings.out / "catalog"),
+        "settings": _changed(settings.study),
+        "cluster": _changed(settings.cluster),
+    }
+    return [
+        Deployment(scheduled.refresh, name, by_file, _when("refresh", settings.refresh.schedule)),
+        Deployment(
+            scheduled.classify, name, by_file, _when("classify", settings.classify.schedule)
+        ),
+        Deployment(flows.study, name, study, {}),
+        Deployment(flows.rebuild, name, {"settings": _changed(settings.catalog, "ids")}, {}),
+    ]
+
+
+def _changed(section: BaseModel, *left_out: str) -> dict[str, Any]:
+    return section.model_dump(mode="json", exclude_defaults=True, exclude=set(left_out))
+
+
+def _when(section: str, schedule: str | float) -> dict[str, Any]:
+    if not isinstance(schedule, str):
+        return {"interval": schedule}
+    try:
+        CronSchedule(cron=schedule)
+    except ValidationError:
+        raise LupiError(
+            f"{section}.schedule must be a cron expression such as '0 3 * * *', "
+            f"or a number of seconds, not {schedule!r}"
+        ) from None
+    return {"cron": schedule}
+
+
+def prefect_yaml(wanted: list[Deployment], pool: str) -> str:
+    entries = [
+        {
+            "name": each.name,
+            "entrypoint": f"{each.flow.fn.__module__}.{each.flow.fn.__name__}",
+            "parameters": dict(each.parameters),
+            "work_pool": {"name": pool},
+        }
+        | (
+            {"schedules": [each.schedule], "concurrency_limit": dict(_ONE_AT_A_TIME)}
+            if each.schedule
+            else {}
+        )
+        for each in wanted
+    ]
+    return _HEADER + str(yaml.safe_dump({"pull": [], "deployments": entries}, sort_keys=False))
+
+
+def serve(wanted: list[Deployment], models: Models) -> None:
+    """Run the deployments until interrupted, and then pause their schedules."""
+    runner, limit = Runner(name="lupi"), ConcurrencyLimitConfig.model_validate(_ONE_AT_A_TIME)
+    for each in wanted:
+        deployment = each.flow.to_deployment(
+            each.name,
+            parameters=each.parameters,
+            concurrency_limit=limit if each.schedule else None,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            **each.schedule,
+        )
+        identity = runner.add_deployment(cast(Any, deployment))
+        if each.flow is scheduled.refresh and not models.published.exists():
+            run_deployment(cast(Any, identity), timeout=0)
+    asyncio.run(runner.start())

@@ -1,0 +1,83 @@
+"""The flows that are run on demand: each stage alone, and the whole pipeline."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from lupi_catalogs import CatalogSettings, Manifest
+from lupi_flows.cluster import ClusterSettings
+from lupi_flows.files import exclusive
+from lupi_flows.orchestration import tasks
+from lupi_flows.orchestration.paths import require_absolute
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.predict.stage import Labelled
+from lupi_flows.settings import Settings
+from lupi_flows.study.arms import chosen_variants, saved_variant
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.summary import Summary
+
+__all__ = ["catalog", "pipeline", "predict", "rebuild", "study"]
+
+# Defaults are shown in Prefect's forms. No flow changes them.
+_STUDY, _PREDICT, _CLUSTER = StudySettings(), PredictSettings(), ClusterSettings()
+
+
+@flow(name="lupi-pipeline", flow_run_name="pipeline {settings.out.name}", persist_result=False)
+def pipeline(settings: Settings) -> Summary:
+    """Build the catalogue, then study it."""
+    require_absolute(settings=settings)
+    # A misspelt variant should not wait for hours of fetching.
+    saved_variant(settings.study, chosen_variants(settings.study, has_spectra=True))
+    out = settings.out.expanduser().absolute()
+    with exclusive(out):
+        tasks.catalog(settings.catalog, out / "catalog")
+        return tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
+
+
+@flow(name="lupi-catalog", flow_run_name="catalog {out.name}", persist_result=False)
+def catalog(out: Path, settings: CatalogSettings) -> Manifest:
+    """Build a catalogue, fetching only what its folder does not hold yet."""
+    require_absolute(out=out, settings=settings)
+    return tasks.catalog(settings, out.expanduser())
+
+
+@flow(name="lupi-rebuild", flow_run_name="rebuild {out.name} from {ids.name}", persist_result=False)
+def rebuild(ids: Path, out: Path, settings: CatalogSettings) -> Manifest:
+    """Build a catalogue from a list of IDs.
+
+    Args:
+        ids: A file of IDs, such as another catalogue's catalog_ids.txt.
+        out: The folder for the catalogue.
+        settings: The archive, and the cuts.
+    """
+    require_absolute(ids=ids, out=out, settings=settings)
+    return tasks.catalog(settings.model_copy(update={"ids": ids}), out.expanduser())
+
+
+@flow(name="lupi-study", flow_run_name="study {out.name}", persist_result=False)
+def study(
+    table: str, out: Path, settings: StudySettings = _STUDY, cluster: ClusterSettings = _CLUSTER
+) -> Summary:
+    """Train and compare classifiers on a table, and say whether its spectra helped.
+
+    Args:
+        table: A table, a folder of Parquet files or a catalogue.
+        out: The folder for the results.
+        settings: Columns, variants, splits and tuning.
+        cluster: Where the work runs.
+    """
+    require_absolute(table=table, out=out, settings=settings, cluster=cluster)
+    return tasks.study(table, out.expanduser(), settings, cluster)
+
+
+@flow(name="lupi-predict", flow_run_name="predict {out.name}", persist_result=False)
+def predict(
+    model: Path,
+    table: str,
+    out: Path,
+    settings: PredictSettings = _PREDICT,
+    cluster: ClusterSettings = _CLUSTER,
+) -> Labelled:
+    """Label every row of a table from its photometry."""
+    require_absolute(model=model, table=table, out=out, cluster=cluster)
+    return tasks.predict(model, table, out, settings, cluster)

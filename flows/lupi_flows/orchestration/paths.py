@@ -1,0 +1,25 @@
+"""A Prefect worker runs each flow in a folder that it then deletes, with anything written there."""
+
+from pathlib import Path
+
+from prefect.runtime import deployment
+from pydantic import BaseModel
+
+from lupi_flows.errors import LupiError
+
+
+def require_absolute(**parameters: object) -> None:
+    """In a deployment, refuse relative paths among parameters and the settings inside them."""
+    if not deployment.id:
+        return
+    for name, value in parameters.items():
+        if isinstance(value, BaseModel):
+            require_absolute(**{f"{name}.{field}": inner for field, inner in value})
+            continue
+        if name.endswith(("table", "scratch")) and isinstance(value, str) and "://" not in value:
+            value = Path(value)
+        if isinstance(value, Path) and not value.is_absolute():
+            raise LupiError(
+                f"{name} must be an absolute path in a deployment, not {value}: "
+                "a worker deletes its working folder"
+            )

@@ -1,0 +1,104 @@
+"""The flows that run on a schedule. Each run reads the settings file anew."""
+
+import logging
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+from prefect import State, flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
+from prefect.states import Completed
+
+from lupi_catalogs import CatalogError
+from lupi_flows.errors import LupiError
+from lupi_flows.files import exclusive
+from lupi_flows.orchestration import artifacts, tasks
+from lupi_flows.orchestration.paths import require_absolute
+from lupi_flows.orchestration.watching import ProgressArtifacts
+from lupi_flows.predict.layout import open_labeller
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.predict.stage import run_predict
+from lupi_flows.settings import read_settings
+from lupi_flows.study.arms import chosen_variants, saved_variant
+from lupi_flows.unattended.inbox import Arrival, Inbox
+from lupi_flows.unattended.publishing import Models, training_key
+
+__all__ = ["classify", "refresh"]
+
+log = logging.getLogger(__name__)
+
+
+def _run_name() -> str:
+    due = flow_run.scheduled_start_time.astimezone(UTC)
+    return f"{flow_run.flow_name.removeprefix('lupi-')} {due:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _outcome(name: str, message: str) -> State[Any]:
+    """End a run so that the list of runs shows what it did."""
+    log.info("%s", message)
+    return Completed(name=name, message=message)
+
+
+@flow(name="lupi-refresh", flow_run_name=_run_name, persist_result=False)
+def refresh(settings_file: Path) -> State[Any]:
+    """Fetch what is new and, if the catalogue or the study's settings changed, publish a model."""
+    require_absolute(settings_file=settings_file)
+    settings = read_settings(settings_file)
+    if not saved_variant(settings.study, chosen_variants(settings.study, has_spectra=True)):
+        raise LupiError(
+            "none of the study's variants can be saved, so there is no model to publish"
+        )
+    out, models = settings.out, Models(settings.out)
+    with exclusive(out):
+        manifest = tasks.catalog(settings.catalog, out / "catalog")
+        key = training_key(manifest, settings.study)
+        if models.is_current(key):
+            return _outcome("Unchanged", "Nothing is new, so nothing was fitted.")
+        tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
+        version = publish(models, out / "study", key)
+    source = f"{manifest.rows:,} {'simulated ' * manifest.simulated}rows"
+    return _outcome("Published", f"Published model {version.name}, from {source}.")
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def publish(models: Models, study: Path, key: str) -> Path:
+    return models.publish(study, key)
+
+
+@flow(name="lupi-classify", flow_run_name=_run_name, persist_result=False)
+def classify(settings_file: Path) -> State[Any]:
+    """Label each new table in the inbox with the published model."""
+    require_absolute(settings_file=settings_file)
+    settings = read_settings(settings_file)
+    inbox, model = Inbox(settings.classify, settings.out), Models(settings.out).published
+    with exclusive(inbox.outbox):
+        if not (arrivals := inbox.waiting()):
+            return _outcome("Unchanged", "No new table is ready.")
+        if not model.exists():
+            return _outcome("NoModel", "The inbox waits for a refresh to publish a model.")
+        # A damaged model fails the run, and is not blamed on each table.
+        open_labeller(model)
+        failures = {}
+        with tasks.cluster_client(settings.cluster) as client:
+            for arrival in arrivals:
+                try:
+                    label(arrival, model, settings.predict, client)
+                except tasks.LOST_CONNECTION:
+                    raise
+                except Exception as error:
+                    plain = isinstance(error, CatalogError | LupiError | OSError)
+                    failures[arrival.table.name] = reason = str(error) if plain else repr(error)
+                    log.warning("%s was not labelled: %s", arrival.table.name, reason)
+    if failures:
+        artifacts.show_failures(failures)
+    message = f"Labelled {len(arrivals) - len(failures)} of {len(arrivals)} new tables."
+    return _outcome("BadTables" if failures else "Labelled", message)
+
+
+@task(cache_policy=NO_CACHE, persist_result=False, task_run_name="label {arrival.table.name}")
+def label(arrival: Arrival, model: Path, settings: PredictSettings, client: Client) -> None:
+    found = run_predict(model, arrival.table, arrival.labels, settings, client, ProgressArtifacts())
+    arrival.mark_labelled()
+    artifacts.show_labels(found, arrival.labels)

@@ -1,0 +1,92 @@
+"""One Prefect task for each stage. The stages resume by themselves, so Prefect caches nothing."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+from distributed.client import ClosedClientError
+from distributed.comm.core import CommClosedError
+from prefect import State, task
+from prefect.cache_policies import NO_CACHE
+
+from lupi_catalogs import ArchiveUnavailable, CatalogSettings, Manifest, build_catalog, open_table
+from lupi_flows.cluster import ClusterSettings, connect
+from lupi_flows.errors import LupiError
+from lupi_flows.orchestration import artifacts
+from lupi_flows.orchestration.watching import ProgressArtifacts, forward_messages
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.predict.stage import Labelled, run_predict
+from lupi_flows.study.columns import choose_columns
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.stage import run_study
+from lupi_flows.study.summary import Summary
+
+log = logging.getLogger(__name__)
+forward_messages()
+
+LOST_CONNECTION = (CancelledError, ClosedClientError, CommClosedError)
+
+
+class ClusterLost(LupiError):
+    """The scheduler went away in the middle of the work."""
+
+
+@contextmanager
+def cluster_client(settings: ClusterSettings) -> Iterator[Client]:
+    try:
+        with connect(settings) as client:
+            yield client
+    except LOST_CONNECTION as error:
+        raise ClusterLost(
+            "the connection to the Dask cluster was lost; finished work is kept"
+        ) from error
+
+
+def _may_pass(task: Any, run: Any, state: State[Any]) -> bool:
+    error = state.result(raise_on_failure=False)
+    if transient := isinstance(error, ArchiveUnavailable | ClusterLost):
+        log.warning("Attempt %d of %d failed: %s", run.run_count, task.retries + 1, error)
+    return transient
+
+
+retried_task = task(
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=2,
+    retry_delay_seconds=[10, 120],
+    retry_condition_fn=_may_pass,
+)
+
+
+@retried_task
+def catalog(settings: CatalogSettings, out: Path) -> Manifest:
+    manifest = build_catalog(settings, out, ProgressArtifacts())
+    log.info(f"The catalogue has {manifest.rows:,} {'simulated ' * manifest.simulated}rows.")
+    artifacts.show_catalog(manifest, out)
+    return manifest
+
+
+@retried_task
+def study(
+    table: str | Path, out: Path, settings: StudySettings, cluster: ClusterSettings
+) -> Summary:
+    # A misspelt column should not wait for a cluster.
+    choose_columns(open_table(table), settings)
+    with cluster_client(cluster) as client:
+        summary = run_study(table, out, settings, client, ProgressArtifacts())
+    artifacts.show_study(summary, out)
+    return summary
+
+
+@retried_task
+def predict(
+    model: Path, table: str, out: Path, settings: PredictSettings, cluster: ClusterSettings
+) -> Labelled:
+    with cluster_client(cluster) as client:
+        found = run_predict(model, table, out, settings, client, ProgressArtifacts())
+    artifacts.show_labels(found, out)
+    return found

@@ -1,0 +1,45 @@
+"""The published model, and every model that was published before it."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lupi_catalogs import Manifest
+from lupi_flows.files import read_finished, replacing, write_json
+from lupi_flows.fingerprint import digest
+from lupi_flows.study.outputs import MODEL, REPORT, SUMMARY
+from lupi_flows.study.settings import StudySettings
+
+
+def training_key(manifest: Manifest, settings: StudySettings) -> str:
+    """Digest what a model is made from. An upgrade of lupi alone does not replace a model."""
+    chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude={"scratch"})
+    return digest(manifest.content_hash, manifest.simulated, chosen)
+
+
+class Models:
+    """`out/model.lupi` is the published model, and `out/models/` has a folder for each version."""
+
+    def __init__(self, out: Path) -> None:
+        self.published = out / MODEL
+        self._versions = out / "models"
+        self._record = self._versions / "published.json"
+
+    def is_current(self, key: str) -> bool:
+        record = read_finished(self._record)
+        return self.published.exists() and isinstance(record, dict) and record.get("key") == key
+
+    def publish(self, study: Path, key: str) -> Path:
+        """Keep a study's model as a new version, then swap it in. Return the version's folder."""
+        version = self._versions / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{key[:8]}"
+        for name in (SUMMARY, REPORT, MODEL):
+            _copy(study / name, version / name)
+        _copy(version / MODEL, self.published)
+        # Last, so that a run killed before this line publishes again.
+        write_json(self._record, {"version": version.name, "key": key}, indent=1)
+        return version
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
