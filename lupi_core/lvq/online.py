@@ -7,8 +7,8 @@ import numpy as np
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import REORDER, kernel
+from lupi_core.lanes import padded
 from lupi_core.lvq.codebook import Codebook
-from lupi_core.lvq.lanes import padded
 from lupi_core.lvq.online_shared import shared_matrix_steps
 from lupi_core.lvq.training import Examples, Objective, Outcome
 
