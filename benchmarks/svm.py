@@ -14,9 +14,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import simulated_rows
 from benchmarks.peers import run_peer
 from lupi_core.svm import DSVMPlus, SMOClassifier, SVMPlus
-from lupi_core.svm.dual import Dual, Space
-from lupi_core.svm.kernels import Kernel, resolve_gamma
-from lupi_core.svm.solver import Search, solve
 
 
 def timed(work, repeats=1):
@@ -99,28 +96,24 @@ def as_c_grows(machine, plain, conjugate, n, costs):
         conjugate: {"solver": conjugate},
         "auto": {},
     }
-    print_head(f"{machine.__name__} on {n:,} simulated rows: steps, seconds", "C", *settings)
+    print_head(f"{machine.__name__} on {n:,} simulated rows: steps and time", "C", *settings)
     for C in costs:
         fits = [timed(partial(machine(C, **each).fit, X, y, Z)) for each in settings.values()]
         objectives = [model.objective_[0] for model, _ in fits]
         if np.ptp(objectives) > 1e-3 * max(objectives):
             raise RuntimeError(f"the solvers disagree at C = {C}: {objectives}")
-        print_row(f"{C:,}", *(f"{model.n_iter_[0]:,}, {seconds:.2f}" for model, seconds in fits))
+        print_row(
+            f"{C:,}", *(f"{model.n_iter_[0]:,} in {seconds:.2f} s" for model, seconds in fits)
+        )
 
 
 def warm_starts():
     X, y, Z = two_class_rows(2000)
-    kernel, kernel_star = (Kernel("rbf", resolve_gamma("scale", A), 3, 0) for A in (X, Z))
-    search = Search("auto", None, tol=1e-3, max_steps=None, cache_bytes=500 * 2**20)
 
     def follow(path, warm):
-        values_at_unit_cost = None
+        model = SVMPlus(warm_start=warm)
         for C, rho in path:
-            correcting, cost = Space(Z, kernel_star, 1 / rho), np.full(len(y), float(C))
-            dual = Dual(Space(X, kernel), 1.0 * y, cost, correcting=correcting, known=cost > 0)
-            start = None if values_at_unit_cost is None else C * values_at_unit_cost
-            solution = solve(dual, search, start)
-            values_at_unit_cost = solution.values / C if warm else None
+            model.set_params(C=C, rho=rho).fit(X, y, Z)
 
     paths = {
         "C = 0.1, 1, 10": [(C, 10) for C in (0.1, 1, 10)],

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from itertools import combinations, zip_longest
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -90,9 +90,15 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
             pairs.append(Pair(rows, Space(points[rows], kernel), signs, cost))
         return points, pairs
 
-    def _fit_pairs(self, points: Floats, pairs: list[Pair], duals: list[Dual]) -> list[Solution]:
+    def _fit_pairs(
+        self,
+        points: Floats,
+        pairs: list[Pair],
+        duals: list[Dual],
+        starts: Sequence[Floats | None] = (),
+    ) -> list[Solution]:
         """Solve each pair's problem and keep the decision functions."""
-        solutions = [self._solve(dual) for dual in duals]
+        solutions = [self._solve(dual, start) for dual, start in zip_longest(duals, starts)]
         coefficients = np.zeros((len(pairs), len(points)))
         for kept, pair, dual, solution in zip(coefficients, pairs, duals, solutions, strict=True):
             kept[pair.rows] = pair.y * dual.alpha(solution.values)
@@ -104,12 +110,12 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         self.n_iter_ = np.array([solution.steps for solution in solutions])
         return solutions
 
-    def _solve(self, dual: Dual) -> Solution:
+    def _solve(self, dual: Dual, start: Floats | None = None) -> Solution:
         method = self._solvers[self.solver]
         search = Search(method, self.n_conjugate, self.tol, self.max_iter, self.cache_size * 2**20)
         try:
             with np.errstate(over="raise", invalid="raise"):
-                solution = solve(dual, search)
+                solution = solve(dual, search, start)
         except FloatingPointError:
             raise ValueError(f"kernel values overflow: {self._advice}") from None
         if solution.violation > self.tol:
@@ -159,6 +165,7 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["C", "rho", "tol", "cache_size"], _POSITIVE),
     **dict.fromkeys(["max_iter", "n_conjugate"], _LIMIT),
     "degree": ("a positive integer", _is_count),
+    "warm_start": ("True or False", lambda value: isinstance(value, bool | np.bool_)),
     "kernel": _one_of(KERNELS),
     "gamma": (
         "'scale', 'auto' or a positive finite number",

@@ -111,6 +111,16 @@ class Dual:
     def free(self, values: Floats) -> Bools:
         return (self.lower < values) & (values < self.upper)
 
+    def feasible_multiple(self, alpha: Floats, beta: Floats) -> Floats | None:
+        """Scale another problem's solution into a point of this one, or return None."""
+        values = np.where(self.group == BETA, beta[self.row], alpha[self.row])
+        values *= np.where(self.group == ORDINARY, self.y[self.row], 1)
+        total = self.origin.sum()
+        if not self.taught @ values:
+            return None
+        values = np.clip(values * total / (self.taught @ values), self.lower, self.upper)
+        return values if abs(self.sign @ values) < 1e-13 * total else None
+
     def alpha(self, values: Floats) -> Floats:
         return np.abs(_sum_by_row(self.row, self.sign * values))
 

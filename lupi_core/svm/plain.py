@@ -13,7 +13,8 @@ from lupi_core.svm.dual import Dual
 class SMOClassifier(PairwiseSVM):
     """The ordinary SVM, by SMO (`solver="smo"`), conjugate SMO (`"csmo"`) or both (`"auto"`).
 
-    Parameters and fitted attributes are those of `SVMPlus`, less the correcting space.
+    Parameters and fitted attributes are those of `SVMPlus`, less `warm_start`, `alpha_` and
+    all that belongs to the correcting function.
     """
 
     def __init__(

@@ -17,6 +17,8 @@ class CorrectedSVM(PairwiseSVM):
 
     _solvers: ClassVar = {"auto": "auto", "asmo": "plain", "casmo": "conjugate"}
     _advice = "standardise X and privileged, lower C, raise rho"
+    alpha_: Floats
+    beta_: Floats
 
     def _prepare_privileged(
         self, privileged: ArrayLike | None, n_rows: int
@@ -36,7 +38,15 @@ class CorrectedSVM(PairwiseSVM):
     def _fit_corrected(
         self, points: Floats, known: Bools, pairs: list[Pair], duals: list[Dual]
     ) -> None:
-        solutions = self._fit_pairs(points, pairs, duals)
+        starts = []
+        if self.warm_start and np.shape(getattr(self, "alpha_", ())) == (len(pairs), len(points)):
+            starts = [
+                dual.feasible_multiple(alpha[pair.rows], beta[pair.rows])
+                for pair, dual, alpha, beta in zip(
+                    pairs, duals, self.alpha_, self.beta_, strict=True
+                )
+            ]
+        solutions = self._fit_pairs(points, pairs, duals, starts)
         self.alpha_, self.beta_, tau = (np.zeros((len(pairs), len(points))) for _ in range(3))
         self.correcting_intercept_ = np.full(len(pairs), np.nan)
         for index, (pair, dual, solution) in enumerate(zip(pairs, duals, solutions, strict=True)):
@@ -81,6 +91,7 @@ class SVMPlus(CorrectedSVM):
     cache_size : MiB for the solver's matrices.
     max_iter : steps for each pair of classes, after which `fit` warns and stops. None allows
         the work of ten million plain steps.
+    warm_start : start from the last fit's solution, if it was on the same rows and labels.
 
     Attributes
     ----------
@@ -112,6 +123,7 @@ class SVMPlus(CorrectedSVM):
         n_conjugate: int | None = None,
         cache_size: float = 500,
         max_iter: int | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.C = C
         self.rho = rho
@@ -129,6 +141,7 @@ class SVMPlus(CorrectedSVM):
         self.n_conjugate = n_conjugate
         self.cache_size = cache_size
         self.max_iter = max_iter
+        self.warm_start = warm_start
 
     def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
         """Fit; a row of `privileged` with a NaN gets an ordinary slack."""
@@ -188,6 +201,7 @@ class DSVMPlus(CorrectedSVM):
         n_conjugate: int | None = None,
         cache_size: float = 500,
         max_iter: int | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.C = C
         self.rho = rho
@@ -208,6 +222,7 @@ class DSVMPlus(CorrectedSVM):
         self.n_conjugate = n_conjugate
         self.cache_size = cache_size
         self.max_iter = max_iter
+        self.warm_start = warm_start
 
     def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
         """Fit; a row of `privileged` with a NaN gets an ordinary slack."""

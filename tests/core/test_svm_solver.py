@@ -147,6 +147,15 @@ def test_extreme_parameters_reach_the_optimum(C, rho):
     assert_optimal(SVMPlus(C, rho).fit(X, y, privileged=Z), X, y, Z)
 
 
+def test_a_warm_start_saves_steps_and_changes_no_answer():
+    X, y, Z = two_classes(300, missing=0.1)
+    model = SVMPlus(warm_start=True).fit(X, y, privileged=Z)
+    assert_optimal(model.set_params(C=1.5).fit(X, y, privileged=Z), X, y, Z)
+    assert model.n_iter_ < SVMPlus(C=1.5).fit(X, y, privileged=Z).n_iter_
+    for other in (two_classes(300, missing=0.3), two_classes(300, seed=1), two_classes(100)):
+        assert_optimal(model.fit(*other), *other)
+
+
 def test_a_supple_correcting_function_gives_the_ordinary_svm():
     X, y, Z = two_classes(100)
     model = SVMPlus(rho=1e-6, gamma_star=20, tol=1e-5).fit(X, y, privileged=Z)
