@@ -10,7 +10,7 @@ from lupi_catalogs.errors import CatalogError
 NO_ROWS = "No objects have been found"
 # The sandbox names its sky in this header, which is how a build knows that it is simulated.
 SANDBOX_HEADER = "X-Lupi-Sandbox"
-_TOO_LARGE = re.compile(r"length of the query string|Response Buffer Limit|404\.15")
+_TOO_LARGE = re.compile(r"length of the query string|Response Buffer Limit|Error 404\.15")
 _SQL_ERROR = re.compile(r'^"?error_message|^ERROR\b|SQL returned the following error', re.MULTILINE)
 _ECHOED_SQL = re.compile(r"(Your SQL command was:|Rejected query:).*", re.DOTALL)
 

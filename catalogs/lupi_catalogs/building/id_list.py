@@ -1,5 +1,6 @@
 """Reading a list of SDSS identifiers, from plain lines or from a column of any table."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,12 +16,15 @@ from lupi_catalogs.tables.layout import is_comment
 from lupi_catalogs.tables.streams import encoding_of, open_text
 from lupi_catalogs.tables.table import Table, reading
 
+logger = logging.getLogger(__name__)
+
 ID_KINDS = ("dr7objid", "dr8objid", "specobjid")
 _ID_NAMES = ("dr7objid", "objid", "dr8objid", "bestobjid", "specobjid", "id")
 _TRIPLE_NAMES = (("plate", "plateid"), ("mjd",), ("fiber", "fiberid", "fibre"))
 _PADDING = " \t\r\n\u00a0\u200b\ufeff,;|\"'="
 _TRIPLE = re.compile(r"(?:spec-)?(\d{1,5})[-\s,;|/_\"]+(\d{5})[-\s,;|/_\"]+(\d{1,4})(?:\.fits)?")
-_LONG_NUMBER = re.compile(r"\d{12}|\d[.,]\d+[eE]\+?\d\d")
+# A mistyped first ID must be refused, not skipped as a title: no letters, or a part of an ID.
+_MEANT_AS_ID = re.compile(r"^\d[\d\W]*$|\d{12}|\d[eE]\+?1\d\b|\b5\d{4}[-\s,;|]+\d|\d[-,;|]5\d{4}\b")
 
 Entry = tuple[str, str]  # Where in the file an ID is, and its text.
 
@@ -56,40 +60,46 @@ def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa
 def _plain_lines(path: Path) -> list[Entry] | None:
     """Give the lines below any titles and header, or None if the file is a table with a header."""
     entries: list[Entry] = []
-    headings: list[str] = []
+    heading = ""
     with open_text(path, encoding_of(path)) as stream:
         for number, line in enumerate(stream, start=1):
             text = re.sub(r"\s#.*", "", line).strip(_PADDING)
             if not text or (is_comment(text) and entries):
                 continue
-            if is_comment(text) or not (entries or _LONG_NUMBER.search(text) or _is_id(text)):
-                headings.append(text)
-            elif not entries and headings and not _is_list(text, headings[-1]):
+            if is_comment(text) or not (entries or _MEANT_AS_ID.search(text)):
+                heading = text
+            elif not entries and _heads_columns(heading, line.strip()):
                 return None
             else:
                 entries.append((f"line {number}", text))
-    return entries if entries or len(headings) < 2 else None
+    return entries
 
 
-def _is_id(text: str) -> bool:
-    return text.isdecimal() or bool(_TRIPLE.fullmatch(text) or re.match(FLOAT_ID, text))
-
-
-def _is_list(first: str, heading: str) -> bool:
-    """Three columns under a header are read by name, since they may come in any order."""
-    if _TRIPLE.fullmatch(first):
-        return not re.search(r"[\s,;|]", first) or "mjd" not in heading.lower()
-    return _is_id(first) or not re.search(r"[\s,;|]", first)
+def _heads_columns(heading: str, first_line: str) -> bool:
+    """Whether a heading names several columns, which may come in any order, or is only a title."""
+    separators = set(re.sub(r"\s#.*", "", first_line).strip()).intersection(",;|\t ")
+    if _TRIPLE.fullmatch(first_line) and "mjd" not in heading.lower():
+        return False
+    return not separators.isdisjoint(heading)
 
 
 def _table_cells(table: Table, column: str | None) -> Iterator[Entry]:
     names = table.resolve([column]) if column else _id_columns(table)
-    row = 0
+    if _MEANT_AS_ID.search(names[0]):
+        raise CatalogError(f"{table.source} has no header: {names[0]!r} is not a column's name")
+    row = without_id = 0
     for batch in table.batches(names):
         for cells in zip(*(_exact(batch[name], name, table) for name in names), strict=True):
             row += 1
-            if any(cell is not None for cell in cells):
-                yield f"row {row}", "-".join(str(cell).strip(_PADDING) for cell in cells)
+            texts = ["" if cell is None else str(cell).strip(_PADDING) for cell in cells]
+            if any(texts):
+                yield f"row {row}", "-".join(texts)
+            else:
+                without_id += 1
+    if without_id:
+        logger.warning(
+            f"Rows of {table.source} with no {names[0]}, and so skipped: {without_id:,}."
+        )
 
 
 def _exact(array: pa.Array, name: str, table: Table) -> list[object]:

@@ -1,5 +1,6 @@
 """Which numbers stand for "not measured"."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -95,8 +96,9 @@ def _to_floats(array: pa.Array, column: str) -> Floats:
 
 
 def _not_a_number(cells: pa.Array, column: str) -> str:
-    # Blame a word before a decimal comma, which the word kept from being read as one.
-    texts = sorted(cells.drop_null().unique().to_pylist(), key=lambda text: "," in text)
+    # Blame a plain decimal comma last: some other cell kept it from being read as one.
+    texts = cells.drop_null().unique().to_pylist()
+    texts.sort(key=lambda text: bool(re.fullmatch(r"[-+]?\d*,\d+", text)))
     text = next(text for text in texts if not parses(pa.array([text]), pa.float64()))
     hint = "; write numbers with one kind of decimal mark and no thousands separator"
     return f"column {column} holds {text!r}, which is not a number{hint * (',' in text)}"

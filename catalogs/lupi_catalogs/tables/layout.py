@@ -39,7 +39,7 @@ def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> It
 
 def is_comment(line: str) -> bool:
     # Spreadsheets write a failed formula as #N/A or #VALUE!, also in the first column.
-    return line.lstrip().startswith("#") and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)
+    return line.lstrip().startswith(("#", "```")) and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)
 
 
 def without_comments(lines: Iterable[str]) -> Iterator[str]:

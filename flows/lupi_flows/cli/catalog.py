@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
+from lupi_flows.cli.options import given, split_names
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 
@@ -141,8 +142,8 @@ def import_(
         radius=radius,
         position=_pair(position),
         label=label,
-        features=_names(features),
-        privileged=_names(privileged),
+        features=split_names(features),
+        privileged=split_names(privileged),
         cleaning=cleaning_from(sentinels, ranges),
     )
     _describe(import_catalog(settings, out), out)
@@ -198,7 +199,7 @@ def doctor(
 def _settings(model: type[Settings], assignments: list[str] | None, **flags: Any) -> Settings:
     from pydantic import ValidationError
 
-    values = {name: value for name, value in flags.items() if value is not None}
+    values = given(**flags)
     for assignment in assignments or []:
         path, equals, value = assignment.partition("=")
         section, _, name = path.strip().rpartition(".")
@@ -217,12 +218,8 @@ def _settings(model: type[Settings], assignments: list[str] | None, **flags: Any
         raise LupiError(f"{'.'.join(map(str, first['loc'])) or 'settings'}: {reason}") from None
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def _pair(text: str) -> list[str]:
-    if len(names := _names(text)) != 2:
+    if len(names := split_names(text)) != 2:
         raise LupiError(f"a position is two columns, as in ra,dec, not {text!r}")
     return names
 
@@ -230,7 +227,7 @@ def _pair(text: str) -> list[str]:
 def _for_each(tables: list[Path], values: list[str] | None, flag: str) -> list[Any]:
     if values and len(values) != len(tables):
         raise LupiError(f"give {flag} once for each --join, in the same order, or not at all")
-    return list(values or [None] * len(tables))
+    return list(values) if values else [None] * len(tables)
 
 
 def _conclude(problems: list[str], failure: str, success: str) -> None:

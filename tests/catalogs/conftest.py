@@ -1,0 +1,42 @@
+import pyarrow.parquet as pq
+import pytest
+
+from lupi_catalogs import CatalogSettings, build_catalog
+from lupi_catalogs.sandbox import Sandbox
+
+
+@pytest.fixture(scope="session")
+def served():
+    with Sandbox(galaxies=240, seed=3) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def sandbox(served):
+    served.requests.clear()
+    yield served
+    served.heal()
+
+
+@pytest.fixture(scope="session")
+def settings(served):
+    """Make settings that reach the sandbox, in several pages and with no waiting."""
+
+    def make(**changes):
+        quick = {"min_interval": 0, "retry_wait": 0, "rate_limit_wait": 0, "page_rows": 100}
+        return CatalogSettings(**{"skyserver": served.url, **quick, **changes})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def clean(settings, tmp_path_factory):
+    """The folder of a build that met no fault."""
+    folder = tmp_path_factory.mktemp("clean")
+    build_catalog(settings(), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def rows_of():
+    return lambda folder: pq.read_table(folder / "catalog.parquet")

@@ -1,0 +1,98 @@
+import astropy.table
+import astropy.units as u
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+
+from lupi_catalogs import (
+    CatalogError,
+    ImportSettings,
+    Join,
+    import_catalog,
+    open_table,
+    rebuild_catalog,
+    verify_catalog,
+)
+
+A = 587727178986356823
+
+
+@pytest.fixture
+def tables(tmp_path):
+    main, labels = tmp_path / "main.csv", tmp_path / "zoo.ecsv"
+    main.write_text(f"objid,x\n{A + 1},1.5\n{A},-9999\n{A + 2},2.5\n{A},3.5\n,4.5\n")
+    ids = [str(A), str(A + 1), str(A + 1), str(A + 9)]
+    astropy.table.Table({"OBJID": ids, "kind": list("abcd"), "X": [1, 2, 3, 4]}).write(labels)
+    return {"table": main, "joins": [Join(table=labels)]}
+
+
+def test_a_join_by_id_tells_neighbouring_ids_apart(tables, rows_of, tmp_path):
+    out = tmp_path / "out"
+    manifest = import_catalog(ImportSettings(**tables, id="objid", label="KIND"), out)
+    assert rows_of(out).to_pydict() == {
+        "objid": [A + 1, A, A + 2, A, None],
+        "x": [1.5, None, 2.5, 3.5, 4.5],
+        "kind": ["b", "a", None, "a", None],
+        "X_zoo": [2, 1, None, 1, None],
+    }
+    assert manifest.joins[0].model_dump(exclude={"table"}) == {
+        "matched": 3,
+        "unmatched": 2,
+        "with_several_matches": 1,
+        "sharing_a_match": 2,
+        "unused": 2,
+    }
+    assert manifest.cleaned == {"x": {"sentinel -9999": 1}}
+    assert open_table(out).roles.label == "kind" and not manifest.simulated
+    assert verify_catalog(out) == rebuild_catalog(out, tmp_path / "again") == []
+
+    tables["table"].write_text(tables["table"].read_text().replace("4.5", "5.5"))
+    assert rebuild_catalog(out, tmp_path / "again") == [
+        f"{tables['table']} has changed",
+        "x differs in 1 rows, such as 4: 4.5 before, 5.5 now",
+    ]
+
+
+def test_a_join_by_position_agrees_with_astropy(rows_of, tmp_path):
+    rng = np.random.default_rng(0)
+    # A crowded field across RA 0 and the equator.
+    own, other = (SkyCoord(*rng.uniform(-0.01, 0.01, (2, 150)) * u.deg) for _ in range(2))
+    ra = np.ma.array(own.ra.deg, mask=np.arange(150) == 0)
+    astropy.table.Table({"RA": ra, "DEC": own.dec.deg}).write(tmp_path / "own.fits")
+    sexagesimal = {
+        "alpha": other.ra.to_string(u.hourangle, sep=":", precision=7),
+        "delta": other.dec.to_string(sep=":", precision=7),
+    }
+    astropy.table.Table({**sexagesimal, "row": range(150)}).write(tmp_path / "other.csv")
+
+    join = Join(table=tmp_path / "other.csv", position=("alpha", "delta"))
+    import_catalog(ImportSettings(table=tmp_path / "own.fits", joins=[join], radius=3), tmp_path)
+    nearest, separation, _ = own.match_to_catalog_sky(other)
+    near = (separation.arcsec < 3) & ~ra.mask
+    rows = rows_of(tmp_path)
+    assert 30 < near.sum() < 140
+    assert rows["row"].to_pylist() == np.where(near, nearest, None).tolist()
+    np.testing.assert_allclose(rows["separation"].drop_null(), separation.arcsec[near], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({}, "say how to join"),
+        ({"id": "objid", "features": ["kind"]}, "column kind holds 'b'"),
+        ({"id": "objid", "label": "knid"}, "did you mean kind"),
+        ({"id": "objid", "cleaning": {"ranges": {"typo": (0, 1)}}}, "no column 'typo'"),
+        ({"radius": 1}, "no column 'ra'"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(tables, tmp_path, choices, message):
+    with pytest.raises(CatalogError, match=message):
+        import_catalog(ImportSettings(**tables, **choices), tmp_path / "out")
+    assert not (tmp_path / "out/catalog.parquet").exists()
+
+
+def test_an_import_of_simulated_rows_is_simulated(clean, tmp_path):
+    assert import_catalog(ImportSettings(table=clean), tmp_path).simulated
+    assert open_table(tmp_path).roles == open_table(clean).roles
+    with pytest.raises(CatalogError, match="overwrite its own input"):
+        import_catalog(ImportSettings(table=tmp_path), tmp_path)
