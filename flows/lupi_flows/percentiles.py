@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, get_args
 
+import numpy as np
 from distributed import Client, KilledWorker
 from pydantic import BaseModel, Field
 
@@ -83,6 +84,7 @@ def table_percentiles(
         groups = list_row_groups(files, selection)
         compute = partial(_compute, groups, selection, wanted, metric, settings)
         if sum(group.stop for group in groups) > min(settings.tile_rows, TILE_ROWS):
+            _compile_kernels()
             return compute(client, progress)
         # One task on one worker spares a small table the round trips of several passes.
         result: Percentiles = client.submit(compute, None, silent, pure=False).result()
@@ -95,6 +97,12 @@ def table_percentiles(
         ) from None
     progress("Pair distances", 1, 1)
     return result
+
+
+@cache
+def _compile_kernels() -> None:
+    """Fill numba's cache here: a worker that compiles for itself grows by some 80 MB for good."""
+    exact_from_rows(Rows.of(np.random.default_rng(0).random((300, 2))), 50, np.eye(2))
 
 
 def _compute(

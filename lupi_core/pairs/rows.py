@@ -115,6 +115,8 @@ def any_lazy(arrays: Iterable[Any]) -> bool:
 
 def check_matrix(points: Any, name: str) -> Any:
     """Return a NumPy or Dask matrix of two rows or more, without reading its values."""
+    if np.ma.is_masked(points):
+        raise ValueError(f"{name} has masked values; drop their rows first")
     if not is_dask_collection(points):
         points = np.asarray(points)
     if points.dtype.kind not in "biufO":

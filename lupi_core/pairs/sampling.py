@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from lupi_core.pairs.distances import Coordinates, pair_distances, squared_lengths
-from lupi_core.pairs.rows import Floats, Ints, Part, Rows, check_finite
+from lupi_core.pairs.rows import Floats, Ints, Part, Rows
 
 # One reading of the table serves at most this many pairs, and this many of their coordinates.
 ROUND_PAIRS = 2**19
@@ -62,7 +62,8 @@ def _gather(coordinates: Coordinates, n_columns: int, part: Part, positions: Int
     offset = 0
     for block in part:
         start, stop = np.searchsorted(positions, [offset, offset + len(block)])
-        chosen = check_finite(block, "points")[positions[start:stop] - offset]
-        points[start:stop] = coordinates.apply(chosen)
+        chosen = positions[start:stop] - offset
+        # Any mode but the default writes straight to `out`, without a second copy.
+        coordinates.apply(block).take(chosen, axis=0, out=points[start:stop], mode="clip")
         offset += len(block)
     return points

@@ -29,7 +29,7 @@ MAX_KEPT = 2**22
 FINE_BINS = 2**16  # shared among the windows
 MAX_BANDS = 64  # so a pass has at most 2,080 tasks
 GUESS_ABOVE = 2**15  # fewer pairs than this are all kept
-GUESS_SIGMAS = 3.5
+GUESS_SIGMAS = 3  # so a window misses about one rank in 400
 CHANGED = "the rows changed while their percentiles were being computed"
 
 

@@ -208,18 +208,26 @@ def _count(
 
 @kernel()
 def _file(hits: Ints, windows: Windows, counters: _Counters) -> None:
-    """Enter each hit under its window."""
+    """Enter each hit under its window, using up `hits`."""
     first_window, _, fine, least, greatest, kept, n_inside = counters
-    low, high, shift, _, first_bin, room = windows
+    low, high, shift, fine_bins, first_bin, room = windows
+    before = count = n_inside[0]
     for key in hits:
-        w = first_window[_bin(key, first_bin)]
+        w = np.uint64(first_window[np.uint32(_bin(key, first_bin))])
         while w < len(low) and key > high[w]:
-            w += 1
+            w += np.uint64(1)
         if w == len(low) or key < low[w]:
             continue
-        fine[w, (key - low[w]) >> shift[w]] += 1
-        least[w] = min(least[w], key)
-        greatest[w] = max(greatest[w], key)
-        if n_inside[0] < room:
-            kept[n_inside[0]] = key
-        n_inside[0] += 1
+        if key < least[w]:
+            least[w] = key
+        if key > greatest[w]:
+            greatest[w] = key
+        if count < room:
+            kept[count] = key
+        hits[count - before] = np.int64(w) * fine_bins + ((key - low[w]) >> shift[w])
+        count += 1
+    # Counting in a loop of its own keeps the look-ups above from waiting on scattered stores.
+    cells = fine.reshape(-1)
+    for cell in hits[: count - before]:
+        cells[np.uint64(cell)] += 1
+    n_inside[0] = count

@@ -166,6 +166,7 @@ def test_sampling_does_not_depend_on_tiles(monkeypatch):
         (np.arange(5), 50, None, "must be a matrix"),
         ([["a"], ["b"]], 50, None, "real numbers"),
         ([[0.0], [np.nan]], 50, None, "NaN or infinity"),
+        (np.ma.masked_less(normal(9), 0), 50, None, "masked"),
         ([[0.0], [1e200]], 50, None, "overflow"),
         (normal(9), 101, None, "from 0 to 100"),
         (normal(9), [], None, "one or more"),
