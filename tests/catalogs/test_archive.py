@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict
+from urllib.parse import quote_plus
 
 import pyarrow as pa
 import pytest
@@ -50,6 +51,8 @@ def test_every_query_fits_the_real_schema(sandbox, settings, real_schema, tmp_pa
         qualify(statement, schema=schema, dialect="tsql")  # Raises at an unknown column.
         tables |= {(request.release, name) for name in used}
     assert len(tables) == 12
+    # The live limit on a URL is not known, and only a list of IDs can be shortened.
+    assert max(len(quote_plus(r.sql)) for r in sandbox.requests if " IN (" not in r.sql) < 1600
 
 
 def test_the_sandbox_has_only_real_columns(sandbox, real_schema):

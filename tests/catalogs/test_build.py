@@ -171,9 +171,12 @@ def test_verify_and_rebuild_name_a_changed_value(sandbox, clean, rows_of, tmp_pa
 
     manifest = json.loads((folder / "manifest.json").read_text())
     (folder / "manifest.json").write_text(json.dumps(manifest | {"content_hash": "other"}))
-    added, changed = rebuild_catalog(folder, tmp_path / "same")
-    assert added == f"1 rows are new, such as {rows_of(clean)['dr7objid'][0]}"
-    assert changed.startswith(f"g_r differs in 1 rows, such as {rows['dr7objid'][0]}: 9.0 before")
+    edited, added, changed = rebuild_catalog(folder, tmp_path / "same")
+    assert edited.endswith("has changed since it was written")
+    assert added == f"new rows: 1, such as {rows_of(clean)['dr7objid'][0]}"
+    assert changed.startswith(
+        f"changed values of g_r: 1, such as {rows['dr7objid'][0]}: 9.0 before"
+    )
 
     (folder / "catalog.parquet").write_bytes(b"PAR1")
     assert "cannot read" in verify_catalog(folder)[-1]

@@ -28,7 +28,7 @@ def test_doctor_offers_the_fallback(lupi, sandbox):
     sandbox.inject("503", times=math.inf, release=7)
     done = lupi("doctor", "--skyserver", sandbox.url, "--min-interval", 0, check=False)
     assert done.returncode == 1 and "--imaging-fallback should work" in done.stdout
-    assert done.stdout.count("HTTP 503") == 2 and done.stdout.count("works (simulated)") == 6
+    assert done.stdout.count("HTTP 503") == 2 and done.stdout.count("works (simulated)") == 7
 
 
 def test_import_shows_its_counts_and_warnings(lupi, tmp_path):

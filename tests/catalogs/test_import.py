@@ -10,6 +10,7 @@ from lupi_catalogs import (
     Join,
     import_catalog,
     open_table,
+    read_manifest,
     rebuild_catalog,
     verify_catalog,
 )
@@ -49,7 +50,7 @@ def test_a_join_by_id_tells_neighbouring_ids_apart(tables, rows_of, tmp_path):
     tables["table"].write_text(tables["table"].read_text().replace("4.5", "5.5"))
     assert rebuild_catalog(out, tmp_path / "again") == [
         f"{tables['table']} has changed",
-        "x differs in 1 rows, such as 4: 4.5 before, 5.5 now",
+        "changed values of x: 1, such as 4: 4.5 before, 5.5 now",
     ]
 
 
@@ -89,6 +90,13 @@ def test_a_mistake_is_named_and_nothing_is_written(tables, tmp_path, choices, me
     with pytest.raises(CatalogError, match=message):
         import_catalog(ImportSettings(**tables, **choices), tmp_path / "out")
     assert not (tmp_path / "out/catalog.parquet").exists()
+
+
+def test_a_range_with_no_upper_limit_survives_the_manifest(tables, tmp_path):
+    cleaning = {"ranges": {"x": (2, np.inf)}}
+    manifest = import_catalog(ImportSettings(table=tables["table"], cleaning=cleaning), tmp_path)
+    assert manifest.cleaned["x"]["outside 2:inf"] == 1
+    assert read_manifest(tmp_path) == manifest
 
 
 def test_an_import_of_simulated_rows_is_simulated(clean, tmp_path):

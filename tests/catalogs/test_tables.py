@@ -127,6 +127,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
         read(written(tmp_path, content))
 
 
+def test_rows_that_begin_like_comments_are_counted(tmp_path, caplog):
+    assert read(written(tmp_path, "name,x\na,1\n#12,2\n# a note\n"), ["x"]) == {"x": [1]}
+    assert "begin with #: 1, from line 3" in caplog.text
+
+
 def test_a_cut_fits_file_is_refused(tmp_path):
     astropy.table.Table({"x": np.arange(2000.0)}).write(tmp_path / "t.fits")
     with pytest.raises(CatalogError, match="cut short"):

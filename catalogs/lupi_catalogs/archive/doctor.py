@@ -27,7 +27,7 @@ def probe_archive(settings: CatalogSettings) -> Iterator[Finding]:
         for chosen in (False, True)
     )
     server = SkyServer(settings)
-    common = [*default.all_votes, default.spectra, default.dr7_of_dr8, default.dr7_of_spectrum]
+    common = [*default.all_votes, *default.spectra, default.dr7_of_dr8, default.dr7_of_spectrum]
     only_default = [default.imaging, default.spectrum_of_dr7]
     for source in [*common, *only_default, fallback.imaging]:
         try:

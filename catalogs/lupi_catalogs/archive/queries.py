@@ -163,16 +163,20 @@ def _imaging(release: int) -> Source:
     return Source(f"DR{release} imaging", release, table, key, columns)
 
 
-def _spectra(release: int) -> Source:
-    columns = (
+def _spectra(release: int) -> list[Source]:
+    """Two queries, so that each fits the shortest URL limit that a server may have."""
+    continuum = (
         *_integers(specobjid="i.specObjID"),
         *_plain("i.", spectra.INFO_COLUMNS, pa.float32()),
-        *_plain("l.", spectra.LINE_COLUMNS, pa.float32()),
         *_plain("x.", spectra.INDEX_COLUMNS, pa.float32()),
         *_plain("e.", spectra.EXTRA_COLUMNS, pa.float32()),
     )
-    joins = "".join(
-        f" LEFT JOIN {table} AS {alias} ON {alias}.specObjID = i.specObjID"
-        for table, alias in [("galSpecLine", "l"), ("galSpecIndx", "x"), ("galSpecExtra", "e")]
+    joins = (
+        " LEFT JOIN galSpecIndx AS x ON x.specObjID = i.specObjID"
+        " LEFT JOIN galSpecExtra AS e ON e.specObjID = i.specObjID"
     )
-    return Source("Spectra", release, "galSpecInfo AS i", "specobjid", columns, joins)
+    lines = (*_integers(specobjid="l.specObjID"), *_plain("l.", spectra.LINE_COLUMNS, pa.float32()))
+    return [
+        Source("Spectra", release, "galSpecInfo AS i", "specobjid", continuum, joins),
+        Source("Emission lines", release, "galSpecLine AS l", "specobjid", lines),
+    ]

@@ -51,6 +51,7 @@ def publish(draft: Path, manifest: Manifest) -> Manifest:
     for name in [*files, MANIFEST_FILE]:
         with (draft / name).open("rb+") as file:
             os.fsync(file.fileno())
+    read_manifest(draft)  # One that does not read back must not be committed.
     draft.rename(draft.with_name(_READY))
     _move_into_place(draft.parent)
     return manifest

@@ -45,7 +45,8 @@ class Gatherer:
         if self._votes is None:
             server.probe(self.sources.votes)
         if self._spectra is None:
-            server.probe(self.sources.spectra)
+            for source in self.sources.spectra:
+                server.probe(source)
         try:
             server.probe(self.sources.imaging)
         except CatalogError as error:
@@ -92,7 +93,7 @@ class Gatherer:
         return complete(objects, "specobjid", self.sources.spectrum_of_dr7, fetcher)
 
     def _measured(self) -> list[Source]:
-        return [self.sources.imaging] + [self.sources.spectra] * (self._spectra is None)
+        return [self.sources.imaging, *([] if self._spectra else self.sources.spectra)]
 
     def _parts(
         self, objects: pa.Table, fetcher: Fetcher, scratch: Path, paged: list[Source]

@@ -12,6 +12,7 @@ from lupi_catalogs.building.folder import IDS_FILE, settle
 from lupi_catalogs.building.importing import import_catalog
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.files import checksum
 from lupi_catalogs.settings import CatalogSettings, ImportSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 from lupi_catalogs.tables.table import reading
@@ -49,11 +50,14 @@ def rebuild_catalog(
         for path, digest in old.inputs.items()
         if new.inputs.get(path, digest) != digest
     ]
+    table = folder / CATALOG_FILE
+    if table.exists() and checksum(table) != old.files.get(CATALOG_FILE):
+        differences.append(f"{table} has changed since it was written")
     if old.simulated != new.simulated:
         differences.append(f"only the {'old' if old.simulated else 'new'} catalogue is simulated")
     if old.content_hash != new.content_hash:
         with reading(str(folder)):
-            detail = _row_differences(folder / CATALOG_FILE, out / CATALOG_FILE, old, new)
+            detail = _row_differences(table, out / CATALOG_FILE, old, new)
         differences += detail or [f"the rows differ: {old.rows:,} before, {new.rows:,} now"]
     return differences
 
@@ -72,9 +76,9 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
         old_ids, new_ids = pa.array(range(old.rows)), pa.array(range(new.rows))
     kept, stayed = pc.is_in(old_ids, new_ids), pc.is_in(new_ids, old_ids)
     differences = [
-        f"{len(ids):,} rows are {what}, such as {ids[0]}"
+        f"{what} rows: {len(ids):,}, such as {ids[0]}"
         for what, ids in [
-            ("gone", old_ids.filter(pc.invert(kept))),
+            ("lost", old_ids.filter(pc.invert(kept))),
             ("new", new_ids.filter(pc.invert(stayed))),
         ]
         if len(ids)
@@ -90,7 +94,7 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
         unequal = pc.coalesce(pc.not_equal(then, since), pc.xor(then.is_null(), since.is_null()))
         first = pc.index(unequal, True).as_py()
         differences.append(
-            f"{name} differs in {pc.sum(unequal).as_py():,} rows, such as "
+            f"changed values of {name}: {pc.sum(unequal).as_py():,}, such as "
             f"{old_ids.filter(kept)[first]}: {then[first]} before, {since[first]} now"
         )
     return differences

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat, field_validator
+from pydantic import BaseModel, Field, FiniteFloat, field_serializer, field_validator
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.cells import parse, parses, tidy
@@ -29,7 +29,7 @@ _SDSS_RANGES = {
 }
 
 
-class Cleaning(BaseModel, extra="forbid", ser_json_inf_nan="strings"):
+class Cleaning(BaseModel, extra="forbid"):
     """The values to read as missing. The defaults are SDSS's."""
 
     sentinels: list[FiniteFloat] = Field(
@@ -47,6 +47,13 @@ class Cleaning(BaseModel, extra="forbid", ser_json_inf_nan="strings"):
             if not low <= high:
                 raise ValueError(f"the range of {column} must rise, but is {low:g} to {high:g}")
         return ranges
+
+    @field_serializer("ranges", when_used="json")
+    def _as_json(self, ranges: dict[str, tuple[float, float]]) -> dict[str, list[float | str]]:
+        """JSON has no infinity, and would write null."""
+        return {
+            name: [x if np.isfinite(x) else str(x) for x in span] for name, span in ranges.items()
+        }
 
     def range_of(self, column: str) -> tuple[float, float]:
         name = find_column(column, list(self.ranges))

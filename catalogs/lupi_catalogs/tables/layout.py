@@ -42,11 +42,6 @@ def is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", "```")) and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)
 
 
-def without_comments(lines: Iterable[str]) -> Iterator[str]:
-    """Blank the comments, which keeps the line numbers."""
-    return ("\n" if is_comment(line) else line for line in lines)
-
-
 def ragged(path: Path, line: int, cells: int, columns: int) -> CatalogError:
     return CatalogError(f"{path}, line {line}: {cells} cells, but the header has {columns}")
 
@@ -57,7 +52,7 @@ def find_layout(path: Path) -> Layout:
         lines = list(islice(stream, _SAMPLE_LINES))
     if lines and re.match(r'"?sep=.', lines[0]):
         lines[0] = "\n"
-    separator, rows, width = _choose_separator(list(without_comments(lines)))
+    separator, rows, width = _choose_separator(["\n" if is_comment(x) else x for x in lines])
     if not rows:
         raise CatalogError(f"{path} holds no table: it is empty or all comments")
 

@@ -1,7 +1,8 @@
 """CSV, TSV and space-separated text, as people save it."""
 
 import csv
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from itertools import islice
 from pathlib import Path
@@ -12,9 +13,11 @@ import pyarrow.csv
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
-from lupi_catalogs.tables.layout import find_layout, ragged, split_rows, without_comments
+from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.streams import open_text
 from lupi_catalogs.tables.table import Table, reading
+
+logger = logging.getLogger(__name__)
 
 _BLOCK_CHARACTERS = 4 << 20
 _BLOCK_ROWS = 16_384
@@ -26,6 +29,7 @@ class TextTable(Table):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._layout = find_layout(path)
+        self._commented_out: set[int] = set()
         names = self._layout.names
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(names)]
         # A separator at the end of each line makes no column.
@@ -39,6 +43,11 @@ class TextTable(Table):
             for block in self._blocks():
                 for name, seen in evidence.items():
                     seen.see(block[name])
+        if self._commented_out:
+            logger.warning(
+                f"Rows of {self.source} skipped because they begin with #: "
+                f"{len(self._commented_out):,}, from line {min(self._commented_out)}."
+            )
         # 1,234 alone is ambiguous, and stays text unless the file shows its convention.
         decimal_comma = any(seen.proves_decimal_comma for seen in evidence.values()) or (
             self._layout.separator == ";"
@@ -93,7 +102,7 @@ class TextTable(Table):
     def _checked_rows(self, lines_read: int) -> Iterator[list[str]]:
         line = 0
         with open_text(self._path, self._layout.encoding) as stream:
-            lines = without_comments(islice(stream, lines_read, None))
+            lines = self._uncommented(islice(stream, lines_read, None), lines_read)
             try:
                 for line, cells in split_rows(lines, self._layout.separator, strict=True):
                     if len(cells) != len(self._names):
@@ -104,6 +113,15 @@ class TextTable(Table):
                     f"{self._path}, line {lines_read + line + 1}: a quotation mark is not "
                     f"closed where its cell ends ({error})"
                 ) from error
+
+    def _uncommented(self, lines: Iterable[str], lines_read: int) -> Iterator[str]:
+        """Blank the comments, and note those that might be rows whose first cell begins with #."""
+        for number, line in enumerate(lines, start=lines_read + 1):
+            if is_comment(line):
+                if line.count(self._layout.separator) == len(self._names) - 1 > 0:
+                    self._commented_out.add(number)
+                line = "\n"
+            yield line
 
     def _tidy(self, columns: list[pa.Array]) -> pa.RecordBatch:
         filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(c), "") for c in columns))
