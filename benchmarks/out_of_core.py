@@ -71,6 +71,7 @@ def measure(path: Path, workers: int, exact: bool) -> tuple[float, list[float]]:
 
 def main(exact_rows: int = 300_000, sampled_rows: int = 20_000_000) -> None:
     print(f"Nine percentiles of 8 simulated Parquet columns, workers limited to {LIMIT}")
+    warm_up()
     with tempfile.TemporaryDirectory() as folder:
         table = write_table(Path(folder, "exact.parquet"), exact_rows)
         one, first = measure(table, 1, exact=True)

@@ -18,7 +18,7 @@ from lupi_core.metrics.bregman import Solution
 from lupi_core.metrics.quartic import MAX_STORED_RANK, Quartic, solve_symmetric, weighted_scatter
 
 SMALLEST_STEP = 1e-12
-FIRST_STIFFNESS = 10_000
+FIRST_STIFFNESS = 20_000
 
 
 def solve_by_newton(
@@ -37,7 +37,7 @@ def solve_by_newton(
     scaled = (differences[apart].T / np.sqrt(np.where(similar[apart], lower, upper))).copy()
     root = np.eye(len(scaled))
     # A stiff problem is approached through softer ones, or steps would jam against singular C.
-    weight = min(slack, FIRST_STIFFNESS / max(1, len(signs)))
+    weight = min(slack, FIRST_STIFFNESS / (1 + len(signs) + (scaled[:, signs > 0] ** 2).sum()))
     n_steps, length, converged = 0, 1.0, False
     while n_steps < max_steps and length >= SMALLEST_STEP and not converged:
         n_steps += 1
