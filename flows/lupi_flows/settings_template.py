@@ -15,6 +15,7 @@ _HEADER = """\
 # paper's study on it. Each setting is shown with its default; remove its "#" to change it.
 # Relative paths start from the folder of this file.
 """
+_OPTIONAL = '# To use this section, remove the "#" from its heading too.'
 
 
 def settings_template() -> str:
@@ -36,7 +37,7 @@ def _section(model: type[BaseModel], name: str) -> Iterator[str]:
             "",
             *_comment(field.description or inner.__doc__),
             # The mere presence of an optional section turns it on.
-            f"{'#' * (field.default is None)}[{path}]\n",
+            f"[{path}]\n" if field.default else f"{_OPTIONAL}\n#[{path}]\n",
             *_section(inner, path),
         ]
     yield from subsections
