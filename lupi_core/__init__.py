@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
     from lupi_core.storage import ModelFileError, load_model, save_model
     from lupi_core.svm import DSVMPlus, OracleSVM, SMOClassifier, SVMPlus
-    from lupi_core.teaching import ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
+    from lupi_core.teaching import Distilled, ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
 
 __all__ = [
     "GLVQ",
@@ -20,6 +20,7 @@ __all__ = [
     "LVQ1",
     "Calibrated",
     "DSVMPlus",
+    "Distilled",
     "ExtendedGMLVQ",
     "KnowledgeTransfer",
     "Labeller",

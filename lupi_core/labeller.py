@@ -10,7 +10,7 @@ from lupi_core.arrays import Bools, Floats, Ints, Labels
 from lupi_core.calibration import calibrated, class_scores
 from lupi_core.lvq import PrototypeClassifier
 from lupi_core.scaling import Standardiser
-from lupi_core.teaching import ExtendedGMLVQ, TransformedBasis
+from lupi_core.teaching import Distilled, ExtendedGMLVQ, TransformedBasis
 
 # The share of its own training rows that a model finds unfamiliar.
 UNFAMILIAR_SHARE = 0.005
@@ -74,6 +74,8 @@ class Labeller:
         inner = self.classifier
         if isinstance(inner, ExtendedGMLVQ):
             inner = inner.gmlvq_
+        elif isinstance(inner, Distilled):
+            inner = inner.student_
         elif isinstance(inner, TransformedBasis):
             inner = inner.classifier_
         return inner if isinstance(inner, PrototypeClassifier) else None

@@ -24,7 +24,8 @@ class Codebook:
 
     def projected(self) -> Floats:
         """Each prototype under its own map, (L, r)."""
-        return np.matmul(self.omegas[self.owners], self.prototypes[:, :, None])[:, :, 0]
+        images: Floats = np.einsum("lrm,lm->lr", self.omegas[self.owners], self.prototypes)
+        return images
 
     def measure(self, X: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         """For each block of B rows, yield its place, its images (G, r, B) and distances (L, B)."""

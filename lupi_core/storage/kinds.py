@@ -18,7 +18,7 @@ from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening
 from lupi_core.scaling import Standardiser
 from lupi_core.storage.stored_svc import StoredSVC
 from lupi_core.svm import DSVMPlus, OracleSVM, SMOClassifier, SVMPlus
-from lupi_core.teaching import ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
+from lupi_core.teaching import Distilled, ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
 
 Values = dict[str, Any]
 
@@ -28,7 +28,7 @@ KINDS: dict[str, type] = {
     for kind in (
         *(GLVQ, GMLVQ, GRLVQ, LVQ1, DSVMPlus, OracleSVM, SMOClassifier, SVMPlus, StoredSVC),
         *(MetricFusion, PrivilegedITML, Whitening, KnowledgeTransfer, Standardiser),
-        *(ExtendedGMLVQ, TransformedBasis, Calibrated, Familiarity, Labeller),
+        *(Distilled, ExtendedGMLVQ, TransformedBasis, Calibrated, Familiarity, Labeller),
         *(FrozenEstimator, KNeighborsClassifier, LogisticRegression, Pipeline, StandardScaler, SVC),
     )
 }

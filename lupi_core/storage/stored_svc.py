@@ -58,7 +58,8 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
             pairwise_kernels(rows[block], self.vectors, metric=name, **options) @ self.weights
             for block in gen_batches(len(rows), max(1, _KERNEL_VALUES // len(self.vectors)))
         ]
-        return np.vstack(parts) + self.intercepts
+        values: Floats = np.vstack(parts) + self.intercepts
+        return values
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """One value for two classes; otherwise votes, with confidence breaking their ties."""
@@ -79,6 +80,6 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Labels:
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return self.classes_[(scores > 0).astype(int)]
+            scores = np.column_stack([scores <= 0, scores > 0]).astype(np.float64)
         labels: Labels = self.classes_[(scores if self.break_ties else scores.round()).argmax(1)]
         return labels

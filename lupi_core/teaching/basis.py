@@ -70,11 +70,11 @@ class TransformedBasis(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Labels:
         return self._ask("predict", X)
 
-    @available_if(_classifier_has("decision_function"))
+    @available_if(_classifier_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: ArrayLike) -> Floats:
         return self._ask("decision_function", X)
 
-    @available_if(_classifier_has("predict_proba"))
+    @available_if(_classifier_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
         return self._ask("predict_proba", X)
 

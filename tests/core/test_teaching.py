@@ -31,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings(
         lupi.ExtendedGMLVQ(),
         lupi.KnowledgeTransfer(),
         lupi.Calibrated(),
+        lupi.Distilled(),
         Standardiser(),
     ]
 )
@@ -94,6 +95,17 @@ def test_knowledge_transfer_recovers_a_curved_function_from_unlabelled_rows():
     assert_array_equal(found[:, :3], X[2000:])
     assert np.sqrt(np.mean((found[:, 3:] - expected) ** 2)) < 0.05
     assert model.explained_.min() > 0.99
+
+
+def test_a_teacher_with_few_labels_passes_on_what_the_privileged_columns_show():
+    X, y, Z = hidden_subspace(2000, m=30)
+    Z = np.repeat(Z, 10, axis=1)
+    few = np.where(np.arange(1000) < 30, y[:1000], -1)
+    student = lupi.GMLVQ(solver="lbfgs", cost="likelihood", regularization=0.01, random_state=0)
+    taught = lupi.Distilled(student, unlabelled=-1).fit(X[:1000], few, privileged=Z[:1000])
+    alone = lupi.Distilled(student, unlabelled=-1).fit(X[:1000], few)
+    assert_array_equal(alone.predict(X), student.fit(X[:30], y[:30]).predict(X))
+    assert taught.score(X[1000:], y[1000:]) > alone.score(X[1000:], y[1000:]) + 0.05
 
 
 def test_calibrated_probabilities_are_the_true_ones():

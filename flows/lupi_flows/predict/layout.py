@@ -62,7 +62,7 @@ def find_layout(model: Labeller, table: Table, settings: PredictSettings) -> Lay
             source = f" (or {', '.join(inputs)} to derive it from)" if inputs != (name,) else ""
             raise LupiError(f"the model needs {name}{source}, but {error}") from None
 
-    likely = (table.roles and table.roles.id, model.origin["id"], *_USUAL_IDS)
+    likely = (table.roles.id if table.roles else None, model.origin["id"], *_USUAL_IDS)
     identity = (
         table.resolve([settings.id])[0]
         if settings.id
@@ -85,10 +85,14 @@ def output_schema(model: Labeller, table: Table, layout: Layout) -> pa.Schema:
 
     def carried(name: str, description: str) -> pa.Field:
         source = table.schema.field(name)
-        return source.with_metadata({b"description": description, **(source.metadata or {})})
+        about = {k: v for k, v in (source.metadata or {}).items() if k in (b"unit", b"description")}
+        # Positions can be sexagesimal text.
+        kind = pa.float64() if pa.types.is_primitive(source.type) else pa.string()
+        return pa.field(name, kind, metadata={b"description": description, **about})
 
     if layout.id:
         kind = exact_ids(pa.array([], table.schema.field(layout.id).type), layout.id).type
+        kind = pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
         identity = carried(layout.id, "Identifier, from the input").with_type(kind)
     else:
         identity = field(ROW, pa.int64(), "Row of the input, from 0")

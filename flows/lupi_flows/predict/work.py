@@ -120,12 +120,9 @@ def _label_batch(
     )
     per_class = np.bincount(found.codes[~unusable], minlength=len(model.classes))
     per_reason = np.bincount(reason_codes[unusable], minlength=len(reasons))
+    flagged = {name: int(flag.sum()) for name, flag in flags.items()}
     counts = Counts(
-        rows=Counter(
-            {name: int(flag.sum()) for name, flag in flags.items()},
-            all=len(X),
-            no_id=labelled[0].null_count,
-        ),
+        rows=Counter(flagged | {"all": len(X), "no_id": labelled[0].null_count}),
         labels=Counter(dict(zip(map(str, model.classes), per_class.tolist(), strict=True))),
         reasons=+Counter(dict(zip(reasons, per_reason.tolist(), strict=True))),
         shifts=dict(zip(model.features, sums.tolist(), strict=True)),

@@ -1,5 +1,6 @@
 """Predictions as Parquet, FITS or CSV, written a batch at a time."""
 
+import io
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from astropy.io import fits
+from astropy.table import Column, Table, meta
 
 from lupi_flows.errors import LupiError
 from lupi_flows.predict.work import is_text
 
 _FITS_BLOCK = 2880
-_FITS_NULL = np.iinfo(np.int64).min
 # A spreadsheet would run text that starts like this; a signed number is left alone.
 _FORMULA = r"^([=@\t\r]|[-+].*[^0-9.])"
 
@@ -44,26 +46,29 @@ def writer_for(path: Path) -> Callable[[Path, Output], None]:
     return writers[path.suffix.lower()]
 
 
-def _about(field: pa.Field, key: bytes) -> str | None:
-    return (field.metadata or {}).get(key, b"").decode() or None
+def _described(output: Output, name: Callable[[str], str] = str) -> Table:
+    """An empty table like the output, from which astropy writes its own kind of header."""
+    table = Table()
+    for field in output.schema:
+        about = {key.decode(): name(text.decode()) for key, text in (field.metadata or {}).items()}
+        table[name(field.name)] = Column(
+            dtype=f"U{_width(output, field)}" if is_text(field) else field.type.to_pandas_dtype(),
+            description=about.get("description"),
+            unit=about.get("unit"),
+        )
+    return table
+
+
+def _width(output: Output, field: pa.Field) -> int:
+    # A missing value in Parquet reaches astropy as "None".
+    return max(4, output.widths.get(field.name, 0))
 
 
 def _parquet(path: Path, output: Output) -> None:
-    from astropy.table import Column, Table, meta
-
-    # astropy looks for descriptions and string lengths under its own keys.
-    described = Table(meta=output.notes)
-    for field in output.schema:
-        kind = "U1" if is_text(field) else field.type.to_pandas_dtype()
-        about = {"description": _about(field, b"description"), "unit": _about(field, b"unit")}
-        described[field.name] = Column([], dtype=kind, **about)
+    described = _described(output)
+    described.meta.update(output.notes)
     metadata = {
-        # A missing value reaches astropy as "None".
-        **{
-            f"table::len::{f.name}": str(max(4, output.widths.get(f.name, 0)))
-            for f in output.schema
-            if is_text(f)
-        },
+        **{f"table::len::{f.name}": str(_width(output, f)) for f in output.schema if is_text(f)},
         "table_meta_yaml": "\n".join(meta.get_yaml_from_table(described)),
     }
     schema, repetitive = output.schema.with_metadata(metadata), ["label", "prototype", "reason"]
@@ -90,48 +95,39 @@ def _ascii(text: str) -> str:
 
 
 def _fits(path: Path, output: Output) -> None:
-    from astropy.io import fits
-
-    columns, row_type = [], []
-    for field in output.schema:
-        width = max(1, output.widths.get(field.name, 0))
-        code, stored = (
-            (f"{width}A", f"S{width}") if is_text(field)
-            else ("L", "S1") if pa.types.is_boolean(field.type)
-            else ("K", ">i8") if pa.types.is_integer(field.type)
-            else ("D", ">f8")
-        )  # fmt: skip
-        # FITS holds unsigned integers as signed ones with an offset.
-        unsigned = {"bzero": 2**63} if field.type == pa.uint64() else {}
-        null = _FITS_NULL if code == "K" else None
-        columns.append(
-            fits.Column(_ascii(field.name), code, _about(field, b"unit"), null, **unsigned)
-        )
-        row_type.append((field.name, stored))
-    header = fits.BinTableHDU.from_columns(columns, nrows=0, name="LABELS").header
+    empty = io.BytesIO()
+    _described(output, _ascii).write(empty, format="fits")
+    with fits.open(io.BytesIO(empty.getvalue())) as parts:
+        primary, header = parts[0].header, parts[1].header
     header["NAXIS2"] = output.rows
     for number, field in enumerate(output.schema, 1):
-        header[f"TCOMM{number}"] = _ascii(_about(field, b"description") or "")
+        if pa.types.is_signed_integer(field.type):
+            header[f"TNULL{number}"] = _null(field)
     for name, value in output.notes.items():
-        header.add_comment(_ascii(f"{name}: {value}"))
+        header.add_history(_ascii(f"{name}: {value}"))
 
     with path.open("wb") as file:
-        file.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
+        file.write((primary.tostring() + header.tostring()).encode())
         for batch in output.batches:
-            rows = np.zeros(len(batch), row_type)
-            for field, column in zip(output.schema, batch.columns, strict=True):
-                rows[field.name] = _fits_values(field, column)
-            file.write(rows.tobytes())
+            columns = [_fits_values(output, field, batch[field.name]) for field in output.schema]
+            file.write(np.rec.fromarrays(columns).tobytes())
         file.write(bytes(-file.tell() % _FITS_BLOCK))
 
 
-def _fits_values(field: pa.Field, column: pa.Array) -> Any:
+def _null(field: pa.Field) -> int:
+    return int(np.iinfo(field.type.to_pandas_dtype()).min)
+
+
+def _fits_values(output: Output, field: pa.Field, column: pa.Array) -> Any:
     if is_text(field):
-        return column.fill_null("").cast(pa.binary()).to_numpy(zero_copy_only=False)
+        text = column.fill_null("").cast(pa.binary()).to_numpy(zero_copy_only=False)
+        return text.astype(f"S{_width(output, field)}")
     if pa.types.is_boolean(field.type):
         return np.where(column.to_numpy(zero_copy_only=False), b"T", b"F")
-    if field.type == pa.uint64():
-        return (column.fill_null(0).to_numpy() ^ np.uint64(2**63)).view(np.int64)
     if pa.types.is_integer(field.type):
-        return column.cast(pa.int64()).fill_null(_FITS_NULL).to_numpy()
-    return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        column = column.fill_null(_null(field))
+    values = column.to_numpy(zero_copy_only=False)
+    if field.type == pa.uint64():
+        # FITS holds these as signed integers with an offset.
+        values = values ^ np.uint64(2**63)
+    return values.astype(values.dtype.newbyteorder(">"))

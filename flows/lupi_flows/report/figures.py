@@ -81,16 +81,17 @@ def projection(classes: list[str], portrait: Portrait | None) -> Figure | None:
     points, codes = np.array(portrait.points), np.array(portrait.point_codes)
     handles = []
     for code in range(len(classes)):
-        axes.scatter(*points[codes == code].T, s=5, alpha=0.4, color=_colour(code), linewidths=0)
+        x, y = points[codes == code].T
+        axes.scatter(x, y, s=5, alpha=0.4, color=_colour(code), linewidths=0)
         own = np.array([p.projected for p in portrait.prototypes if p.code == code])
         style: dict[str, Any] = {"s": 110, "marker": "*", "edgecolors": "black", "zorder": 3}
         handles.append(axes.scatter(*own.T, color=_colour(code), linewidths=0.6, **style))
     seen = np.vstack(
         [np.percentile(points, [0.5, 99.5], axis=0), [p.projected for p in portrait.prototypes]]
     )
-    for limit, values in zip((axes.set_xlim, axes.set_ylim), seen.T, strict=True):
-        margin = 0.1 * np.ptp(values) or 1
-        limit(values.min() - margin, values.max() + margin)
+    margins = 0.1 * np.ptp(seen, axis=0) + 1e-9
+    x_limits, y_limits = zip(seen.min(axis=0) - margins, seen.max(axis=0) + margins, strict=True)
+    axes.set(xlim=x_limits, ylim=y_limits)
     axes.set(xlabel="First eigen-direction", ylabel="Second eigen-direction")
     axes.legend(handles[:12], classes[:12])
     return figure

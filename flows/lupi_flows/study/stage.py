@@ -1,5 +1,6 @@
 """The study stage: a table in; results, verdicts, a report and a model out."""
 
+import json
 import logging
 from collections import Counter
 from datetime import UTC, datetime
@@ -93,7 +94,8 @@ def run_study(
             if o.metric and not unit.point
         }
         write_report(out, summary, labeller, portrait, metrics)
-        write_json(out / SUMMARY, summary.model_dump(mode="json"), indent=1)
+        # Only pydantic's own JSON spells out the infinite end of a range.
+        write_json(out / SUMMARY, json.loads(summary.model_dump_json()), indent=1)
     return summary
 
 

@@ -127,9 +127,11 @@ class Trainer:
         rows = self.sample if fold is None else self.sample[self._fold_numbers != fold]
         labelled = rows[rows.labelled]
         scaler = Standardiser(variant.cap, variant.joint_scale).fit(labelled.X)
+        given = rows if variant.learner.uses_unlabelled else labelled
         context = Context(
             seed=self.seed,
             class_sizes=np.bincount(labelled.codes),
+            n_rows=len(given.X),
             n_features=labelled.X.shape[1],
             class_weight="balanced" if self.search.goal == "balanced_error" else None,
             thresholds=self.thresholds,
@@ -144,9 +146,9 @@ class Trainer:
                 classifier = variant.join(FrozenEstimator(self._teachers[key]), classifier)
         spectra = None
         if variant.learner.uses_spectra:
-            spectra = Standardiser().fit_transform(labelled.Z)
+            spectra = Standardiser().fit_transform(given.Z)
         fitted = Fitted(scaler, classifier)
-        fit_with(classifier, fitted.scaled(labelled.X), labelled.codes, spectra)
+        fit_with(classifier, fitted.scaled(given.X), given.codes, spectra)
         return fitted
 
     def calibrate(self, variant: Variant, parameters: Parameters, fitted: Fitted) -> Labeller:

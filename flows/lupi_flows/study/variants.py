@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 
 from lupi_core import (
     GMLVQ,
+    Distilled,
     DSVMPlus,
     ExtendedGMLVQ,
     KnowledgeTransfer,
@@ -23,6 +24,7 @@ from lupi_core import (
 )
 from lupi_core.arrays import Ints
 from lupi_core.evaluation.search import Grid, Parameters
+from lupi_core.evaluation.splits import UNLABELLED
 
 Control = Literal["", "shuffled", "shuffled-in-class", "labels-only", "whitened", "sees-spectra"]
 
@@ -43,6 +45,7 @@ class Context(NamedTuple):
 
     seed: int
     class_sizes: Ints
+    n_rows: int  # that the learner is given
     n_features: int
     class_weight: str | None
     thresholds: Thresholds | None
@@ -107,7 +110,7 @@ def _gmlvq(p: Parameters, c: Context) -> GMLVQ:
 
 def _local_gmlvq(p: Parameters, c: Context) -> GMLVQ:
     # The penalty is a prior, so it weighs less as rows are added.
-    penalty = p["penalty"] * (100 if p["cost"] == "likelihood" else 1) / c.class_sizes.sum()
+    penalty = p["penalty"] * (100 if p["cost"] == "likelihood" else 1) / c.n_rows
     return GMLVQ(
         _prototype_counts(p["prototypes"], c.class_sizes),
         solver="lbfgs",
@@ -125,7 +128,7 @@ def _local_gmlvq(p: Parameters, c: Context) -> GMLVQ:
 
 def _knn(p: Parameters, c: Context) -> KNeighborsClassifier:
     # A tree gains nothing in ten dimensions or more.
-    return KNeighborsClassifier(min(p["k"], int(c.class_sizes.sum())), algorithm="brute")
+    return KNeighborsClassifier(min(p["k"], c.n_rows), algorithm="brute")
 
 
 def _svm(p: Parameters, c: Context) -> SVC:
@@ -141,7 +144,7 @@ def _trees(p: Parameters, c: Context) -> HistGradientBoostingClassifier:
 
 
 def _itml(p: Parameters, c: Context, **options: Any) -> PrivilegedITML:
-    percentiles = tuple(p.get(name, ITML_PART.default[name]) for name in PERCENTILE_NAMES)
+    percentiles: Any = tuple((ITML_PART.default | p)[name] for name in PERCENTILE_NAMES)
     if known := c.thresholds:
         spaces = (known.privileged, known.privileged, known.features, known.features)
         options["thresholds"] = tuple(
@@ -175,14 +178,14 @@ LOCAL_GMLVQ = Part(
             "cost": ["likelihood"],
             "matrices": ["class", "prototype"],
             "prototypes": [2, 3],
-            "penalty": [5, 10, 20],
+            "penalty": [10, 20],
         },
         {
             "cost": ["margin"],
             "matrices": ["prototype"],
-            "prototypes": [2, 3],
-            "penalty": [4, 16],
-            "beta": [5, 10],
+            "prototypes": [1, 2],
+            "penalty": [2, 4],
+            "beta": [3, 5],
         },
         {
             "cost": ["margin"],
@@ -193,21 +196,30 @@ LOCAL_GMLVQ = Part(
         },
     ],
 )
+DISTILLED = Part(
+    "distilled",
+    lambda p, c: Distilled(_local_gmlvq(p, c), unlabelled=UNLABELLED),
+    LOCAL_GMLVQ.default,
+    LOCAL_GMLVQ.grids,
+    uses_spectra=True,
+    uses_unlabelled=True,
+)
 KNN = Part("knn", _knn, {"k": 6}, [{"k": range(1, 9)}])
-SVM_GRID = {"C": [0.3, 1, 3, 10], "sharpness": [0.1, 0.3, 1]}
-SVM = Part("svm", _svm, {"C": 1, "sharpness": 1}, [SVM_GRID])
+SHARPNESS = {"sharpness": [0.1, 0.3, 1]}
+SVM = Part("svm", _svm, {"C": 1, "sharpness": 1}, [{"C": [1, 3, 10, 30], **SHARPNESS}])
 SVM_PLUS = Part(
     "svm+",
     _svm_plus(SVMPlus),
     {**SVM.default, "rho": 1},
-    [{**SVM_GRID, "rho": [0.1, 1, 10]}],
+    # Fits slow down greatly once C / rho passes 10.
+    [{"C": [0.1, 1], "rho": [0.1, 1, 10], **SHARPNESS}, {"C": [10], "rho": [1, 10], **SHARPNESS}],
     uses_spectra=True,
 )
 DSVM_PLUS = replace(SVM_PLUS, name="dsvm+", build=_svm_plus(DSVMPlus))
 TREES = Part("boosted-trees", _trees)
 MAJORITY = Part("majority", lambda p, c: DummyClassifier())
 
-BOUNDS_GRID = {"a": LOW, "b": HIGH, "slack": [0.01, 0.1, 1]}
+BOUNDS_GRID: Grid = {"a": LOW, "b": HIGH, "slack": [0.01, 0.1, 1]}
 ITML_PART = Part(
     "itml",
     _itml,
@@ -262,6 +274,7 @@ VARIANTS = {
         Variant("boosted-trees", TREES, savable=False),
         Variant("local-gmlvq", LOCAL_GMLVQ, **_READABLE),
         Variant("kt-gmlvq", LOCAL_GMLVQ, TRANSFER, "local-gmlvq", **_READABLE),
+        Variant("distilled-gmlvq", DISTILLED, baseline="local-gmlvq", cap=4.0),
         Variant("best", LOCAL_GMLVQ, MAYBE_TRANSFER, "local-gmlvq", **_READABLE),
     )
 }

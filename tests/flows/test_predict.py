@@ -1,0 +1,234 @@
+import csv
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from astropy.table import Table
+from numpy.testing import assert_allclose, assert_array_equal
+
+from lupi_catalogs import CatalogError, derive_imaging, open_table
+from lupi_core import load_model, save_model
+from lupi_flows.errors import LupiError
+from lupi_flows.predict import stage
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.predict.stage import run_predict
+from lupi_flows.study import work
+from lupi_flows.study.arms import Arm
+from lupi_flows.study.outputs import read_summary
+from lupi_flows.study.rows import ALL_ROWS, prepare_rows
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.stage import run_study
+from lupi_flows.study.training import Search
+from lupi_flows.study.variants import VARIANTS
+from tests.problems import as_table, hidden_subspace, write_problem
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"
+X, Y, Z = hidden_subspace(900, m=3, classes=3)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory, client):
+    folder = tmp_path_factory.mktemp("study")
+    columns = write_problem(folder / "t.parquet", X[:600], Y[:600], Z[:600])
+    settings = StudySettings(**columns, variants=["best"], tune=False, splits=1, controls=False)
+    run_study(folder / "t.parquet", folder, settings, client)
+    return folder / "model.lupi"
+
+
+@pytest.fixture
+def new_rows():
+    """Unseen rows: the first two unusable, the third far out, and columns in another order."""
+    rows = X[600:].copy()
+    rows[0, 1], rows[1, 2], rows[2] = np.nan, -9999, 40
+    table = as_table(rows, Y[600:], Z[600:]).select(["f2", "objid", "f0", "f1"])
+    return table.rename_columns({"f0": "F0"}).append_column("ra", [np.linspace(0, 359, 300)])
+
+
+@pytest.fixture
+def predict(model, tmp_path, client):
+    def run(table, out="p.parquet", **settings):
+        if isinstance(table, pa.Table):
+            pq.write_table(table, tmp_path / "new.parquet", row_group_size=64)
+            table = tmp_path / "new.parquet"
+        return run_predict(model, table, tmp_path / out, PredictSettings(**settings), client)
+
+    return run
+
+
+def test_every_row_gets_its_id_label_probabilities_and_flags(
+    predict, model, new_rows, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(stage, "PIECE_ROWS", 100)
+    found = predict(new_rows, uncertain_below=0.9)
+    out = pq.read_table(tmp_path / "p.parquet")
+    assert out["objid"] == new_rows["objid"] and out["ra"] == new_rows["ra"]
+    assert out["reason"].to_pylist()[:3] == ["no valid f1", "no valid f2", ""]
+    assert out["label"].to_pylist()[:2] == out["p_odd"].to_pylist()[:2] == [None, None]
+    assert out["unfamiliar"].to_pylist()[:3] == [False, False, True]
+    labeller, rest = load_model(model), out.slice(3)
+    p = np.column_stack([rest[f"p_{name}"] for name in labeller.classes])
+    assert_allclose(p, labeller.predict_proba(X[603:]))
+    assert_allclose(p.sum(axis=1), 1)
+    assert_array_equal(rest["label"], labeller.classes_[p.argmax(axis=1)])
+    assert_array_equal(rest["uncertain"], p.max(axis=1) < 0.9)
+    assert np.mean(rest["label"].to_numpy() == as_table(X, Y, Z)["kind"].to_numpy()[603:]) > 0.85
+    assert (found.rows, sum(found.labels.values()), found.warnings) == (300, 298, [])
+    assert {path.name for path in tmp_path.iterdir()} == {"new.parquet", "p.parquet"}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "csv"])
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64(), pa.string()])
+def test_output_opens_in_astropy(predict, new_rows, tmp_path, suffix, kind):
+    predict(new_rows, "plain.parquet")
+    predict(new_rows.set_column(1, "objid", new_rows["objid"].cast(kind)), f"p.{suffix}")
+    plain, read = pq.read_table(tmp_path / "plain.parquet"), Table.read(tmp_path / f"p.{suffix}")
+    assert [int(value) for value in read["objid"]] == new_rows["objid"].to_pylist()
+    assert [str(label) for label in read["label"][2:]] == plain["label"].to_pylist()[2:]
+    assert_array_equal(read["p_disc"][2:], plain["p_disc"][2:])
+    if suffix != "csv":
+        assert read["p_disc"].description == "Calibrated probability of disc"
+        assert read["unusable"].sum() == 2
+
+
+def test_text_and_folders_give_the_parquet_result(predict, new_rows, tmp_path):
+    predict(new_rows)
+    (tmp_path / "parts").mkdir()
+    for number, start in ((2, 0), (10, 150)):
+        pq.write_table(new_rows.slice(start, 150), tmp_path / f"parts/{number}.parquet")
+    Table(new_rows.to_pydict()).write(tmp_path / "new.csv")
+    for source in ("parts", "new.csv"):
+        predict(tmp_path / source, "other.parquet")
+        other, plain = (pq.read_table(tmp_path / name) for name in ("other.parquet", "p.parquet"))
+        assert other.select(["objid", "label", "reason"]) == plain.select(
+            ["objid", "label", "reason"]
+        )
+
+
+def test_formulas_in_csv_stay_text(predict, new_rows, tmp_path):
+    names = ["=1+1", "-12", "+SUM(A1)", 'a,"b"', "J0001-0932"]
+    predict(new_rows.slice(0, 5).append_column("name", [names]), "p.csv", id="name")
+    with (tmp_path / "p.csv").open() as file:
+        assert [row["name"] for row in csv.DictReader(file)] == [
+            "'=1+1",
+            "-12",
+            "'+SUM(A1)",
+            *names[3:],
+        ]
+
+
+def test_rows_without_ids_are_numbered_and_no_rows_is_no_fault(
+    predict, new_rows, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(stage, "PIECE_ROWS", 100)
+    predict(new_rows.drop_columns("objid"))
+    assert pq.read_table(tmp_path / "p.parquet")["row"].to_pylist() == list(range(300))
+    assert (
+        predict(new_rows.slice(0, 0), "none.fits").rows
+        == len(Table.read(tmp_path / "none.fits"))
+        == 0
+    )
+
+
+def test_a_shifted_table_draws_a_warning(predict):
+    (warning,) = predict(as_table(X + np.array([0, 1.5, 0]), Y, Z)).warnings
+    assert "unlike the training set (f1 is 1." in warning and "higher" in warning
+
+
+def test_a_stopped_run_resumes_unless_its_table_changed(
+    model, new_rows, tmp_path, client, monkeypatch
+):
+    monkeypatch.setattr(stage, "PIECE_ROWS", 64)
+    source, out = tmp_path / "new.parquet", tmp_path / "p.parquet"
+
+    def run(stop_at=None):
+        steps = []
+
+        def progress(step, done, total):
+            steps.append(done)
+            if done == stop_at:
+                raise KeyboardInterrupt
+
+        run_predict(model, source, out, PredictSettings(), client, progress)
+        return steps[0], pq.read_table(out)["objid"]
+
+    for rows, kept in ((new_rows, 3), (new_rows[::-1], 0)):
+        pq.write_table(new_rows, source, row_group_size=64)
+        with pytest.raises(KeyboardInterrupt):
+            run(stop_at=3)
+        if not kept:
+            pq.write_table(rows, source, row_group_size=64)
+        assert run() == (kept, rows["objid"])
+
+
+def test_features_are_derived_from_real_raw_columns(shared, tmp_path, client):
+    source = shared / "archives/rows/dr7_imaging_rows.csv"
+    raw = open_table(source)
+    derived = pa.table(derive_imaging(next(raw.batches(raw.columns))))
+    redder = np.nan_to_num(derived["g_r"].to_numpy()) > 0.8
+    pq.write_table(derived.append_column("red", [redder]), tmp_path / "t.parquet")
+    settings = StudySettings(
+        label="red", features=["g_r", "concentration_i", "asinh_lnl_exp_i"],
+        variants=["gmlvq"], tune=False, splits=1, controls=False,
+    )  # fmt: skip
+    run_study(tmp_path / "t.parquet", tmp_path, settings, client)
+    for table, out in ((source, "raw.parquet"), (tmp_path / "t.parquet", "derived.parquet")):
+        run_predict(tmp_path / "model.lupi", table, tmp_path / out, PredictSettings(), client)
+    from_raw, from_derived = (pq.read_table(tmp_path / f"{n}.parquet") for n in ("raw", "derived"))
+    assert from_raw["p_true"] == from_derived["p_true"]
+    assert from_raw["objID"][0].as_py() == 587727178986356823
+
+
+def test_mistakes_are_refused_and_nothing_is_lost(predict, new_rows, tmp_path):
+    predict(new_rows)
+    before = (tmp_path / "p.parquet").read_bytes()
+    floated = new_rows.set_column(1, "objid", new_rows["objid"].cast(pa.float64(), safe=False))
+    for table, out, message in [
+        (new_rows.drop_columns("f1"), "p.parquet", "the model needs f1"),
+        (floated, "p.parquet", "floating-point"),
+        (new_rows, "p.xlsx", "end the name with"),
+        (new_rows, "new.parquet", "would destroy it"),
+    ]:
+        with pytest.raises((LupiError, CatalogError), match=message):
+            predict(table, out)
+    assert (tmp_path / "p.parquet").read_bytes() == before
+
+
+def test_every_savable_variant_predicts_the_same_in_a_new_process(tmp_path):
+    settings = StudySettings(**write_problem(tmp_path / "t.parquet", X[:200], Y[:200], Z[:200]))
+    _, path = prepare_rows(open_table(tmp_path / "t.parquet"), settings, str(tmp_path))
+    setup = work.Setup(ALL_ROWS, 0, [0, 1], None, Search(1, 2, "error", {}), [])
+    expected = {}
+    for name in (name for name, variant in VARIANTS.items() if variant.savable):
+        labeller, _ = work.fit_model(path, setup, Arm(name))
+        save_model(labeller, tmp_path / f"{name}.lupi")
+        expected[name] = labeller.assess(X)
+    np.save(tmp_path / "X.npy", X)
+    script = (
+        "import glob, pickle, sys, numpy, lupi_core; X = numpy.load('X.npy'); "
+        "pickle.dump({f[:-5]: lupi_core.load_model(f).assess(X) for f in glob.glob('*.lupi')}, "
+        "sys.stdout.buffer)"
+    )
+    found = pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+    assert len(found) == 15
+    for name, before in expected.items():
+        assert_array_equal(found[name].codes, before.codes)
+        # An SVC is stored as plain arrays, and sums its kernels in another order.
+        assert_allclose(found[name].probabilities, before.probabilities, 0, 1e-12 * (name == "svm"))
+
+
+def test_a_study_and_models_of_format_1_still_open(lupi, tmp_path, client):
+    assert read_summary(FORMAT_1).verdicts.keys() == {"best"}
+    rows = FORMAT_1 / "rows.parquet"
+    run_predict(FORMAT_1 / "model.lupi", rows, tmp_path / "p.parquet", PredictSettings(), client)
+    stored = pq.read_table(rows)
+    assert_allclose(pq.read_table(tmp_path / "p.parquet")["p_disc"], stored["best"], atol=1e-9)
+    values = np.column_stack([stored[name] for name in ("f0", "f1", "f2")])
+    for name, labeller in load_model(FORMAT_1 / "variants.lupi").items():
+        assert_allclose(labeller.predict_proba(values)[:, 0], stored[name], atol=1e-9)
+    shown = lupi("inspect", FORMAT_1 / "model.lupi").stdout
+    assert "best" in shown and "f0, f1, f2" in shown and "relevance" in shown

@@ -1,0 +1,81 @@
+import json
+import shlex
+
+import pytest
+
+from lupi_flows.progress import silent
+from lupi_flows.reproduce.digits import reproduce_digits
+from lupi_flows.reproduce.galaxies import reproduce_galaxies
+from lupi_flows.reproduce.uci import reproduce_uci
+from lupi_flows.study.outputs import read_summary
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.variants import PAPER_EIGHT
+
+FEATURES = "u_g,g_r,r_i,i_z,axis_ratio,sersic_g,sersic_r,mu_g,mag_r,concentration"
+PRIVILEGED = "v_disp,sigma,log_sfr,log_ssfr,log_mass"
+QUICK = {"tune": False, "controls": False, "splits": 1}
+
+
+@pytest.fixture
+def study(shared, lupi, client, tmp_path):
+    def run(name, *flags):
+        columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]
+        flags = ("--no-tune", "--no-controls", "--scheduler", client.scheduler.address, *flags)
+        done = lupi("study", shared / "data/galaxies" / name, *columns, "--out", tmp_path, *flags)
+        return read_summary(tmp_path), done.stderr
+
+    return run
+
+
+def test_the_raw_galaxies_once_cleaned_as_advised_match_the_clean_ones(study):
+    clean, _ = study("sdss_clean.parquet")
+    assert list(clean.variants) == PAPER_EIGHT and clean.rows.class_sizes == [2170, 219, 3656]
+    assert max(scores.error.mean for scores in clean.variants.values()) < 0.065
+
+    _, said = study("sdss_raw.csv.gz", "--splits", 1, "--variants", "knn")
+    advice = [line.partition("missing, add ")[2] for line in said.splitlines()]
+    assert "u_g has" in said and "mag_r has" in said
+    mended, said = study("sdss_raw.csv.gz", *shlex.split(" ".join(advice)))
+    assert "far from the rest" not in said
+    for name, scores in clean.variants.items():
+        assert mended.variants[name].error.mean == pytest.approx(scores.error.mean, abs=0.005)
+
+
+def test_reproduce_uci(shared, client, tmp_path):
+    division, third, fourth = reproduce_uci(
+        shared / "data", tmp_path, StudySettings(**QUICK), client, silent
+    )
+    assert set(division.rows[0]["privileged"].split(",")) == {"petal_length", "petal_width"}
+    assert read_summary(tmp_path / "abalone").rows.class_sizes == [1407, 1447, 1323]
+    ours = read_summary(tmp_path / "pima").variants["it-tb"].error.mean
+    assert third.rows[1]["pima"] == f"{ours:.3f} (0.30)"
+    assert fourth.rows[0]["iris"].split()[0] == third.rows[0]["iris"].split()[0]
+
+
+def test_reproduce_digits(shared, client, tmp_path, monkeypatch):
+    monkeypatch.setattr("lupi_flows.reproduce.digits.SIZES", (40, 90))
+    by_size, _ = reproduce_digits(
+        shared / "data/digits", tmp_path, StudySettings(**QUICK), client, silent
+    )
+    mistakes = {row["variant"]: int(row["90"]) for row in by_size.rows}
+    assert all(mistakes[name] < 0.2 * 1866 for name in ("gmlvq", "svm", "svm+", "dsvm+"))
+    assert (
+        json.loads((tmp_path / "comparison.json").read_text())["tables"][0]["rows"] == by_size.rows
+    )
+    assert (tmp_path / "digits.png").stat().st_size > 10_000
+
+
+def test_reproduce_galaxies(shared, client, tmp_path):
+    columns = {
+        "label": "hubble_class",
+        "features": ["g_r", "concentration"],
+        "privileged": ["log_ssfr"],
+    }
+    table = shared / "data/galaxies/sdss_clean.parquet"
+    seventh, third = reproduce_galaxies(
+        table, tmp_path, StudySettings(**columns, **QUICK), client, silent
+    )
+    assert (
+        third.rows[0]["33%"] == third.rows[0]["100%"] == seventh.rows[0]["error % (95% interval)"]
+    )
+    assert seventh.rows[1]["paper"] == "1.9"
