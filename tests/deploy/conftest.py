@@ -1,0 +1,63 @@
+import sys
+
+import pytest
+
+from lupi_catalogs.sandbox import Sandbox
+from tests.deploy.servers import Api, environment, eventually, free_port, running
+
+
+@pytest.fixture(scope="session")
+def prefect_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("prefect")
+
+
+@pytest.fixture(scope="package")
+def api(prefect_home):
+    port = free_port()
+    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
+    with running(
+        sys.executable, "-m", *command, env=environment(PREFECT_HOME=prefect_home)
+    ) as server:
+        api = Api(f"http://127.0.0.1:{port}/api")
+        eventually(lambda: api.is_up() or server.poll() is not None, "Prefect's server")
+        assert api.is_up()
+        yield api
+
+
+@pytest.fixture(scope="module")
+def sky():
+    with Sandbox(galaxies=300) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def sandbox(sky):
+    sky.heal()
+    sky.requests.clear()
+    return sky
+
+
+@pytest.fixture
+def write_settings(sandbox, tmp_path):
+    """Write the settings of a tiny study of the sandbox, with more lines for any section."""
+
+    def write(**lines):
+        sections = {
+            "catalog": f'skyserver = "{sandbox.url}"\nmin_interval = 0\nretries = 0',
+            "catalog.cuts": "mergers = false",
+            "study": 'variants = ["knn"]\nsplits = 2\ntune = false\ncontrols = false',
+        }
+        for name, more in lines.items():
+            sections[name] = f"{sections.get(name, '')}\n{more}"
+        file = tmp_path / "galaxies.toml"
+        body = "".join(f"[{name}]\n{text}\n" for name, text in sections.items())
+        file.write_text(f'out = "{tmp_path.name}"\n{body}')
+        return file
+
+    return write
+
+
+@pytest.fixture
+def out(tmp_path):
+    """Where those settings send their output. Runs are named after it."""
+    return tmp_path / tmp_path.name

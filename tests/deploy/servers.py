@@ -1,0 +1,88 @@
+"""Starting real servers for a test, and waiting for them."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+import psutil
+
+from lupi_flows.orchestration import PRIVATE
+
+PATIENCE = 600
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def environment(**variables):
+    """The test's environment, without the developer's own Prefect settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    return kept | PRIVATE | {name: str(value) for name, value in variables.items()}
+
+
+def eventually(found, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := found()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def running(*command, **options):
+    """Run a program in a process group of its own, as a terminal does, and end it afterwards."""
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+class Api:
+    """What a Prefect server's pages show."""
+
+    def __init__(self, url):
+        self.url = url
+
+    def post(self, path, **body):
+        reply = httpx.post(self.url + path, json=body, timeout=PATIENCE, trust_env=False)
+        return reply.raise_for_status().json() if reply.content or reply.is_error else None
+
+    def is_up(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/health", trust_env=False).is_success
+
+    def runs(self, **conditions):
+        return self.post("/flow_runs/filter", flow_runs=conditions, sort="EXPECTED_START_TIME_ASC")
+
+    def run_named(self, name):
+        return self.runs(name={"any_": [name]})[-1]
+
+    def deployments(self):
+        found = self.post("/deployments/filter")
+        return {each["entrypoint"].rpartition(".")[2]: each for each in found}
+
+    def finished(self, run):
+        final = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
+        return eventually(lambda: self.runs(id={"any_": [run["id"]]}, state=final), "the run")[0]
+
+    def artifacts(self, run):
+        return self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+
+    def log(self, run):
+        found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
+        return "\n".join(line["message"] for line in found)

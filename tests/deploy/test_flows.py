@@ -1,0 +1,199 @@
+"""The flows, called from Python against a real Prefect server."""
+
+import json
+import os
+import shutil
+from contextlib import ExitStack
+from importlib import import_module
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import LocalCluster
+
+from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning
+from lupi_flows.cluster import ClusterSettings
+from lupi_flows.errors import LupiError
+from lupi_flows.files import exclusive
+from lupi_flows.settings import read_settings
+from tests.deploy.servers import environment, eventually, free_port
+
+
+@pytest.fixture(scope="module")
+def lupi_on_prefect(api, prefect_home):
+    """Import the flows only now, since Prefect reads its settings as it is imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", environment(PREFECT_HOME=prefect_home))
+        names = ("flows", "scheduled", "tasks", "watching", "artifacts")
+        modules = {name: import_module(f"lupi_flows.orchestration.{name}") for name in names}
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with pytest.MonkeyPatch.context() as patch, temporary_settings({PREFECT_API_URL: api.url}):
+        for name in ("catalog", "study"):
+            prompt = getattr(modules["tasks"], name).with_options(retry_delay_seconds=[0])
+            patch.setattr(modules["tasks"], name, prompt)
+        yield SimpleNamespace(**modules)
+        APILogWorker.drain_all()
+        EventsWorker.drain_all()
+
+
+@pytest.fixture
+def flows(lupi_on_prefect):
+    return lupi_on_prefect.flows
+
+
+@pytest.fixture
+def scheduled(lupi_on_prefect):
+    return lupi_on_prefect.scheduled
+
+
+@pytest.fixture
+def on_cluster(write_settings, client):
+    return lambda **lines: write_settings(
+        cluster=f'scheduler = "{client.scheduler.address}"', **lines
+    )
+
+
+def last_artifact(api, key):
+    found = api.post("/artifacts/filter", artifacts={"key": {"any_": [key]}}, sort="CREATED_DESC")
+    return found[0]["data"]
+
+
+def test_a_run_shows_its_messages_progress_and_results(flows, api, on_cluster, out):
+    settings = read_settings(on_cluster())
+    # JSON, in which Prefect stores parameters, has no infinity.
+    settings.study.cleaning = Cleaning(ranges={"u_g": (-10, float("inf"))})
+    summary = flows.pipeline(settings)
+
+    run = api.run_named(f"pipeline {out.name}")
+    assert run["state_type"] == "COMPLETED"
+    eventually(lambda: "this catalogue is simulated" in api.log(run), "the stage's message")
+    found = api.artifacts(run)
+    by_key = {each["key"]: each for each in found}
+    assert by_key["lupi-catalog"]["data"].startswith("**SIMULATED")
+    assert by_key["lupi-verdict"]["data"].startswith("**SIMULATED")
+    assert by_key["lupi-errors"]["data"].startswith("data:image/png;base64,")
+    assert by_key["lupi-results"]["description"].startswith("SIMULATED")
+    [row] = json.loads(by_key["lupi-results"]["data"])
+    assert f"{100 * summary.variants['knn'].error.mean:.2f}" in row["error % (95% interval)"]
+    bars = [(each["description"], each["data"]) for each in found if each["type"] == "progress"]
+    assert {("DR7 imaging", 100), ("Fits", 100)} <= set(bars)
+    assert len(bars) == len(dict(bars))
+
+    labels = out / "labels.parquet"
+    model, table = out / "study/model.lupi", str(out / "catalog")
+    labelled = flows.predict(model, table, labels, cluster=settings.cluster)
+    assert labelled.rows == pq.read_metadata(labels).num_rows == summary.rows.counts["read"]
+    assert last_artifact(api, "lupi-labels").startswith("**SIMULATED")
+
+
+def test_an_outage_is_retried_twice_and_no_more(flows, write_settings, sandbox, out):
+    settings = read_settings(write_settings()).catalog
+    sandbox.inject("503", times=3)
+    with pytest.raises(ArchiveUnavailable):
+        flows.catalog(out, settings)
+    assert len(sandbox.requests) == 3
+
+    sandbox.inject("503", times=2)
+    assert flows.catalog(out, settings).rows > 200
+
+
+def test_a_mistake_is_not_retried(flows, write_settings, sandbox, out):
+    settings = read_settings(write_settings(**{"catalog.cuts": "min_votes = 9000"})).catalog
+    with pytest.raises(CatalogError, match="no galaxy passes"):
+        flows.catalog(out, settings)
+    assert len({request.sql for request in sandbox.requests}) == len(sandbox.requests)
+
+
+def test_a_misspelt_variant_costs_no_request(flows, write_settings, sandbox):
+    with pytest.raises(LupiError, match="no variant 'gmlq'"):
+        flows.pipeline(read_settings(write_settings(study='model = "gmlq"')))
+    assert not sandbox.requests
+
+
+def test_a_study_outlives_its_scheduler(lupi_on_prefect, flows, api, write_settings, out):
+    settings, port, clusters = read_settings(write_settings()), free_port(), []
+    flows.catalog(out / "catalog", settings.catalog)
+    with ExitStack() as stack:
+
+        def start_cluster():
+            cluster = LocalCluster(
+                n_workers=1,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                scheduler_port=port,
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+            )
+            clusters.append(stack.enter_context(cluster))
+
+        def replace_cluster_once(step, done, total):
+            if step == "Fits" and 0 < done < total and len(clusters) == 1:
+                clusters[0].close()
+                start_cluster()
+
+        start_cluster()
+        settings.study.splits = 10
+        cluster = ClusterSettings(scheduler=f"tcp://127.0.0.1:{port}")
+        with lupi_on_prefect.watching.also_reporting_to(replace_cluster_once):
+            summary = flows.study(str(out / "catalog"), out, settings.study, cluster)
+    assert list(summary.variants) == ["knn"]
+    run = api.run_named(f"study {out.name}")
+    eventually(lambda: "Dask cluster was lost" in api.log(run), "the note of the retry")
+
+
+def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, out):
+    def refresh(**lines):
+        return scheduled.refresh(on_cluster(**lines), return_state=True)
+
+    assert refresh().name == "Published"
+    first = (out / "model.lupi").read_bytes()
+
+    assert refresh(study='features = ["no_such_column"]').is_failed()
+    with exclusive(out):
+        assert "another lupi run" in refresh(study="seed = 1").message
+    assert refresh().name == "Unchanged"
+    assert (out / "model.lupi").read_bytes() == first
+
+    assert refresh(study="seed = 1").name == "Published"
+    kept = {file.read_bytes() for file in out.glob("models/*/model.lupi")}
+    assert len(kept) == 2
+    assert kept == {first, (out / "model.lupi").read_bytes()}
+
+
+def test_each_table_is_labelled_once_despite_bad_ones(scheduled, api, on_cluster, out):
+    file = on_cluster(classify="settle_seconds = 0")
+    inbox, outbox = out / "inbox", out / "labels"
+
+    def classify():
+        return scheduled.classify(file, return_state=True)
+
+    assert classify().name == "Unchanged"
+    pq.write_table(pa.table({"x": [1.0]}), inbox / "a [b](c).parquet")
+    assert classify().name == "NoModel"
+
+    scheduled.refresh(file)
+    table = out / "catalog/catalog.parquet"
+    (inbox / "cut.parquet").write_bytes(table.read_bytes()[:5000])
+    shutil.copy(table, inbox / "whole.parquet")
+    state = classify()
+    assert (state.name, state.message) == ("BadTables", "Labelled 1 of 3 new tables.")
+    reported = last_artifact(api, "lupi-not-labelled")
+    assert "- ` a [b](c).parquet `: " in reported
+    assert "- ` cut.parquet `: " in reported
+    [labels] = outbox.glob("*.parquet")
+    assert pq.read_metadata(labels).num_rows == pq.read_metadata(table).num_rows
+
+    labels.unlink()
+    (inbox / "a [b](c).parquet").unlink()
+    shutil.copy(table, inbox / "cut.parquet")
+    assert classify().name == "Labelled"
+    assert [each.name for each in outbox.glob("*.parquet")] == ["cut.parquet.labels.parquet"]
+    assert classify().name == "Unchanged"
+
+
+def test_a_name_cannot_leave_its_quotes(lupi_on_prefect):
+    assert lupi_on_prefect.artifacts.verbatim("a`` <b>\n\n# c`") == "``` a`` <b> # c` ```"

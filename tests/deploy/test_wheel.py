@@ -1,0 +1,114 @@
+"""Deployments from the wheel, with a Prefect worker and a Dask cluster that have no checkout."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from lupi_catalogs import read_manifest
+from lupi_core import load_model
+from tests.deploy.servers import environment, eventually, free_port, running
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def python(tmp_path):
+    """A new environment that has the wheel, and borrows our dependencies but not the checkout."""
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    home = tmp_path / "venv"
+    venv.create(home, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(packages)
+    # The .pth files in a borrowed folder, such as the checkout's, are not followed.
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return home / "bin/python"
+
+
+def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, tmp_path, out):
+    env = environment(PREFECT_HOME=tmp_path / "home", PREFECT_API_URL=api.url, PYTHONPATH="")
+    options = {"cwd": tmp_path, "env": env}
+    where = "import lupi_core, lupi_flows; print(lupi_core.__file__, lupi_flows.__file__)"
+    assert subprocess.check_output([python, "-c", where], **options).count(b"/venv/lib/") == 2
+
+    ids, id_file, port = sandbox.ids(), tmp_path / "ids.txt", free_port()
+    old, new = ids[:200], ids[200:]
+    id_file.write_text("\n".join(map(str, old)))
+    scheduler = f"tcp://127.0.0.1:{port}"
+    file = write_settings(
+        catalog='ids = "ids.txt"',
+        cluster=f'scheduler = "{scheduler}"',
+        refresh="schedule = 20",
+        classify='schedule = "0 0 29 2 *"',
+    )
+    loopback = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+    with ExitStack() as stack:
+        for command in (
+            "prefect worker start --pool lupi --type process --install-policy never --limit 1",
+            f"dask scheduler --port {port} {loopback}",
+            f"dask worker {scheduler} --nthreads 1 --no-nanny {loopback}",
+        ):
+            quick = options | {"env": env | {"PREFECT_WORKER_QUERY_SECONDS": "1"}}
+            stack.enter_context(running(python, "-m", *command.split(), **quick))
+        text = subprocess.check_output([python, "-m", "lupi_flows", "deployments", file], **options)
+        (tmp_path / "prefect.yaml").write_bytes(text)
+        eventually(lambda: api.post("/work_pools/filter"), "the worker's pool")
+        deploy = [python, "-m", "prefect", "--no-prompt", "deploy", "--all"]
+        subprocess.run(deploy, check=True, **options)
+
+        deployed = api.deployments()
+        assert deployed.keys() == {"refresh", "classify", "study", "rebuild"}
+        assert not any(each["pull_steps"] for each in deployed.values())
+        assert deployed["classify"]["schedules"][0]["schedule"]["cron"] == "0 0 29 2 *"
+        assert deployed["refresh"]["global_concurrency_limit"]["limit"] == 1
+        form = deployed["study"]["parameter_openapi_schema"]["definitions"]["StudySettings"]
+        assert form["properties"]["splits"]["type"] == "integer"
+
+        def run(name, **parameters):
+            path = f"/deployments/{deployed[name]['id']}/create_flow_run"
+            return api.finished(api.post(path, parameters=parameters))
+
+        refresh = deployed["refresh"]["id"]
+        taken = {
+            "deployment_id": {"any_": [refresh]},
+            "state": {"type": {"any_": ["PENDING", "RUNNING", "COMPLETED", "FAILED", "CRASHED"]}},
+        }
+        first = eventually(lambda: api.runs(**taken), "a scheduled run")[0]
+        # The later runs must not race with the schedule.
+        api.post(f"/deployments/{refresh}/pause_deployment")
+        first = api.finished(first)
+        assert (first["state_name"], first["auto_scheduled"]) == ("Published", True), api.log(first)
+        assert first["name"].startswith("refresh 20")
+        model, summary = (out / "model.lupi").read_bytes(), (out / "study/summary.json").stat()
+
+        second = run("refresh")
+        assert second["state_name"] == "Unchanged"
+        assert "nothing was fitted" in api.log(second)
+        assert read_manifest(out / "catalog").pages_fetched == 0
+        assert (out / "study/summary.json").stat().st_mtime_ns == summary.st_mtime_ns
+
+        id_file.write_text("\n".join(map(str, ids)))
+        sandbox.requests.clear()
+        assert run("refresh")["state_name"] == "Published"
+        asked = {int(n) for each in sandbox.requests for n in re.findall(r"\d{18}", each.sql)}
+        assert asked.intersection(ids) == set(new)
+        assert sum(load_model(out / "model.lupi").origin["class_sizes"]) > len(old)
+        kept = [each.read_bytes() for each in sorted(out.glob("models/*/model.lupi"))]
+        assert kept == [model, (out / "model.lupi").read_bytes()]
+
+        lost = run("study", out="relative")
+        assert lost["state_type"] == "FAILED"
+        assert "out must be an absolute path" in api.log(lost)
+
+        again = tmp_path / "again"
+        rebuilt = run("rebuild", ids=str(out / "catalog/catalog_ids.txt"), out=str(again))
+        assert rebuilt["state_type"] == "COMPLETED", api.log(rebuilt)
+        assert read_manifest(again).content_hash == read_manifest(out / "catalog").content_hash
