@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from lupi_flows.errors import LupiError
 
+_PATH_OR_URL = ("table", "settings.scratch", "settings.study.scratch")
+
 
 def require_absolute(**parameters: object) -> None:
     """In a deployment, refuse relative paths among parameters and the settings inside them."""
@@ -16,7 +18,7 @@ def require_absolute(**parameters: object) -> None:
         if isinstance(value, BaseModel):
             require_absolute(**{f"{name}.{field}": inner for field, inner in value})
             continue
-        if name.endswith(("table", "scratch")) and isinstance(value, str) and "://" not in value:
+        if name in _PATH_OR_URL and isinstance(value, str) and "://" not in value:
             value = Path(value)
         if isinstance(value, Path) and not value.is_absolute():
             raise LupiError(
