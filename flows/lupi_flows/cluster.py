@@ -2,8 +2,10 @@
 
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -21,6 +23,11 @@ Result = TypeVar("Result")
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+# With Dask's own setting, glibc asks the kernel afresh for every array over 128 kB.
+_KEEP_SMALL_BLOCKS = {
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+}
 _PACKAGES = ("lupi_core", "lupi_catalogs", "lupi_flows")
 
 
@@ -109,7 +116,7 @@ def connect(settings: ClusterSettings) -> Iterator["Client"]:
 
 def _dask_config(settings: ClusterSettings) -> dict[str, Any]:
     config: dict[str, Any] = {
-        "distributed.nanny.pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": 1 << 26, **ONE_THREAD},
+        "distributed.nanny.pre-spawn-environ": ONE_THREAD | _KEEP_SMALL_BLOCKS,
         # Dask's sampling profiler takes the GIL a hundred times a second.
         "distributed.worker.profile.enabled": False,
     }
@@ -129,16 +136,29 @@ def _start(settings: ClusterSettings) -> Any:
     secure: dict[str, Any] = {"security": Security(), "protocol": "tls"} if settings.tls else {}
     if settings.jobqueue:
         return _start_jobs(settings, settings.jobqueue, secure)
-    return LocalCluster(
-        n_workers=settings.workers or CPU_COUNT,
-        threads_per_worker=1,
-        memory_limit=settings.memory_limit or "auto",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.CRITICAL,
-        **secure,
-    )
+    with _deaf_to_ctrl_c():
+        return LocalCluster(
+            n_workers=settings.workers or CPU_COUNT,
+            threads_per_worker=1,
+            memory_limit=settings.memory_limit or "auto",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+            **secure,
+        )
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started here never hear Ctrl-C, so that we stop them, without their tracebacks."""
+    # Starting the tracker unblocks the signal, so that must happen first.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _start_jobs(settings: ClusterSettings, queue: JobQueue, secure: dict[str, Any]) -> Any:

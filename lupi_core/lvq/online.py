@@ -9,7 +9,7 @@ from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import REORDER, kernel
 from lupi_core.lanes import padded
 from lupi_core.lvq.codebook import Codebook
-from lupi_core.lvq.online_shared import shared_matrix_steps
+from lupi_core.lvq.online_shared import SharedMatrix
 from lupi_core.lvq.training import Examples, Objective, Outcome
 
 _PATIENCE = 5  # epochs without progress that count as convergence
@@ -80,23 +80,25 @@ class _Stepper:
         self.rows, self.codes = padded(examples.X), examples.codes
         n_maps, rank, m = book.omegas.shape
         self.diagonal = objective.learned == "diagonal"
-        shared = n_maps == 1 and rank == m and not self.diagonal
-        # The shared kernel works on Lambda, which is factored again only at the end.
-        self.matrix = book.omegas[0].T @ book.omegas[0] if shared else None
+        self.shared = None
+        if n_maps == 1 and rank == m and not self.diagonal and objective.cost != "lvq1":
+            matrix = book.omegas[0].T @ book.omegas[0]
+            self.shared = SharedMatrix(book.prototypes, book.codes, matrix)
 
     def take(self, visits: Ints, rates: tuple[float, float]) -> float:
         book, steepness = self.book, self.objective.steepness
+        if self.shared:
+            return self.shared.take_steps(self.rows, self.codes, visits, rates, steepness)
         given = (self.rows, self.codes, visits, book.prototypes, book.codes)
         if self.objective.cost == "lvq1":
             return _lvq1_steps(*given, rates[0])
-        if self.matrix is None:
-            return _plain_steps(*given, book.omegas, book.owners, *rates, steepness, self.diagonal)
-        return shared_matrix_steps(*given, self.matrix, rates, steepness)
+        return _plain_steps(*given, book.omegas, book.owners, *rates, steepness, self.diagonal)
 
     def regularise(self, amount: float) -> None:
         """Follow the log-determinant's gradient exactly: it adds a constant to each eigenvalue."""
-        if self.matrix is not None:
-            self.matrix += 2 * amount * self.matrix.trace() * np.eye(len(self.matrix))
+        if self.shared:
+            matrix = self.shared.matrix
+            matrix += 2 * amount * matrix.trace() * np.eye(len(matrix))
             return
         omegas = self.book.omegas
         left, values, right = np.linalg.svd(omegas, full_matrices=False)
@@ -104,10 +106,13 @@ class _Stepper:
         self.book.normalise()
 
     def finish(self) -> None:
-        if self.matrix is not None and self.objective.learned == "matrix":
-            values, vectors = np.linalg.eigh(np.nan_to_num(self.matrix))
-            self.book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
-            self.book.normalise()
+        """Bring the codebook up to date. The shared kernel works on Lambda, so factor that."""
+        if self.shared:
+            self.book.prototypes[:] = self.shared.prototypes
+            if self.objective.learned == "matrix":
+                values, vectors = np.linalg.eigh(np.nan_to_num(self.shared.matrix))
+                self.book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
+                self.book.normalise()
 
 
 @kernel(fastmath=REORDER)

@@ -19,35 +19,31 @@ from lupi_core.lanes import LANES, least, load, padded, spread, store, total, wh
 OFFSET, PULL, CHANGE, MOVED, QUERY, SCRATCH_ROWS = 0, 2, 4, 6, 8, 9
 
 
-def shared_matrix_steps(
-    rows: Floats,
-    codes: Ints,
-    visits: Ints,
-    prototypes: Floats,
-    prototype_codes: Ints,
-    matrix: Floats,
-    rates: tuple[float, float],
-    steepness: float,
-) -> float:
-    """Update `prototypes` and `matrix` (Lambda) in place, and return the summed cost.
+class SharedMatrix:
+    """Prototypes and Lambda as the kernel lays them out. `prototypes` and `matrix` are views."""
 
-    `rows` is padded. `steepness` is the sigmoid's, or 0 for the identity.
-    """
-    n_prototypes, m = prototypes.shape
-    by_row, by_column, wide = padded(prototypes), padded(prototypes.T), padded(matrix)
-    norms = padded(((prototypes @ matrix) * prototypes).sum(axis=1)[None])
-    norms[0, n_prototypes:] = np.inf
-    # Added to the scores, row 2c leaves class c's prototypes and row 2c + 1 the others.
-    own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
-    barred = padded(np.where(np.hstack([own, ~own]), 0.0, np.inf).reshape(-1, n_prototypes))
-    numbers = padded(np.arange(n_prototypes, dtype=np.float64)[None])
-    scratch = padded(np.zeros((SCRATCH_ROWS, m)))
-    cost = _steps(
-        rows, codes, visits, by_row, by_column, wide, norms, barred, numbers, scratch,
-        *rates, steepness,
-    )  # fmt: skip
-    prototypes[:], matrix[:] = by_row[:, :m], wide[:, :m]
-    return cost
+    def __init__(self, prototypes: Floats, prototype_codes: Ints, matrix: Floats) -> None:
+        n_prototypes, m = prototypes.shape
+        self.by_row, self.by_column, self.wide = map(padded, (prototypes, prototypes.T, matrix))
+        self.prototypes, self.matrix = self.by_row[:, :m], self.wide[:, :m]
+        self.numbers = padded(np.arange(n_prototypes, dtype=np.float64)[None])
+        self.norms = np.full_like(self.numbers, np.inf)
+        # Added to the scores, row 2c leaves class c's prototypes and row 2c + 1 the others.
+        own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
+        self.barred = padded(np.where(np.hstack([own, ~own]), 0, np.inf).reshape(-1, n_prototypes))
+        self.scratch = padded(np.zeros((SCRATCH_ROWS, m)))
+
+    def take_steps(
+        self, rows: Floats, codes: Ints, visits: Ints, rates: tuple[float, float], steepness: float
+    ) -> float:
+        """Visit padded rows, and return their summed cost. Steepness 0 is the identity."""
+        # Taking the norms afresh stops rounding errors from building up in them.
+        norms = ((self.prototypes @ self.matrix) * self.prototypes).sum(axis=1)
+        self.norms[0, : len(norms)], self.scratch[:] = norms, 0
+        return _steps(
+            rows, codes, visits, self.by_row, self.by_column, self.wide,
+            self.norms, self.barred, self.numbers, self.scratch, *rates, steepness,
+        )  # fmt: skip
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -76,7 +76,6 @@ def study(
     from lupi_flows.cluster import connect
     from lupi_flows.settings import Settings, read_settings
     from lupi_flows.study.columns import choose_columns
-    from lupi_flows.study.stage import run_study
 
     lists = given(
         features=features,
@@ -107,6 +106,8 @@ def study(
     # A misspelt column should not wait for a cluster.
     choose_columns(open_table(table), wanted)
     with connect(cluster) as client, progress_bars() as progress:
+        from lupi_flows.study.stage import run_study
+
         summary = run_study(table, out, wanted, client, progress)
     print_summary(summary, out)
 
