@@ -91,7 +91,7 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
 
         second = run("refresh")
         assert second["state_name"] == "Unchanged"
-        assert "nothing was fitted" in api.log(second)
+        eventually(lambda: "nothing was fitted" in api.log(second), "the run's log")
         assert read_manifest(out / "catalog").pages_fetched == 0
         assert (out / "study/summary.json").stat().st_mtime_ns == summary.st_mtime_ns
 
@@ -106,7 +106,7 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
 
         lost = run("study", out="relative")
         assert lost["state_type"] == "FAILED"
-        assert "out must be an absolute path" in api.log(lost)
+        assert "out must be an absolute path" in lost["state"]["message"]
 
         again = tmp_path / "again"
         rebuilt = run("rebuild", ids=str(out / "catalog/catalog_ids.txt"), out=str(again))
