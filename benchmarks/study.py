@@ -8,22 +8,21 @@ from lupi_flows.study.outputs import read_summary
 
 
 def main() -> None:
-    print("Eight variants, ten splits, Table VI's parameters, simulated 13 + 8 columns")
-    for rows, controls, shown in (
-        (200, "--no-controls", False),  # compiles
-        (20_000, "--no-controls", True),
-        (20_000, "--controls", True),
-        (200_000, "--no-controls", True),
+    print("Eight variants, Table VI's parameters, simulated 13 + 8 columns")
+    for rows, splits, controls in (
+        (200, 1, "--no-controls"),  # compiles whatever is not cached
+        (20_000, 10, "--no-controls"),
+        (20_000, 10, "--controls"),
+        (200_000, 2, "--no-controls"),
     ):
         with tempfile.TemporaryDirectory() as folder:
             table = write_galaxies(Path(folder, "t.parquet"), rows, with_teaching=True)
-            cost = run_lupi("study", table, *COLUMNS, "--no-tune", controls, "--out", folder)
-            seconds = [
-                f"{name} {s.seconds:.0f}" for name, s in read_summary(folder).variants.items()
-            ]
-        if shown:
-            print(f"  {rows:>7,} rows, {controls:<13} {cost}")
-            print(f"    seconds in fits: {', '.join(seconds)}")
+            flags = ["--no-tune", controls, "--splits", splits, "--out", folder]
+            cost = run_lupi("study", table, *COLUMNS, *flags)
+            variants = read_summary(folder).variants
+        seconds = ", ".join(f"{name} {s.seconds / splits:.2f}" for name, s in variants.items())
+        print(f"  {rows:>7,} rows, {splits:>2} splits, {controls:<13} {cost}")
+        print(f"    seconds a fit: {seconds}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from lupi_catalogs.columns.imaging import (
 )
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
 from lupi_catalogs.settings import BulkFiles, CatalogSettings, Cuts, ImportSettings, Join
+from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
@@ -61,5 +62,6 @@ __all__ = [
     "open_table",
     "read_manifest",
     "rebuild_catalog",
+    "tidy",
     "verify_catalog",
 ]

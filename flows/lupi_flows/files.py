@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,18 @@ def read_finished(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
     except (FileNotFoundError, ValueError):
         return None
+
+
+def keep_input_safe(source: str | Path, outputs: Iterable[Path]) -> None:
+    """Refuse outputs that would replace a table, or become part of its folder of Parquet files."""
+    table = Path(source).expanduser().resolve()
+    if (table / "manifest.json").exists():
+        table /= "catalog.parquet"
+    for output in outputs:
+        if table.is_relative_to(output):
+            raise LupiError(f"{source} is an input, and writing {output} would destroy it")
+        if table in output.parents:
+            raise LupiError(f"{output} is inside {source}, and would be read as part of that table")
 
 
 @contextmanager

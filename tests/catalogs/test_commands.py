@@ -43,7 +43,7 @@ def test_import_shows_its_counts_and_warnings(lupi, tmp_path):
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("cuts.votes=3", "cuts.votes: there is no such setting"), ("release=11", "has no SkyServer")],
+    [("cuts.votes=3", "there is no setting cuts.votes"), ("release=11", "has no SkyServer")],
 )
 def test_a_bad_setting_is_one_message(lupi, sandbox, tmp_path, setting, message):
     where = ["--out", tmp_path, "--skyserver", sandbox.url]

@@ -134,6 +134,13 @@ def test_rows_without_ids_are_numbered_and_no_rows_is_no_fault(
     )
 
 
+def test_the_command_takes_an_empty_table(lupi, model, new_rows, tmp_path, client):
+    pq.write_table(new_rows.slice(0, 0), tmp_path / "t.parquet")
+    flags = ("--out", tmp_path / "p.csv", "--id", "row", "--scheduler", client.scheduler.address)
+    assert "Wrote 0 rows" in lupi("predict", model, tmp_path / "t.parquet", *flags).stdout
+    assert (tmp_path / "p.csv").read_text().startswith('"row",')
+
+
 def test_a_shifted_table_draws_a_warning(predict):
     (warning,) = predict(as_table(X + np.array([0, 1.5, 0]), Y, Z)).warnings
     assert "unlike the training set (f1 is 1." in warning and "higher" in warning

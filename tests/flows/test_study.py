@@ -298,6 +298,42 @@ def test_names_stay_text_in_the_report(study, table, tmp_path):
     assert "<script>" not in page and "_<b>" not in page and "&lt;script&gt;$x^$" in page
 
 
+def test_a_study_never_writes_over_its_table(table, tmp_path, client):
+    pq.write_table(table, tmp_path / "results.parquet")
+    settings = StudySettings(label="kind", features=["f0"], variants=["knn"])
+    with pytest.raises(LupiError, match="would destroy it"):
+        run_study(tmp_path / "results.parquet", tmp_path, settings, client)
+    with pytest.raises(LupiError, match="would be read as part of that table"):
+        run_study(tmp_path, tmp_path / "out", settings, client)
+
+
+def test_a_study_with_no_model_keeps_the_earlier_one(study, tmp_path):
+    study()
+    assert study(variants=["majority"]).model is None
+    assert load_model(tmp_path / "out/earlier-model.lupi").origin["privileged"] == []
+
+
+def test_repeated_rows_draw_a_warning_without_an_id(study, table):
+    (note,) = study(pa.concat_tables([table, table.slice(0, 30)])).rows.notes
+    assert note.startswith("30 rows repeat")
+
+
+def test_selection_passes_over_a_relevant_column_that_few_rows_have(study, table):
+    rare = np.where(np.arange(200) < 90, table["kind"].to_numpy() == "disc", np.nan)
+    table = table.append_column("rare", [rare]).append_column(
+        "noise", [np.cos(np.arange(200) * 9.1)]
+    )
+    summary = study(table, privileged=["noise", "rare", "s0"], select=1)
+    assert summary.selected == {"s0": 2}
+
+
+def test_a_balanced_goal_weights_a_variant_as_it_does_its_baseline():
+    trainer = Trainer(Sample(*hidden_subspace(40, m=2)), Search(1, 2, "balanced_error", {}), 0)
+    for variant in (v for name, v in VARIANTS.items() if "knn" not in name and name != "majority"):
+        parameters = trainer.fit(variant, trainer.tune(variant)).classifier.get_params()
+        assert "balanced" in [v for k, v in parameters.items() if k.endswith("class_weight")]
+
+
 def test_two_studies_do_not_share_a_folder(study, tmp_path):
     with exclusive(tmp_path / "out"), pytest.raises(LupiError, match="another lupi run"):
         study()

@@ -55,6 +55,18 @@ class Cleaning(BaseModel, extra="forbid"):
             name: [x if np.isfinite(x) else str(x) for x in span] for name, span in ranges.items()
         }
 
+    def joined_with(self, other: "Cleaning") -> "Cleaning":
+        """Add another's sentinels, and let the ranges that it sets itself replace ours."""
+        theirs = {
+            name: span for name, span in other.ranges.items() if _SDSS_RANGES.get(name) != span
+        }
+        ours = {
+            name: span for name, span in self.ranges.items() if not find_column(name, list(theirs))
+        }
+        return Cleaning(
+            sentinels=list(dict.fromkeys(self.sentinels + other.sentinels)), ranges=ours | theirs
+        )
+
     def range_of(self, column: str) -> tuple[float, float]:
         name = find_column(column, list(self.ranges))
         return self.ranges[name] if name else (-np.inf, np.inf)

@@ -197,8 +197,6 @@ def doctor(
 
 
 def _settings(model: type[Settings], assignments: list[str] | None, **flags: Any) -> Settings:
-    from pydantic import ValidationError
-
     values = given(**flags)
     for assignment in assignments or []:
         path, equals, value = assignment.partition("=")
@@ -207,15 +205,7 @@ def _settings(model: type[Settings], assignments: list[str] | None, **flags: Any
         if not equals or not isinstance(target, dict):
             raise LupiError(f"--set {assignment} must be NAME=VALUE, as in cuts.min_votes=20")
         target[name] = value
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        unknown = first["type"] == "extra_forbidden"
-        reason = (
-            "there is no such setting" if unknown else first["msg"].removeprefix("Value error, ")
-        )
-        raise LupiError(f"{'.'.join(map(str, first['loc'])) or 'settings'}: {reason}") from None
+    return model.model_validate(values)
 
 
 def _pair(text: str) -> list[str]:

@@ -37,14 +37,8 @@ def cleaning_from(sentinels: list[float] | None, ranges: list[str] | None) -> "C
             raise LupiError(
                 f"--sentinel {value} is not needed: NaN and inf always count as missing"
             )
-    defaults = Cleaning()
-    given = dict(map(_parse_range, ranges or []))
-    replaced = {column.lower() for column in given}
-    kept = {name: span for name, span in defaults.ranges.items() if name.lower() not in replaced}
-    return Cleaning(
-        sentinels=list(dict.fromkeys([*defaults.sentinels, *(sentinels or [])])),
-        ranges=kept | given,
-    )
+    given = Cleaning(sentinels=sentinels or [], ranges=dict(map(_parse_range, ranges or [])))
+    return Cleaning().joined_with(given)
 
 
 def _parse_range(text: str) -> tuple[str, tuple[float, float]]:

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
-from lupi_flows.cli.options import MemoryLimit, Scheduler, Workers, given, split_names
+from lupi_flows.cli.options import (
+    MemoryLimit,
+    Scheduler,
+    TableArgument,
+    Workers,
+    given,
+    split_names,
+)
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 
@@ -30,7 +37,7 @@ class Metric(StrEnum):
 
 
 def percentiles(
-    table: Annotated[str, typer.Argument(help="A file, a folder of Parquet files or a catalogue.")],
+    table: TableArgument,
     columns: Annotated[str, typer.Option(metavar="A,B", help="The columns to measure.")],
     q: Annotated[str, typer.Option("--q", metavar="3,90", help="Percentiles, from 0 to 100.")],
     metric: Annotated[
@@ -58,8 +65,6 @@ def percentiles(
     if sample_pairs and exact:
         raise LupiError("--sample-pairs has no use with --exact")
 
-    from pydantic import ValidationError
-
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings, connect, require_visible
     from lupi_flows.percentiles import PercentileSettings, table_percentiles
@@ -67,10 +72,7 @@ def percentiles(
     cleaning = cleaning_from(sentinels, ranges)
     limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]
     settings = PercentileSettings(**given(exact_up_to=limit, sample_pairs=sample_pairs))
-    try:
-        cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
-    except ValidationError as error:
-        raise LupiError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
     source = open_table(table)
     names = source.resolve(split_names(columns))
     if not names or len(set(names)) < len(names):

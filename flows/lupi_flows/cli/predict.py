@@ -28,13 +28,18 @@ def predict(
 ) -> None:
     """Label every row of a table from its photometry."""
     from lupi_flows.cluster import ClusterSettings, connect
+    from lupi_flows.predict.layout import open_labeller
     from lupi_flows.predict.settings import PredictSettings
     from lupi_flows.predict.stage import run_predict
+    from lupi_flows.predict.writers import writer_for
 
     settings = PredictSettings(
         **given(id=id, uncertain_below=uncertain_below), cleaning=cleaning_from(sentinel, range)
     )
     cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
+    # A mistaken path should not wait for a cluster.
+    writer_for(out)
+    open_labeller(model)
     with connect(cluster) as client, progress_bars() as progress:
         found = run_predict(model, table, out, settings, client, progress)
     counts = [

@@ -75,6 +75,7 @@ def study(
     from lupi_catalogs import open_table
     from lupi_flows.cluster import connect
     from lupi_flows.settings import Settings, read_settings
+    from lupi_flows.study.arms import chosen_variants
     from lupi_flows.study.columns import choose_columns
 
     lists = given(
@@ -100,11 +101,12 @@ def study(
     )
     base = read_settings(settings) if settings else Settings()
     if sentinel or range:
-        flags["cleaning"] = cleaning_from(sentinel, range)
+        flags["cleaning"] = base.study.cleaning.joined_with(cleaning_from(sentinel, range))
     wanted = base.study.model_validate(dict(base.study) | flags)
     cluster = base.cluster.with_flags(scheduler, workers, memory_limit)
-    # A misspelt column should not wait for a cluster.
-    choose_columns(open_table(table), wanted)
+    # A misspelt name should not wait for a cluster.
+    columns = choose_columns(open_table(table), wanted)
+    chosen_variants(wanted, has_spectra=bool(columns.privileged))
     with connect(cluster) as client, progress_bars() as progress:
         from lupi_flows.study.stage import run_study
 

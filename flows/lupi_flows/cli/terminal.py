@@ -35,6 +35,8 @@ def show_messages() -> None:
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     """Print rows of text under their keys, never cut short to fit the terminal."""
+    if not rows:
+        return
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for number, (first, *rest) in enumerate(lines):

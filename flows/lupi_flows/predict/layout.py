@@ -63,18 +63,10 @@ def find_layout(model: Labeller, table: Table, settings: PredictSettings) -> Lay
             raise LupiError(f"the model needs {name}{source}, but {error}") from None
 
     likely = (table.roles.id if table.roles else None, model.origin["id"], *_USUAL_IDS)
-    identity = (
-        table.resolve([settings.id])[0]
-        if settings.id
-        else next(filter(None, map(find, likely)), None)
-    )
-    cleaning = Cleaning.model_validate(model.origin["cleaning"])
-    if extra := settings.cleaning:
-        usual = Cleaning().ranges
-        cleaning = Cleaning(
-            sentinels=list(dict.fromkeys(cleaning.sentinels + extra.sentinels)),
-            ranges=cleaning.ranges | {k: v for k, v in extra.ranges.items() if usual.get(k) != v},
-        )
+    identity = find(settings.id) if settings.id else next(filter(None, map(find, likely)), None)
+    if settings.id and settings.id != ROW:
+        table.resolve([settings.id])
+    cleaning = Cleaning.model_validate(model.origin["cleaning"]).joined_with(settings.cleaning)
     position = [name for name in map(find, ("ra", "dec")) if name and name != identity]
     return Layout(features, raw, identity, position, cleaning, settings.uncertain_below)
 

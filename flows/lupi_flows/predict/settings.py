@@ -10,6 +10,6 @@ class PredictSettings(BaseModel, extra="forbid"):
     uncertain_below: float = Field(
         default=0.8, ge=0, le=1, description="Flag a label whose probability is below this."
     )
-    cleaning: Cleaning | None = Field(
-        default=None, description="Values to count as missing, besides those the model knows."
+    cleaning: Cleaning = Field(
+        default=Cleaning(), description="Values to count as missing, besides those the model knows."
     )

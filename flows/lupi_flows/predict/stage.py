@@ -17,8 +17,7 @@ from lupi_catalogs import Table, open_table
 from lupi_core import Labeller
 from lupi_core.labeller import UNFAMILIAR_SHARE
 from lupi_flows.cluster import require_visible, run_all
-from lupi_flows.errors import LupiError
-from lupi_flows.files import exclusive, read_finished, replacing, write_json
+from lupi_flows.files import exclusive, keep_input_safe, read_finished, replacing, write_json
 from lupi_flows.fingerprint import code_digest, digest
 from lupi_flows.predict.layout import Layout, find_layout, open_labeller, output_schema
 from lupi_flows.predict.settings import PredictSettings
@@ -58,7 +57,8 @@ def run_predict(
     """Label a table into the file `out`. A run that was killed goes on from its finished pieces."""
     out = Path(out).expanduser().resolve()
     write, labeller, source = writer_for(out), open_labeller(model), open_table(table)
-    _keep_inputs_safe(out, Path(model), source)
+    for given in (model, table):
+        keep_input_safe(given, [out])
     layout = find_layout(labeller, source, settings)
     schema = output_schema(labeller, source, layout)
     work = out.with_name(f".{out.name}.work")
@@ -90,16 +90,6 @@ def run_predict(
     for warning in result.warnings:
         log.warning("%s", warning)
     return result
-
-
-def _keep_inputs_safe(out: Path, model: Path, table: Table) -> None:
-    source = Path(table.source).resolve()
-    if out in (model.resolve(), source):
-        raise LupiError(f"{out} is an input; writing the labels there would destroy it")
-    if source in out.parents and not table.roles:
-        raise LupiError(f"{out} is inside {source}, and would be read as part of that table")
-    if str(out) in (table.parquet_files or []):
-        raise LupiError(f"{out} is part of the catalogue; write the labels elsewhere")
 
 
 def _as_parquet(table: Table, layout: Layout, work: Path) -> str:

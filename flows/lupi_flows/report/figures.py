@@ -138,9 +138,12 @@ def by_magnitude(summary: Summary) -> Figure | None:
     if not edges:
         return None
     figure, (axes,) = _panels(1, 4.5, 3.6)
-    lead = summary.model.variant if summary.model else next(iter(summary.variants))
     everything = summary.variants | summary.controls
-    shown = [name for name in dict.fromkeys([lead, "gmlvq", "boosted-trees"]) if name in everything]
+    shown = [
+        name
+        for name in dict.fromkeys([summary.lead, "gmlvq", "boosted-trees"])
+        if name in everything
+    ]
     for place, name in enumerate(shown):
         rows, mistakes = np.array(everything[name].by_magnitude)
         axes.plot(

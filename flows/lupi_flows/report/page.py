@@ -53,7 +53,6 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    lead = summary.model.variant if summary.model else next(iter(summary.variants))
     page = templates.get_template("report.html.j2").render(
         summary=summary,
         words=words,
@@ -61,8 +60,7 @@ def write_report(
         images=images,
         classes=classes,
         portrait=portrait,
-        lead=lead,
-        confusions={name: np.array(scores.confusion) for name, scores in summary.variants.items()},
+        array=np.array,
         settings=summary.settings.model_dump_json(indent=1),
     )
     with replacing(out / REPORT) as temporary:

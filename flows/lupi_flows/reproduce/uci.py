@@ -45,7 +45,7 @@ def reproduce_uci(
         def named(step: str, done: int, total: int, name: str = name) -> None:
             progress(f"{name}: {step}", done, total)
 
-        table = out / f"{name}.parquet"
+        table = out / f"divided-{name}.parquet"
         features, privileged = _divide_features(name, source, table, settings.seed)
         columns = {"label": "class", "features": features, "privileged": privileged}
         wanted = settings.model_copy(update={**columns, "variants": PAPER_EIGHT})
@@ -65,7 +65,9 @@ def reproduce_uci(
         )
     return store(
         [
-            Comparison("Features, divided by their relevance", divisions),
+            Comparison(
+                "Features, divided by relevance in one 75% sample, as in the paper", divisions
+            ),
             Comparison("Table III: our error, any verdict, and (the paper's error)", third),
             Comparison("Table IV: the same with privileged data for 60% of the rows", fourth),
         ],

@@ -42,7 +42,8 @@ class Arm(NamedTuple):
         """Equal for arms that are the same fit, as it-tb and mf-tb are once whitened."""
         recipe = self.recipe
         parts = [(part.name, part.default, part.grids) for part in recipe.parts]
-        return parts, recipe.join.__name__, recipe.cap, recipe.calibrated, self.spectra
+        scaling = (recipe.cap, recipe.joint_scale)
+        return parts, recipe.join.__name__, scaling, recipe.calibrated, self.spectra
 
 
 def chosen_variants(settings: StudySettings, has_spectra: bool) -> list[str]:

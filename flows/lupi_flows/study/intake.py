@@ -1,7 +1,6 @@
 """One streaming pass over a user's table: the usable rows, and an account of the others."""
 
 import hashlib
-import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lupi_catalogs import Cleaning, Table, clean_numbers, exact_ids, far_out_warnings
+from lupi_catalogs import Cleaning, Table, clean_numbers, exact_ids, far_out_warnings, tidy
 from lupi_core.arrays import Floats
 from lupi_flows.study.columns import Columns
-
-log = logging.getLogger(__name__)
 
 BATCH_ROWS = 250_000
 LABEL, MAGNITUDE = "label", "magnitude"
@@ -34,6 +31,7 @@ class Intake:
         # Of the labelled rows, which are what a classifier learns from.
         self.lowest, self.highest = np.full((2, len(self.names)), np.nan)
         self._ids: list[pa.Array] = []
+        self._row_keys = [np.empty(0)]
 
     def copy(self, table: Table, target: Path) -> None:
         c = self.columns
@@ -52,7 +50,10 @@ class Intake:
         labelled = labels.is_valid().to_numpy(zero_copy_only=False)
         known = ~np.isnan(values)
         complete = known[:, : len(c.features)].all(axis=1)
-        teaches = known[:, len(c.features) :].any(axis=1) & self.use_unlabelled
+        spectral = known[:, len(c.features) :]
+        teaches = spectral.any(axis=1) & self.use_unlabelled
+        if not c.select:
+            teaches &= spectral[:, spectral.any(axis=0)].all(axis=1)
         kept = complete & (labelled | teaches)
         self.counts.update(
             read=len(values),
@@ -65,7 +66,7 @@ class Intake:
             self.far_out.setdefault(message.partition(" has ")[0], message)
         self._survey(values[kept], values[kept & labelled])
         if c.id:
-            self._ids.append(exact_ids(batch[c.id], c.id).filter(kept & labelled))
+            self._ids.append(exact_ids(batch[c.id], c.id).filter(kept))
         magnitudes = np.full(len(values), np.nan)
         if c.magnitude:
             magnitudes = clean_numbers(batch, [c.magnitude], self.cleaning)[0][:, 0]
@@ -74,6 +75,8 @@ class Intake:
     def _survey(self, kept: Floats, labelled: Floats) -> None:
         for name, column in zip(self.names, kept.T, strict=True):
             self.hashes[name].update(column.tobytes())
+        weights = np.sqrt(np.arange(2.0, kept.shape[1] + 2))
+        self._row_keys.append(np.nansum(kept * weights, axis=1))
         self.lowest = np.fmin.reduce(np.vstack([labelled, self.lowest]))
         self.highest = np.fmax.reduce(np.vstack([labelled, self.highest]))
 
@@ -91,6 +94,10 @@ class Intake:
                 reasons[name] = f"repeats {first_with[content]}"
         return reasons
 
+    def repeated_rows(self) -> int:
+        keys = np.concatenate(self._row_keys)
+        return len(keys) - len(np.unique(keys))
+
     def repeated_ids(self) -> int:
         if not self._ids:
             return 0
@@ -100,6 +107,6 @@ class Intake:
 
 def _class_names(array: pa.Array, cleaning: Cleaning) -> pa.Array:
     """Read labels as text. An empty cell, NaN or a sentinel is no label."""
-    text = pc.utf8_trim_whitespace(array.cast(pa.string()))
-    none = pa.array(["", "nan", *(f"{value:g}" for value in cleaning.sentinels)])
+    text = tidy(array.cast(pa.string()))
+    none = pa.array([f"{value:g}" for value in cleaning.sentinels], pa.string())
     return pc.if_else(pc.is_in(text, none), None, text)

@@ -16,6 +16,7 @@ from lupi_flows.study.summary import FORMAT_VERSION, Summary
 from lupi_flows.study.work import Outcome
 
 SUMMARY, MODEL, REPORT = "summary.json", "model.lupi", "report.html"
+WRITTEN = (SUMMARY, MODEL, REPORT, "results.parquet", "controls.parquet", "curves.parquet", "work")
 
 _SCHEMA = pa.schema(
     {

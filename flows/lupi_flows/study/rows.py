@@ -169,11 +169,11 @@ def _without_useless(intake: Intake) -> tuple[Columns, list[str]]:
 
 def _cautions(intake: Intake, classes: list[str] | list[int]) -> list[str]:
     notes = []
+    harm = "a galaxy on both sides of a split makes the error look smaller than it is"
     if repeats := intake.repeated_ids():
-        notes.append(
-            f"{repeats:,} labelled rows repeat an ID in {intake.columns.id}; a galaxy on both "
-            "sides of a split makes the error look smaller than it is"
-        )
+        notes.append(f"{repeats:,} rows repeat an ID in {intake.columns.id}; {harm}")
+    elif repeats := intake.repeated_rows():
+        notes.append(f"{repeats:,} rows repeat all the values of another; {harm}")
     spellings = Counter(str(name).lower() for name in classes)
     if twins := [repr(name) for name in classes if spellings[str(name).lower()] > 1]:
         notes.append(

@@ -11,12 +11,12 @@ from lupi_catalogs import open_table
 from lupi_core import Labeller, save_model
 from lupi_flows.cluster import require_visible
 from lupi_flows.errors import LupiError
-from lupi_flows.files import exclusive, write_json
+from lupi_flows.files import exclusive, keep_input_safe, write_json
 from lupi_flows.fingerprint import versions
 from lupi_flows.progress import Progress, silent
 from lupi_flows.report import write_report
 from lupi_flows.study.arms import Arm, chosen_variants, curve_arms, saved_variant, study_arms
-from lupi_flows.study.outputs import MODEL, SUMMARY, write_tables
+from lupi_flows.study.outputs import MODEL, SUMMARY, WRITTEN, write_tables
 from lupi_flows.study.portrait import Portrait
 from lupi_flows.study.rows import ALL_ROWS, Rows, prepare_rows
 from lupi_flows.study.settings import StudySettings
@@ -39,11 +39,13 @@ def run_study(
 ) -> Summary:
     """Run a study into the folder `out`, reusing whatever an earlier run finished there."""
     source, out = open_table(table), Path(out).expanduser().resolve()
+    keep_input_safe(table, [out / name for name in WRITTEN])
     with exclusive(out):
         work = out / "work"
         rows, path = prepare_rows(source, settings, settings.scratch or str(work))
         variants = chosen_variants(settings, has_spectra=bool(rows.columns.privileged))
-        _require_spectra(rows)
+        if any(Arm(name).recipe.uses_spectra for name in variants):
+            _require_spectra(rows)
         saved = Arm(name) if (name := saved_variant(settings, variants)) else None
         arms = study_arms(variants, settings.controls)
         units = _units(arms, variants, rows, settings)
@@ -86,8 +88,11 @@ def run_study(
         if labeller:
             privileged = [rows.columns.privileged[place] for place in setups[ALL_ROWS].privileged]
             save_model(_with_origin(labeller, portrait, privileged, summary), out / MODEL)
-        else:
-            (out / MODEL).unlink(missing_ok=True)
+        elif (out / MODEL).exists():
+            (out / MODEL).replace(out / f"earlier-{MODEL}")
+            log.warning(
+                "none of these variants can be saved; the last model is now earlier-%s", MODEL
+            )
         metrics = {
             unit.arm.variant: o.metric
             for unit, o in outcomes.items()
@@ -134,6 +139,9 @@ def _with_origin(
 ) -> Labeller:
     rows, columns = summary.rows, summary.rows.columns
     assert summary.model is not None
+    recipe = Arm(summary.model.variant).recipe
+    # Validation can choose to do without the teacher.
+    taught = recipe.learner.uses_spectra or hasattr(labeller.classifier, "metric_")
     labeller.features, labeller.classes = columns.features, list(rows.classes)
     labeller.origin |= {
         "table": summary.table,
@@ -141,8 +149,7 @@ def _with_origin(
         "simulated": summary.simulated,
         "label": columns.label,
         "id": columns.id,
-        "privileged": privileged,
-        "units": {name: columns.units[name] for name in columns.features if name in columns.units},
+        "privileged": privileged if taught else [],
         "class_sizes": rows.class_sizes,
         "goal": summary.settings.goal,
         "seed": summary.settings.seed,

@@ -53,7 +53,7 @@ class Steps:
         self.rank_error = 0.0
 
     def _file(self, kind: str, *inputs: object) -> Path:
-        code = code_digest("lupi_core", "lupi_flows.study")
+        code = code_digest("lupi_core", "lupi_flows")
         splitting = (self.settings.seed, self.settings.test_share)
         return self.folder / kind / f"{digest(code, self.rows.content, splitting, inputs)}.json"
 
@@ -170,7 +170,8 @@ class Steps:
             return setup
         search = setup.search if self.settings.tune_curves else setup.search._replace(budget=1)
         # The split's thresholds come from spectra that this point pretends not to have.
-        return replace(setup, point=point, thresholds=None, search=search)
+        hidden = self.settings.use_unlabelled
+        return replace(setup, point=point, thresholds=None, search=search, hidden_teach=hidden)
 
     def model(self, arm: Arm, setup: Setup) -> tuple[Labeller, Portrait | None]:
         """Fit the arm on all rows."""

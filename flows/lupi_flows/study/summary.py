@@ -63,6 +63,7 @@ class SavedModel(BaseModel):
     parameters: dict[str, Any]
     error: float
     balanced_error: float
+    confusion: list[list[int]]
     calibration_error: float
     reliability: list[list[list[float]]]
 
@@ -83,6 +84,11 @@ class Summary(BaseModel):
     rows: Rows
     settings: StudySettings
     versions: dict[str, str]
+
+    @property
+    def lead(self) -> str:
+        """The variant that the report looks at closely."""
+        return self.model.variant if self.model else next(iter(self.variants))
 
 
 class Tally:
@@ -152,6 +158,7 @@ class Tally:
             parameters=parameters,
             error=scores.error(counts),
             balanced_error=scores.balanced_error(counts),
+            confusion=counts.tolist(),
             calibration_error=scores.calibration_error(np.sum([p.of_likeliest for p in found], 0)),
             reliability=np.sum([p.by_class for p in found], axis=0).tolist(),
         )

@@ -136,7 +136,9 @@ def _svm(p: Parameters, c: Context) -> SVC:
 
 
 def _svm_plus(kind: type) -> Callable[[Parameters, Context], Any]:
-    return lambda p, c: kind(C=p["C"], rho=p["rho"], gamma=p["sharpness"] / c.n_features)
+    return lambda p, c: kind(
+        C=p["C"], rho=p["rho"], gamma=p["sharpness"] / c.n_features, class_weight=c.class_weight
+    )
 
 
 def _trees(p: Parameters, c: Context) -> HistGradientBoostingClassifier:

@@ -44,6 +44,7 @@ class Setup:
     search: Search
     magnitude_edges: list[float]
     point: Point | None = None
+    hidden_teach: bool = True  # whether rows stay when the point hides their labels
 
 
 class Probabilities(BaseModel):
@@ -72,7 +73,14 @@ def select_privileged(path: str, split: int, seed: int, count: int) -> list[int]
     if not codes.any():
         raise LupiError("fewer than two classes have privileged data, so none can be selected")
     with warnings.catch_warnings(action="ignore"):
-        return sorted(by_relevance(rows.Z[chosen], codes, seed)[:count].tolist())
+        ranked = by_relevance(rows.Z[chosen], codes, seed).tolist()
+    # A row needs every chosen column, so pass over one that would halve the rows with spectra.
+    known, kept = ~np.isnan(rows.Z[chosen]), list[int]()
+    fullest = known.sum(axis=0).max()
+    for column in ranked:
+        if len(kept) < count and known[:, [*kept, column]].all(axis=1).sum() > fullest / 2:
+            kept.append(column)
+    return sorted(kept)
 
 
 def _divide(path: str, setup: Setup) -> tuple[Sample, Sample, Floats]:
@@ -91,7 +99,8 @@ def _thinned(sample: Sample, setup: Setup) -> Sample:
         return sample
     seed = seed_from(setup.seed, setup.point.curve)
     if setup.point.curve == "labels":
-        return replace(sample, codes=with_fewer_labels(sample.codes, int(setup.point.value), seed))
+        fewer = replace(sample, codes=with_fewer_labels(sample.codes, int(setup.point.value), seed))
+        return fewer if setup.hidden_teach else fewer[fewer.labelled]
     ranks = np.random.default_rng(seed).permutation(len(sample.Z))
     lost = ranks >= round(setup.point.value * len(ranks))
     return replace(sample, Z=np.where(lost[:, None], np.nan, sample.Z))
@@ -105,7 +114,9 @@ def _watching(arm: Arm, setup: Setup) -> Iterator[list[warnings.WarningMessage]]
             yield caught
         except Exception as error:
             where = "all rows" if setup.split == ALL_ROWS else f"split {setup.split}"
-            raise LupiError(f"{arm} failed on {where}: {error or type(error).__name__}") from error
+            raise LupiError(
+                f"{arm} failed on {where}: {str(error) or type(error).__name__}"
+            ) from error
 
 
 def evaluate(path: str, setup: Setup, arms: list[tuple[Arm, bool]]) -> list[Outcome]:
