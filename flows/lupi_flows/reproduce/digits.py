@@ -35,6 +35,8 @@ ARMS = [Arm(name) for name in PAPER_EIGHT + SVMS]
 ARMS += [Arm(name, "shuffled") for name in ("it-tb", "svm+", "dsvm+")]
 # What the paper's validation chose (Table V). It gives none for the SVMs, which are tuned here.
 TABLE_V = {"prototypes": 1, "k": 4, "a_star": 5, "b_star": 80, "a": 5, "b": 95, "slack": 0.01}
+# Nor does it give its rates; this one did best on the validation digits.
+RATES = {"rate_ratio": 0.01}
 TABLE_V_GAMMA = {"gmlvq": 0.5, "knn": 0.2}
 PRINTED_LEAD = {"svm": 0.14, "svm+": 0.06, "dsvm+": 0.02}
 PANELS = {
@@ -130,7 +132,7 @@ def _count_mistakes(
         family = recipe.baseline or recipe.name
         search = Search(budget, 5, "error", {})
         if family in TABLE_V_GAMMA:
-            search = Search(1, 5, "error", TABLE_V | {"gamma": TABLE_V_GAMMA[family]})
+            search = Search(1, 5, "error", TABLE_V | RATES | {"gamma": TABLE_V_GAMMA[family]})
         trainer = trainers.setdefault(
             (family, arm.spectra), Trainer(train.under(arm.spectra, seed), search, seed)
         )
