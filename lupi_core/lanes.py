@@ -22,8 +22,14 @@ _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
 # Intrinsics are handed numba's untyped compiler objects.
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
-_lanes = type("Lanes", (types.Type,), {})(name="Lanes")
-register_model(type(_lanes))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+class _LanesType(types.Type):
+    """numba's cache must find this class by name, or it loads a copy that matches no operator."""
+
+
+_lanes = _LanesType(name="Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def padded(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
