@@ -19,6 +19,7 @@ from lupi_flows.progress import silent
 from lupi_flows.study import work
 from lupi_flows.study.arms import Arm, study_arms
 from lupi_flows.study.outputs import read_summary
+from lupi_flows.study.portrait import portray
 from lupi_flows.study.rows import load_rows, prepare_rows
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
@@ -316,6 +317,18 @@ def test_a_study_with_no_model_keeps_the_earlier_one(study, tmp_path):
 def test_repeated_rows_draw_a_warning_without_an_id(study, table):
     (note,) = study(pa.concat_tables([table, table.slice(0, 30)])).rows.notes
     assert note.startswith("30 rows repeat")
+
+
+@pytest.mark.parametrize("variant", ["gmlvq", "mf-tb", "local-gmlvq", "kt-gmlvq"])
+def test_relevances_and_directions_follow_what_decides_the_class(study, tmp_path, variant):
+    drawn = np.random.default_rng(0).normal(size=(1500, 4))
+    y = (drawn @ [0, 2, 1, 0.4] > 0).astype(int)
+    X, Z = drawn[:, :3] * [1, 100, 0.01], drawn[:, 1:3] ** 3
+    study(as_table(X, y, Z), variants=[variant])
+    portrait = portray(load_model(tmp_path / "out/model.lupi"), Sample(X, y, Z))
+    assert_allclose(portrait.relevances, [0, 4 / 5, 1 / 5], atol=0.1)
+    side = np.array(portrait.points)[:, 0] > 0
+    assert abs(np.corrcoef(side, portrait.point_codes)[0, 1]) > 0.8
 
 
 def test_selection_passes_over_a_relevant_column_that_few_rows_have(study, table):

@@ -6,9 +6,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from lupi_core import KnowledgeTransfer, Labeller, TransformedBasis
+from lupi_core.arrays import Floats
 from lupi_flows.study.training import Sample
 
 _POINTS_SHOWN = 1500
+_STEP = 0.1  # standard deviations; wide enough that many rows cross a sharp boundary
 
 
 class Prototype(BaseModel):
@@ -21,16 +23,15 @@ class Prototype(BaseModel):
 
 
 class Portrait(BaseModel):
-    relevances: list[float]  # of the features, then of any estimated privileged columns
+    relevances: list[float]
     prototypes: list[Prototype]
     points: list[list[float]]  # some training rows in the two leading eigen-directions
     point_codes: list[int]
 
-    def brief(self, features: list[str], privileged: list[str]) -> dict[str, Any]:
+    def brief(self, features: list[str]) -> dict[str, Any]:
         """What a model file keeps, for `lupi inspect`."""
-        names = features + [f"{name} (estimated)" for name in privileged]
         return {
-            "relevances": dict(zip(names, self.relevances, strict=False)),
+            "relevances": dict(zip(features, self.relevances, strict=True)),
             "prototypes": [
                 p.model_dump(include={"code", "rows", "position"}) for p in self.prototypes
             ],
@@ -38,20 +39,19 @@ class Portrait(BaseModel):
 
 
 def portray(labeller: Labeller, labelled: Sample) -> Portrait | None:
-    model = labeller.prototype_model
+    model, scaler = labeller.prototype_model, labeller.scaler
     if model is None:
         return None
-    positions, matrix = model.prototypes_[:, : labelled.X.shape[1]], model.lambda_
+    positions = model.prototypes_[:, : labelled.X.shape[1]]
     if isinstance(labeller.classifier, TransformedBasis):
         teacher = labeller.classifier.metric_.estimator
         if not isinstance(teacher, KnowledgeTransfer):
             positions = model.prototypes_ @ np.linalg.pinv(teacher.components_).T
-            matrix = teacher.components_.T @ matrix @ teacher.components_
-    positions = positions * labeller.scaler.scale_ + labeller.scaler.mean_
 
-    values, vectors = np.linalg.eigh(model.lambda_)
-    axes = np.zeros((len(values), 2))
-    axes[:, : len(values)] = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :2]
+    shown = labelled[np.random.default_rng(0).permutation(len(labelled.X))[:_POINTS_SHOWN]]
+    matrix = _relevance_matrix(labeller, shown.X)
+    axes = np.zeros((len(matrix), 2))
+    axes[:, : len(matrix)] = np.linalg.eigh(matrix).eigenvectors[:, ::-1][:, :2]
     nearest = labeller.assess(labelled.X).nearest
     prototypes = []
     for number, code in enumerate(model.prototype_labels_):
@@ -59,17 +59,30 @@ def portray(labeller: Labeller, labelled: Sample) -> Portrait | None:
         prototypes.append(
             Prototype(
                 code=code,
-                position=positions[number].tolist(),
+                position=(positions[number] * scaler.scale_ + scaler.mean_).tolist(),
                 rows=len(won.X),
                 purity=(won.codes == code).mean() if len(won.X) else None,
                 typical=np.median(won.X, axis=0).tolist() if len(won.X) else None,
-                projected=(model.prototypes_[number] @ axes).tolist(),
+                projected=(positions[number] @ axes).tolist(),
             )
         )
-    shown = labelled[np.random.default_rng(0).permutation(len(labelled.X))[:_POINTS_SHOWN]]
     return Portrait(
-        relevances=(matrix.diagonal() / matrix.trace()).tolist(),
+        relevances=matrix.diagonal().tolist(),
         prototypes=prototypes,
-        points=(labeller.basis(shown.X) @ axes).round(4).tolist(),
+        points=(scaler.transform(shown.X) @ axes).round(4).tolist(),
         point_codes=shown.codes.tolist(),
     )
+
+
+def _relevance_matrix(labeller: Labeller, X: Floats) -> Floats:
+    """The mean outer product of the probabilities' slopes in standardised features, of trace 1.
+
+    GMLVQ's own matrices would not do. Regularised, they stay near the identity, and the label
+    turns on their differences and on where the prototypes lie.
+    """
+    steps = np.diag(_STEP * labeller.scaler.scale_)
+    slopes = np.array(
+        [(labeller.predict_proba(X + s) - labeller.predict_proba(X - s)).ravel() for s in steps]
+    )
+    matrix: Floats = slopes @ slopes.T
+    return matrix / (matrix.trace() or 1)

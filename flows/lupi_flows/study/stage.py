@@ -156,7 +156,7 @@ def _with_origin(
         "cleaning": summary.settings.cleaning.model_dump(),
         "test": summary.model.model_dump(include={"error", "balanced_error", "calibration_error"}),
         "verdict": summary.verdicts.get(summary.model.variant),
-        "portrait": portrait and portrait.brief(columns.features, privileged),
+        "portrait": portrait and portrait.brief(columns.features),
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": summary.versions,
     }
