@@ -145,7 +145,7 @@ def _count_mistakes(
 
 def _draw(mistakes: dict[str, Floats], path: Path) -> None:
     with matplotlib.rc_context(STYLE), replacing(path) as temporary:
-        figure = Figure(figsize=(10, 3.6), layout="constrained")
+        figure = Figure(figsize=(11, 4.2), layout="constrained")
         for axes, (title, names) in zip(figure.subplots(1, 3), PANELS.items(), strict=True):
             for place, name in enumerate(names):
                 mean, scatter = mistakes[name].mean(axis=1), mistakes[name].std(axis=1)
@@ -153,5 +153,5 @@ def _draw(mistakes: dict[str, Floats], path: Path) -> None:
                     np.add(SIZES, place / 2), mean, scatter, color=COLOURS[place], label=name
                 )
             axes.set(title=title, xlabel="Training digits", ylabel="Mistakes on the test digits")
-            axes.legend()
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3)
         figure.savefig(temporary, dpi=130)
