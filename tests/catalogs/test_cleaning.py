@@ -63,6 +63,19 @@ def test_a_sentinel_is_proposed_only_if_no_column_needs_the_value():
     assert "b has 30 values" in second and "--range b=" in second
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lone_value_that_contradicts_its_row_is_found(sign):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(5000, 1)) + 0.1 * rng.normal(size=(5000, 2))
+    values = np.column_stack([np.full(5000, np.nan), np.ones(5000), values])
+    assert far_out_warnings(values, "abcd") == []
+    values[7, 3] = 9 * sign
+    [message] = far_out_warnings(values, "abcd")
+    assert f"d has 1 value far from the rest ({9 * sign})" in message
+    low, high = follow([message]).range_of("d")
+    assert list(np.flatnonzero((values[:, 3] < low) | (values[:, 3] > high))) == [7]
+
+
 def test_following_the_warnings_once_cleans_the_real_raw_galaxies(shared):
     def numbers(name, cleaning):
         rows = read_whole(open_table(shared / "data/galaxies" / name), COLUMNS)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from lupi_catalogs.tables.cleaning import Cleaning, Floats
 
+Limits = tuple[float, float]
+
 _FEWEST_DISTINCT = 8
 # "Far" is this many widths of the central 90% beyond it: 11 standard deviations of a Gaussian.
 _FENCE_WIDTHS = 3
@@ -16,6 +18,7 @@ _FENCE_WIDTHS = 3
 _VARIANCE_RATIO = 2
 _PILE_SHARE = 0.005
 _PILE_NEIGHBOURS = 10
+_LONE_DISTANCE = 10  # Mahalanobis; in a small table some row is always far by chance
 
 
 def far_out_warnings(
@@ -27,7 +30,7 @@ def far_out_warnings(
     """
     cleaning = cleaning or Cleaning()
     finite = [column[np.isfinite(column)] for column in values.T]
-    limits = [_believable(column) for column in finite]
+    limits = _without_lone_value(values, [_believable(column) for column in finite])
     believed = [x[(x >= low) & (x <= high)] for x, (low, high) in zip(finite, limits, strict=True)]
     messages = []
     for name, column, (low, high) in zip(columns, finite, limits, strict=True):
@@ -53,7 +56,7 @@ def far_out_warnings(
     return messages
 
 
-def _believable(column: Floats) -> tuple[float, float]:
+def _believable(column: Floats) -> Limits:
     """Give limits that exclude the column's far values and a detached pile at either end."""
     # Counting each value once keeps even a very common sentinel out of the central 90%.
     distinct, counts = np.unique(column, return_counts=True)
@@ -71,6 +74,40 @@ def _believable(column: Floats) -> tuple[float, float]:
             if column.var() <= _VARIANCE_RATIO * column[(column >= low) & (column <= high)].var():
                 return -math.inf, math.inf
     return low if above_pile is None else above_pile, high if below_pile is None else below_pile
+
+
+def _without_lone_value(values: Floats, limits: list[Limits]) -> list[Limits]:
+    """Narrow one column's limits if a lone value there makes its row outweigh all the others.
+
+    Metric fusion's cost is quartic, so a value that is possible alone, but contradicts the rest
+    of its row, can spoil a metric without showing in any variance.
+    """
+    lows, highs = np.reshape(limits, (-1, 2)).T
+    believed = (values >= lows) & (values <= highs)
+    columns = np.flatnonzero(2 * believed.sum(axis=0) > len(values))
+    rows = values[believed[:, columns].all(axis=1)][:, columns]
+    if (
+        len(rows) <= max(_LONE_DISTANCE**2, len(columns))
+        or not 0 < abs(rows).max(initial=0) < 1e100
+    ):
+        return limits
+    spreads = rows.std(axis=0)
+    scaled = (rows - rows.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
+    precision = np.linalg.pinv(scaled.T @ scaled / len(rows), rtol=1e-10, hermitian=True)
+    squares = (scaled @ precision * scaled).sum(axis=1)
+    row = squares.argmax()
+    if squares[row] < _LONE_DISTANCE**2 or 2 * squares[row] ** 2 < squares @ squares:
+        return limits
+
+    worst = np.abs(scaled[row]).argmax()
+    value, others = rows[row, worst], np.delete(rows[:, worst], row)
+    middle = np.median(others)
+    neighbour = others.max() if value > middle else others.min()
+    if abs(value - middle) < 2 * abs(neighbour - middle) or neighbour == middle:
+        return limits
+    cut, place = _round((value + neighbour) / 2, abs(value - neighbour)), columns[worst]
+    low, high = limits[place]
+    return [*limits[:place], (low, cut) if value > middle else (cut, high), *limits[place + 1 :]]
 
 
 def _past_pile(distinct: Floats, counts: NDArray[np.intp]) -> float | None:
