@@ -59,7 +59,12 @@ class Api:
         self.url = url
 
     def post(self, path, **body):
-        reply = httpx.post(self.url + path, json=body, timeout=PATIENCE, trust_env=False)
+        def accepted():
+            reply = httpx.post(self.url + path, json=body, timeout=PATIENCE, trust_env=False)
+            # The server says 503 while SQLite is locked, and Prefect's own client then retries.
+            return reply.status_code != 503 and reply
+
+        reply = eventually(accepted, "the server's database")
         return reply.raise_for_status().json() if reply.content or reply.is_error else None
 
     def is_up(self):
