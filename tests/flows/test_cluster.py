@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +16,7 @@ import pytest
 import lupi_core
 from lupi_flows.cluster import require_visible
 from lupi_flows.errors import LupiError
+from tests.deploy.servers import free_port, is_alive
 from tests.problems import hidden_subspace, write_problem
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
@@ -44,9 +44,7 @@ def running(*arguments, **options):
 
 @contextmanager
 def scheduler():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     with running("dask", "scheduler", "--port", port, *LOOPBACK):
         yield f"tcp://127.0.0.1:{port}"
 
@@ -109,13 +107,6 @@ def test_ctrl_c_and_kill_leave_no_process_and_lose_no_fit(study, on_one_worker, 
     lupi(*study, "--out", tmp_path)
     assert kept.items() < finished(tmp_path).items()
     assert numbers(tmp_path) == on_one_worker
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_worker_of_another_version_is_refused_before_any_work(study, lupi, tmp_path):

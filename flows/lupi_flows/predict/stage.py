@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from lupi_catalogs import Table, open_table
+from lupi_catalogs.files import checksum
 from lupi_core import Labeller
 from lupi_core.labeller import UNFAMILIAR_SHARE
 from lupi_flows.cluster import require_visible, run_all
@@ -99,8 +100,7 @@ def _as_parquet(table: Table, layout: Layout, work: Path) -> str:
     with pq.ParquetWriter(copy, schema, use_dictionary=False, compression="none") as writer:
         for batch in table.batches(layout.columns):
             writer.write_batch(batch.cast(schema))
-    with copy.open("rb") as file:
-        named = work / f"input-{hashlib.file_digest(file, 'sha256').hexdigest()}.parquet"
+    named = work / f"input-{checksum(copy)}.parquet"
     if not named.exists():
         copy.replace(named)
     return str(named)

@@ -1,6 +1,5 @@
 """Figures 1 and 2: fives against eights from 40 to 90 images, taught by poetic descriptions."""
 
-import hashlib
 import warnings
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
+from lupi_catalogs.files import checksum
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.splits import UNLABELLED, with_fewer_labels
 from lupi_flows.cluster import require_visible, run_all
@@ -52,7 +52,7 @@ def reproduce_digits(
     """`settings.splits` is the number of samples at each size."""
     stems = ("mnist58_train", "mnist58_train_poetic", "mnist58_test")
     paths = tuple(find_data(data, "digits", stem) for stem in stems)
-    content = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths])
+    content = digest([checksum(path) for path in paths])
     n_test = len(_load(paths, content)[1].codes)
     require_visible(client, paths)
     budget, code = settings.budget if settings.tune else 1, code_digest("lupi_core", "lupi_flows")
