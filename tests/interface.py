@@ -75,6 +75,8 @@ def fields(model):
     found = {}
     for name, field in model.model_fields.items():
         default = REQUIRED if field.is_required() else field.get_default(call_default_factory=True)
+        if field.default_factory and not isinstance(default, list | dict | BaseModel):
+            default = "<computed>"
         found[name] = {"default": plain(default), "choices": _choices(field.annotation)}
         for inner in _nested(field.annotation):
             found |= {f"{name}.{path}": entry for path, entry in fields(inner).items()}
