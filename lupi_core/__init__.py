@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from lupi_core.lvq import GLVQ, GMLVQ, GRLVQ, LVQ1
     from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening, itml
     from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
+    from lupi_core.soft import SoftGMLVQ, TaughtGMLVQ
     from lupi_core.storage import ModelFileError, load_model, save_model
     from lupi_core.svm import DSVMPlus, OracleSVM, SMOClassifier, SVMPlus
     from lupi_core.teaching import Distilled, ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
@@ -30,6 +31,8 @@ __all__ = [
     "PrivilegedITML",
     "SMOClassifier",
     "SVMPlus",
+    "SoftGMLVQ",
+    "TaughtGMLVQ",
     "TransformedBasis",
     "Whitening",
     "itml",
@@ -39,7 +42,17 @@ __all__ = [
     "save_model",
 ]
 
-_MODULES = ("pairs", "metrics", "lvq", "teaching", "calibration", "labeller", "svm", "storage")
+_MODULES = (
+    "pairs",
+    "soft",
+    "metrics",
+    "lvq",
+    "teaching",
+    "calibration",
+    "labeller",
+    "svm",
+    "storage",
+)
 
 
 def __getattr__(name: str) -> Any:

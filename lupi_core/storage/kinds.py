@@ -16,6 +16,7 @@ from lupi_core.labeller import Familiarity, Labeller
 from lupi_core.lvq import GLVQ, GMLVQ, GRLVQ, LVQ1
 from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening
 from lupi_core.scaling import Standardiser
+from lupi_core.soft import SoftGMLVQ, TaughtGMLVQ
 from lupi_core.storage.stored_svc import StoredSVC
 from lupi_core.svm import DSVMPlus, OracleSVM, SMOClassifier, SVMPlus
 from lupi_core.teaching import Distilled, ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
@@ -29,6 +30,7 @@ KINDS: dict[str, type] = {
         *(GLVQ, GMLVQ, GRLVQ, LVQ1, DSVMPlus, OracleSVM, SMOClassifier, SVMPlus, StoredSVC),
         *(MetricFusion, PrivilegedITML, Whitening, KnowledgeTransfer, Standardiser),
         *(Distilled, ExtendedGMLVQ, TransformedBasis, Calibrated, Familiarity, Labeller),
+        *(SoftGMLVQ, TaughtGMLVQ),
         *(FrozenEstimator, KNeighborsClassifier, LogisticRegression, Pipeline, StandardScaler, SVC),
     )
 }

@@ -1,0 +1,49 @@
+"""Prototypes with local metrics, and the class probabilities that they give."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# No prototype's mass falls below exp of this, so no probability is zero.
+LOWEST_SCORE = -50.0
+
+
+class Codebook(NamedTuple):
+    """Prototype j scores coordinates z as ``maps[j, 0] @ z - |maps[j, 1:] @ z|^2 / 2``.
+
+    Attributes
+    ----------
+    maps : ndarray of shape (n_prototypes, 1 + rank, n_coordinates)
+        The last coordinate is always 1, so the last column holds offsets.
+    owners : ndarray of shape (n_prototypes,)
+        The index of each prototype's class, in rising order. Every class has a prototype.
+    """
+
+    maps: Floats
+    owners: Indices
+
+    def masses(self, coordinates: Floats) -> Floats:
+        """Return each prototype's unnormalised probability, as (n_prototypes, n_rows)."""
+        count, depth, width = self.maps.shape
+        projections = (self.maps.reshape(-1, width) @ coordinates.T).reshape(count, depth, -1)
+        scores: Floats = np.einsum("jki,jki->ji", projections[:, 1:], projections[:, 1:])
+        scores *= -0.5
+        scores += projections[:, 0]
+        scores -= scores.max(axis=0)
+        return np.exp(np.maximum(scores, LOWEST_SCORE, out=scores), out=scores)
+
+    def by_class(self, masses: Floats) -> Floats:
+        """Return class probabilities, as (n_rows, n_classes), from the prototypes' masses."""
+        members = self.owners == np.arange(self.owners[-1] + 1)[:, None]
+        summed: Floats = members.astype(float) @ masses
+        summed /= summed.sum(axis=0)
+        return summed.T
+
+    def probabilities(self, coordinates: Floats) -> Floats:
+        """Return class probabilities, as (n_rows, n_classes)."""
+        blocks = np.array_split(coordinates, 1 + len(coordinates) // 1024)
+        return np.concatenate([self.by_class(self.masses(block)) for block in blocks])
