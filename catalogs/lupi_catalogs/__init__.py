@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.building.verify import verify_catalog
 from lupi_catalogs.columns.imaging import (
+    IMAGING_DEFINITIONS,
     IMAGING_FEATURES,
     RAW_IMAGING_COLUMNS,
     derive_imaging,
     imaging_inputs,
 )
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
+from lupi_catalogs.recipe.recipe import Recipe
+from lupi_catalogs.recipe.view import View
 from lupi_catalogs.settings import BulkFiles, CatalogSettings, Cuts, ImportSettings, Join
 from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
@@ -39,6 +42,7 @@ else:
 
 
 __all__ = [
+    "IMAGING_DEFINITIONS",
     "IMAGING_FEATURES",
     "RAW_IMAGING_COLUMNS",
     "ArchiveUnavailable",
@@ -50,8 +54,10 @@ __all__ = [
     "ImportSettings",
     "Join",
     "Manifest",
+    "Recipe",
     "Roles",
     "Table",
+    "View",
     "build_catalog",
     "clean_numbers",
     "derive_imaging",

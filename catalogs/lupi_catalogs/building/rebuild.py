@@ -57,15 +57,14 @@ def rebuild_catalog(
         differences.append(f"only the {'old' if old.simulated else 'new'} catalogue is simulated")
     if old.content_hash != new.content_hash:
         with reading(str(folder)):
-            detail = _row_differences(table, out / CATALOG_FILE, old, new)
-        differences += detail or [f"the rows differ: {old.rows:,} before, {new.rows:,} now"]
+            differences += _row_differences(table, out / CATALOG_FILE, old, new)
     return differences
 
 
 def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifest) -> list[str]:
     """Compare one column at a time, which bounds the memory."""
     if not old_file.exists():
-        return []
+        return [f"the rows differ: {old.rows:,} before, {new.rows:,} now"]
 
     def column(file: Path, name: str) -> pa.ChunkedArray:
         return pq.read_table(file, columns=[name])[name]
@@ -91,10 +90,19 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
         then, since = column(old_file, name).filter(kept), column(new_file, name).filter(stayed)
         if then.equals(since):
             continue
-        unequal = pc.coalesce(pc.not_equal(then, since), pc.xor(then.is_null(), since.is_null()))
-        first = pc.index(unequal, True).as_py()
+        unequal = pc.coalesce(_unequal(then, since), pc.xor(then.is_null(), since.is_null()))
+        if (first := pc.index(unequal, True).as_py()) < 0:
+            continue
         differences.append(
             f"changed values of {name}: {pc.sum(unequal).as_py():,}, such as "
             f"{old_ids.filter(kept)[first]}: {then[first]} before, {since[first]} now"
         )
     return differences
+
+
+def _unequal(then: pa.ChunkedArray, since: pa.ChunkedArray) -> pa.ChunkedArray:
+    if then.type != pa.float64():
+        return pc.not_equal(then, since)
+    # Logarithms and roots differ in the last bit between libraries and between processors.
+    tolerance = pc.multiply(pc.add(pc.abs(then), 1), 1e-14)
+    return pc.greater(pc.abs(pc.subtract(then, since)), tolerance)

@@ -1,60 +1,54 @@
 """The imaging features: the twelve of Banerji et al. (2010), and u-g."""
 
-import numpy as np
+import re
+from typing import NamedTuple
+
 import pyarrow as pa
 
-from lupi_catalogs.columns.derived import Derived, copied, derive
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.cleaning import Cleaning, Floats, clean_numbers
-from lupi_catalogs.tables.table import find_column
+from lupi_catalogs.recipe.recipe import Recipe
+from lupi_catalogs.recipe.view import View
+from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.tables.table import described, find_column
 
 
-def _colour(blue: str, red: str) -> Derived:
-    inputs = (f"dered_{blue}", f"dered_{red}")
-    return Derived(
-        f"{blue}_{red}", inputs, np.subtract, " - ".join(inputs), "Dereddened colour", "mag"
-    )
+class Feature(NamedTuple):
+    name: str
+    sql: str
+    meaning: str
+    unit: str = ""
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        # Every raw column ends in its band.
+        return tuple(dict.fromkeys(re.findall(r"\w+_[ugriz]\b", self.sql)))
 
-def _asinh(name: str, source: str, meaning: str) -> Derived:
-    return Derived(name, (source,), np.arcsinh, f"asinh({source})", meaning)
-
-
-def _ellipticity(e1: Floats, e2: Floats) -> Floats:
-    e = np.hypot(e1, e2)
-    return np.asarray(1 - np.sqrt((1 - e) / (1 + e)))
+    @property
+    def field(self) -> pa.Field:
+        return described(self.name, pa.float64(), self.unit, f"{self.meaning}: {self.sql}")
 
 
 IMAGING = (
-    _colour("u", "g"),
-    _colour("g", "r"),
-    _colour("r", "i"),
-    copied("axis_ratio_dev_i", "deVAB_i", "Axis ratio of the de Vaucouleurs fit"),
-    copied("axis_ratio_exp_i", "expAB_i", "Axis ratio of the exponential fit"),
-    _asinh("asinh_lnl_exp_i", "lnLExp_i", "Log likelihood of the exponential fit"),
-    _asinh("asinh_lnl_dev_i", "lnLDeV_i", "Log likelihood of the de Vaucouleurs fit"),
-    _asinh("asinh_lnl_star_i", "lnLStar_i", "Log likelihood of the point-source fit"),
-    Derived(
-        "concentration_i",
-        ("petroR90_i", "petroR50_i"),
-        np.divide,
-        "petroR90_i / petroR50_i",
-        "Concentration",
-    ),
-    Derived(
-        "log_second_moment_i", ("mRrCc_i",), np.log10, "log10(mRrCc_i)", "Adaptive second moment"
-    ),
-    Derived(
+    Feature("u_g", "dered_u - dered_g", "Dereddened colour", "mag"),
+    Feature("g_r", "dered_g - dered_r", "Dereddened colour", "mag"),
+    Feature("r_i", "dered_r - dered_i", "Dereddened colour", "mag"),
+    Feature("axis_ratio_dev_i", "deVAB_i", "Axis ratio of the de Vaucouleurs fit"),
+    Feature("axis_ratio_exp_i", "expAB_i", "Axis ratio of the exponential fit"),
+    Feature("asinh_lnl_exp_i", "asinh(lnLExp_i)", "Log likelihood of the exponential fit"),
+    Feature("asinh_lnl_dev_i", "asinh(lnLDeV_i)", "Log likelihood of the de Vaucouleurs fit"),
+    Feature("asinh_lnl_star_i", "asinh(lnLStar_i)", "Log likelihood of the point-source fit"),
+    Feature("concentration_i", "petroR90_i / petroR50_i", "Concentration"),
+    Feature("log_second_moment_i", "log10(mRrCc_i)", "Adaptive second moment"),
+    Feature(
         "ellipticity_i",
-        ("mE1_i", "mE2_i"),
-        _ellipticity,
-        "1 - sqrt((1 - e) / (1 + e)), e = hypot(mE1_i, mE2_i)",
+        "1 - sqrt((1 - hypot(mE1_i, mE2_i)) / (1 + hypot(mE1_i, mE2_i)))",
         "Adaptive ellipticity",
     ),
-    copied("fourth_moment_i", "mCr4_i", "Adaptive fourth moment"),
-    _asinh("asinh_texture_i", "texture_i", "Texture"),
+    Feature("fourth_moment_i", "mCr4_i", "Adaptive fourth moment"),
+    Feature("asinh_texture_i", "asinh(texture_i)", "Texture"),
 )
 IMAGING_FEATURES = tuple(feature.name for feature in IMAGING)
+IMAGING_DEFINITIONS = {feature.name: feature.sql for feature in IMAGING}
 RAW_IMAGING_COLUMNS = tuple(dict.fromkeys(name for feature in IMAGING for name in feature.inputs))
 
 
@@ -70,8 +64,14 @@ def derive_imaging(batch: pa.RecordBatch, cleaning: Cleaning | None = None) -> p
 
     A feature is null where one of its inputs is a sentinel or out of range.
     """
+    cleaning = cleaning or Cleaning()
     spellings = {name: find_column(name, batch.schema.names) for name in RAW_IMAGING_COLUMNS}
     present = {name: spelling for name, spelling in spellings.items() if spelling}
-    values, _ = clean_numbers(batch, list(present.values()), cleaning or Cleaning())
     possible = [feature for feature in IMAGING if present.keys() >= set(feature.inputs)]
-    return derive(possible, dict(zip(present, values.T, strict=True)))
+    values, _ = clean_numbers(batch, list(present.values()), cleaning)
+    raw = pa.record_batch(list(values.T), list(present))
+    view = View(raw.schema, "the batch", Recipe(derive=IMAGING_DEFINITIONS, cleaning=cleaning))
+    for feature in possible:
+        view.add(feature.name)
+    schema = pa.schema([feature.field for feature in possible])
+    return pa.record_batch(view.apply(raw)[0].columns, schema=schema)

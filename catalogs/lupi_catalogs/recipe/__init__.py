@@ -1,0 +1,1 @@
+"""How a table's raw columns become features, labels and privileged columns."""

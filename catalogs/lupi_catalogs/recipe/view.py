@@ -1,0 +1,201 @@
+"""A table's columns as a recipe makes them, one batch at a time."""
+
+import os
+import threading
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.recipe import Recipe
+from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.tables.table import described, find_column, resolve_column
+
+MAX_DEFINITIONS = 1_000
+_MAX_DEPTH = 30
+
+
+class View:
+    """Chosen columns of a table, stored or defined, for the rows that a recipe's filter keeps.
+
+    It holds no data, and so can be sent to a worker.
+
+    Attributes
+    ----------
+    inputs : list of str
+        The table's columns that `apply` needs.
+    """
+
+    def __init__(self, schema: pa.Schema, source: str, recipe: Recipe) -> None:
+        if len(recipe.define) > MAX_DEFINITIONS:
+            raise CatalogError(f"there are more definitions than the limit of {MAX_DEFINITIONS:,}")
+        self._schema, self._source, self._cleaning = schema, source, recipe.cleaning
+        derived = {n: sql for n, sql in recipe.derive.items() if not find_column(n, schema.names)}
+        self._definitions = {
+            name: sql for name, sql in derived.items() if not find_column(name, list(recipe.define))
+        } | recipe.define
+        self._fields: dict[str, pa.Field] = {}  # the columns asked for
+        self._steps: dict[str, _Expression] = {}  # in an order in which they can be computed
+        self.inputs: list[str] = []
+        self._filter = self._compile(recipe.where, ()) if recipe.where else None
+        if self._filter and self._filter.kind != pa.bool_():
+            raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")
+
+    def has(self, name: str) -> bool:
+        return self.is_defined(name) or find_column(name, self._schema.names) is not None
+
+    def is_defined(self, name: str) -> bool:
+        return find_column(name, list(self._definitions)) is not None
+
+    def add(self, name: str) -> str:
+        """Have `apply` give a column, and return its name as it is spelled there."""
+        name, defined = self._locate(name, ())
+        if defined:
+            field = described(name, self._steps[name].kind, "", self._definitions[name])
+        else:
+            field = self._schema.field(name)
+        self._fields[name] = field
+        return name
+
+    def field(self, name: str) -> pa.Field:
+        return self._fields[name]
+
+    @property
+    def definitions_used(self) -> list[str]:
+        return list(self._steps)
+
+    def check_ranges(self, cleaning: Cleaning) -> None:
+        """Refuse a range that names no column, since it would silently clean nothing."""
+        for name in cleaning.ranges:
+            if not self.has(name) and not find_column(name, list(Cleaning().ranges)):
+                try:
+                    resolve_column(name, [*self._schema.names, *self._definitions], self._source)
+                except CatalogError as error:
+                    raise CatalogError(f"--range cannot apply: {error}") from None
+
+    def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, NDArray[np.int64]]:
+        """Return the added columns of the rows that are kept, and those rows' places."""
+        defined: dict[str, pa.Array] = {}
+        for name, step in self._steps.items():
+            defined[name] = step.evaluate(batch, defined, self._cleaning)
+        columns = [defined[name] if name in defined else batch[name] for name in self._fields]
+        chosen = pa.record_batch(columns, list(self._fields))
+        if self._filter is None:
+            return chosen, np.arange(batch.num_rows)
+        kept = self._filter.evaluate(batch, defined, self._cleaning).fill_null(False)
+        return chosen.filter(kept), np.flatnonzero(kept.to_numpy(zero_copy_only=False))
+
+    def _locate(self, name: str, within: tuple[str, ...]) -> tuple[str, bool]:
+        """Find a name among the definitions, or else in the table; say which it was."""
+        defined = find_column(name, list(self._definitions))
+        # In its own definition, as in mag_r = mag_r - extinction_r, a name is the table's column.
+        if defined is None or within[-1:] == (defined,):
+            stored = find_column(name, self._schema.names)
+            if stored is None:
+                others = [other for other in self._definitions if other != defined]
+                stored = self._suggest(name, [*self._schema.names, *others], within)
+            if stored not in self.inputs:
+                self.inputs.append(stored)
+            return stored, False
+        if defined in within:
+            raise CatalogError(f"{defined} and {within[-1]} are defined in terms of each other")
+        if len(within) > _MAX_DEPTH:
+            raise CatalogError(f"definitions may build on each other only {_MAX_DEPTH} deep")
+        if defined not in self._steps:
+            self._steps[defined] = self._compile(self._definitions[defined], (*within, defined))
+        return defined, True
+
+    def _suggest(self, name: str, columns: list[str], within: tuple[str, ...]) -> str:
+        try:
+            return resolve_column(name, columns, self._source)
+        except CatalogError as error:
+            if not within:
+                raise
+            outer = within[-1]
+            message = f"{outer} is {self._definitions[outer]}, but {error}"
+            if find_column(outer, self._schema.names):
+                message += f" To use the table's own {outer}, add --define '{outer}={outer}'"
+            raise CatalogError(message) from None
+
+    def _compile(self, text: str, within: tuple[str, ...]) -> "_Expression":
+        from lupi_catalogs.recipe.expressions import translate
+
+        operands: dict[tuple[str, bool], pa.DataType] = {}
+
+        def column_sql(name: str, compared: bool) -> str:
+            found, defined = operand = self._locate(name, within)
+            kind = self._steps[found].kind if defined else self._schema.field(found).type
+            operands[operand] = kind
+            sql = f"c{list(operands).index(operand)}"
+            return f"CAST({sql} AS DOUBLE)" if kind == pa.float32() and not compared else sql
+
+        return _Expression(text, translate(text, column_sql), operands)
+
+
+class _Expression:
+    """SQL over the columns c0, c1 and so on, which are its operands in order."""
+
+    def __init__(self, text: str, sql: str, operands: dict[tuple[str, bool], pa.DataType]) -> None:
+        self._text, self._sql, self._operands = text, sql, list(operands)
+        empty = [pa.array([], kind) for kind in operands.values()]
+        self.kind: pa.DataType = self._run(empty, 0, Cleaning()).type
+
+    def evaluate(
+        self, batch: pa.RecordBatch, defined: dict[str, pa.Array], cleaning: Cleaning
+    ) -> pa.Array:
+        arrays = [(defined if is_defined else batch)[name] for name, is_defined in self._operands]
+        return self._run(arrays, batch.num_rows, cleaning)
+
+    def _run(self, arrays: Iterable[pa.Array], rows: int, cleaning: Cleaning) -> pa.Array:
+        import duckdb
+
+        columns = {"row": pa.nulls(rows, pa.bool_())}  # a constant needs the number of rows
+        for place, ((name, _), array) in enumerate(zip(self._operands, arrays, strict=True)):
+            columns[f"c{place}"] = _with_nulls(array, name, cleaning)
+        database = _database(os.getpid(), threading.get_ident())
+        try:
+            answer = database.from_arrow(pa.table(columns)).project(self._sql)
+            values = pa.table(answer)[0].combine_chunks()
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0].partition("Error: ")[2].partition(". ")[0]
+            raise CatalogError(f"cannot compute {self._text}: {cause}") from None
+        if pa.types.is_decimal(values.type):
+            return values.cast(pa.float64() if values.type.scale else pa.string())
+        if pa.types.is_floating(values.type):
+            return pc.if_else(pc.is_finite(values), values, None)
+        return values
+
+
+def _with_nulls(array: pa.Array, name: str, cleaning: Cleaning) -> pa.Array:
+    """Make bad values NULL. Integers stay integers, so that IDs and flags stay exact."""
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if pa.types.is_integer(array.type) and array.type != pa.uint64():
+        array = array.cast(pa.int64())
+    elif array.type == pa.float16() or pa.types.is_null(array.type):
+        array = array.cast(pa.float64())
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return array
+    bad = np.isnan(clean_numbers(pa.record_batch([array], [name]), [name], cleaning)[0][:, 0])
+    return pc.if_else(bad, None, array) if bad.any() else array
+
+
+@cache
+def _database(process: int, thread: int) -> Any:
+    """A connection that can reach no file, network or setting. Each thread needs its own."""
+    import duckdb
+
+    locked = {
+        "enable_external_access": False,
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "threads": 1,
+        "memory_limit": "512MB",
+        "lock_configuration": True,
+    }
+    return duckdb.connect(config=locked)  # type: ignore[arg-type]
