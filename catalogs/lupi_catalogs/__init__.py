@@ -20,8 +20,12 @@ from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.outliers import far_out_warnings
+from lupi_catalogs.tables.parquet_files import Piece
 from lupi_catalogs.tables.table import Roles, Table
+from lupi_catalogs.writing.formats import check_writable, write_table
+from lupi_catalogs.writing.frames import to_astropy, to_pandas
 
 # These bring in astroquery, DuckDB or SciPy, which a worker that reads a table does not need.
 _LOADED_ON_USE = {
@@ -54,11 +58,14 @@ __all__ = [
     "ImportSettings",
     "Join",
     "Manifest",
+    "Piece",
+    "ReadOptions",
     "Recipe",
     "Roles",
     "Table",
     "View",
     "build_catalog",
+    "check_writable",
     "clean_numbers",
     "derive_imaging",
     "exact_ids",
@@ -69,5 +76,8 @@ __all__ = [
     "read_manifest",
     "rebuild_catalog",
     "tidy",
+    "to_astropy",
+    "to_pandas",
     "verify_catalog",
+    "write_table",
 ]

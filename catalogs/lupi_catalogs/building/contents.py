@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.tables.parquet import CATALOG_FILE, ParquetTable, with_roles
+from lupi_catalogs.tables.parquet_files import open_parquet
 from lupi_catalogs.tables.table import Roles
 
 # A label column with more values than this holds no classes worth listing.
@@ -32,13 +33,16 @@ def write_rows(
 
 
 def summarise(file: Path) -> dict[str, Any]:
+    """Sum up the columns as they are stored, so that no change to the reader moves a hash."""
     table = ParquetTable(str(file))
     label = table.roles.label if table.roles else None
+    with open_parquet(str(file)) as parquet:
+        schema = parquet.schema_arrow
     # A hash for each column's values and one for its nulls: batch sizes then make no difference.
-    hashes = {name: (hashlib.sha256(name.encode()), hashlib.sha256()) for name in table.columns}
+    hashes = {name: (hashlib.sha256(name.encode()), hashlib.sha256()) for name in schema.names}
     classes: Counter[str] = Counter()
     rows = 0
-    for batch in table.batches(table.columns):
+    for batch in _stored_batches(file):
         rows += batch.num_rows
         for name, (values, nulls) in hashes.items():
             values.update(_value_bytes(batch[name].drop_null()))
@@ -51,7 +55,7 @@ def summarise(file: Path) -> dict[str, Any]:
         "simulated": table.simulated,
         "rows": rows,
         "content_hash": whole.hexdigest(),
-        "columns": {field.name: str(field.type) for field in table.schema},
+        "columns": {field.name: str(field.type) for field in schema},
         "classes": dict(sorted(classes.items())) if len(classes) <= _MOST_CLASSES else {},
     }
 
@@ -63,6 +67,11 @@ def by_column(counts: Counter[tuple[str, str]]) -> dict[str, dict[str, int]]:
         if cause != "missing":
             nested.setdefault(column, {})[cause] = count
     return nested
+
+
+def _stored_batches(file: Path) -> Iterator[pa.RecordBatch]:
+    with open_parquet(str(file)) as parquet:
+        yield from parquet.iter_batches(use_threads=False)
 
 
 def _value_bytes(array: pa.Array) -> bytes:

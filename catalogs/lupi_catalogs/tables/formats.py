@@ -1,31 +1,45 @@
 """Telling a table's format from its first bytes."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.memory import open_object
+from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.parquet import ParquetTable
 from lupi_catalogs.tables.streams import open_bytes
 from lupi_catalogs.tables.table import Table, reading
 from lupi_catalogs.tables.text import TextTable
 
 
-def open_table(path: str | Path) -> Table:
+def open_table(path: Any, options: ReadOptions | None = None) -> Table:
     """Open a file, a folder of Parquet files, a catalogue folder or an fsspec URL of Parquet.
 
     A file may be Parquet, FITS, ECSV, VOTable, or text separated by commas, tabs, semicolons,
     bars or spaces. All but Parquet may be compressed.
     """
+    if isinstance(path, Table):
+        return path
+    if not isinstance(path, str | os.PathLike):
+        return open_object(path)
     with reading(str(path)):
         if "://" in str(path):
             return ParquetTable(str(path))
         path = Path(path).expanduser()
         if not path.exists():
             raise CatalogError(f"{path} does not exist")
-        return ParquetTable(str(path)) if path.is_dir() else _open_file(path)
+        return ParquetTable(str(path)) if path.is_dir() else _with_file(path)
 
 
 def is_plain_text(path: Path) -> bool:
     return path.is_file() and _format_of(path) == "text"
+
+
+def _with_file(path: Path) -> Table:
+    table = _open_file(path)
+    table.files = [str(path)]
+    return table
 
 
 def _open_file(path: Path) -> Table:

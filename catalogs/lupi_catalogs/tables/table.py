@@ -1,15 +1,25 @@
 """The contract that every table format meets: chosen columns in, batches out."""
 
 import difflib
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.tables.positions import find_position
+
+if TYPE_CHECKING:
+    from lupi_catalogs.tables.hats import Hats
+    from lupi_catalogs.tables.parquet_files import Piece
+
+logger = logging.getLogger(__name__)
 
 BATCH_ROWS = 65_536
 
@@ -27,21 +37,40 @@ class Roles(BaseModel, frozen=True):
 
 
 class Table(ABC):
-    """A table on disk. `open_table` makes one."""
+    """A table on disk or in memory. `open_table` makes one.
+
+    Attributes
+    ----------
+    source : str
+        The table's name in messages.
+    columns : list of str
+        The column names, in order.
+    files : list of str
+        The local paths or URLs that it reads; empty for a table in memory.
+    parquet_files : list of str or None
+        The same, if they are Parquet.
+    roles : Roles or None
+        What the columns are for, if the table is one of lupi's catalogues.
+    hats : Hats or None
+        The properties and partitions of a HATS catalogue.
+    """
 
     parquet_files: list[str] | None = None
     roles: Roles | None = None
+    hats: "Hats | None" = None
 
-    def __init__(self, source: str, columns: Sequence[str]) -> None:
+    def __init__(self, source: str, columns: Sequence[str], files: Sequence[str] = ()) -> None:
+        check_columns(len(columns), source)
         self.source = source
         self.columns = list(columns)
+        self.files = list(files)
         if repeated := [name for name, count in Counter(columns).items() if count > 1]:
             raise CatalogError(f"{source} has more than one column named {repeated[0]!r}")
 
     @property
     @abstractmethod
     def schema(self) -> pa.Schema:
-        """Column types, with `unit` and `description` in a field's metadata where known."""
+        """Column types, with `unit`, `description` and `ucd` in a field's metadata where known."""
 
     @abstractmethod
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
@@ -51,6 +80,26 @@ class Table(ABC):
     def simulated(self) -> bool:
         """Whether the rows come from the sandbox."""
         return self.roles is not None and self.roles.simulated
+
+    @property
+    def position(self) -> tuple[str, str] | None:
+        """The columns of right ascension and declination, if the table has them."""
+        return find_position(self.schema)
+
+    def pieces(self, rows: int) -> "list[Piece] | None":
+        """Divide the table into parts that workers can read for themselves.
+
+        Parameters
+        ----------
+        rows : int
+            The rows to aim for in a piece. A piece of a HATS catalogue is one partition.
+
+        Returns
+        -------
+        list of Piece or None
+            The pieces in order, or None unless the table is Parquet or HATS.
+        """
+        return None
 
     def resolve(self, names: Iterable[str]) -> list[str]:
         """Give the table's own spelling of each name, whatever its letter case."""
@@ -95,9 +144,50 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def described(name: str, kind: pa.DataType, unit: str = "", description: str = "") -> pa.Field:
-    metadata = {key: text for key, text in [("unit", unit), ("description", description)] if text}
-    return pa.field(name, kind, metadata=metadata or None)
+def described(
+    name: str, kind: pa.DataType, unit: str = "", description: str = "", ucd: str = ""
+) -> pa.Field:
+    """Make a field with whichever of a unit, a description and a UCD are known."""
+    about = {"unit": unit, "description": description, "ucd": ucd}
+    return pa.field(name, kind, metadata={key: text for key, text in about.items() if text} or None)
+
+
+def description_of(field: pa.Field) -> dict[str, str]:
+    """Give whichever of `unit`, `description` and `ucd` a field has."""
+    metadata = field.metadata or {}
+    keys = [key for key in (b"unit", b"description", b"ucd") if metadata.get(key)]
+    return {key.decode(): metadata[key].decode(errors="replace") for key in keys}
+
+
+def choose_table(path: object, names: Mapping[int, str], wanted: str | None) -> int:
+    """Give the number of the table that `file[N]` or `file[NAME]` asks for, or else the first."""
+    if not names:
+        raise CatalogError(f"{path} has no table in it, or is cut short")
+    listed = ", ".join(f"[{n}] {name}".strip() for n, name in list(names.items())[:20])
+    if wanted is None:
+        if len(names) > 1:
+            logger.warning(
+                f"{path} holds {len(names)} tables ({listed}), and only the first is read; "
+                f"choose one by number or name, as in '{path}[{list(names)[1]}]'."
+            )
+        return next(iter(names))
+    found = [number for number in names if str(number) == wanted.strip()] or [
+        number for number, name in names.items() if name.lower() == wanted.strip().lower()
+    ]
+    if len(found) != 1:
+        raise CatalogError(
+            f"{path} has {'more than one' if found else 'no'} table [{wanted}]; it has {listed}"
+        )
+    return found[0]
+
+
+def warn_left_out(source: str, names: Sequence[str]) -> None:
+    """Name the columns that are left out because their cells are not numbers or text."""
+    if names:
+        logger.warning(
+            f"Columns of {source} left out, since they hold arrays of varying or great length, "
+            f"complex numbers or objects: {', '.join(names)}."
+        )
 
 
 @contextmanager

@@ -1,0 +1,26 @@
+"""The largest inputs that lupi reads. Each is well above real use."""
+
+from lupi_catalogs.errors import CatalogError
+
+MAX_LINE_CHARACTERS = 1_000_000
+MAX_COLUMNS = 20_000
+# A longer array is a spectrum or an image, and stays one column or is left out.
+MAX_ARRAY_ELEMENTS = 5_000
+MAX_FITS_HEADER_BYTES = 16 << 20
+# Formats that are read whole: their size once decompressed.
+MAX_UNPACKED_BYTES = 1 << 30
+
+
+def check_columns(count: int, source: object) -> None:
+    """Refuse a table with more than `MAX_COLUMNS` columns."""
+    if count > MAX_COLUMNS:
+        raise CatalogError(f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def check_unpacked(size: int, source: object) -> None:
+    """Refuse to hold more than `MAX_UNPACKED_BYTES` of a file in memory."""
+    if size > MAX_UNPACKED_BYTES:
+        raise CatalogError(
+            f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 20:,} MB, the limit for a format "
+            "that is read whole; convert it to Parquet, FITS or CSV, which may be of any size"
+        )

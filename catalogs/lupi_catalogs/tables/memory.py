@@ -1,0 +1,152 @@
+"""Tables that are held in memory: Arrow's, pandas' and astropy's, and NumPy's records."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.tables.table import Table, described, warn_left_out
+from lupi_catalogs.tables.unpacking import Shape, Unpacking, even_shapes
+
+
+class MemoryTable(Table):
+    """A table that was given in memory, or whose format can only be read whole."""
+
+    def __init__(
+        self,
+        rows: pa.Table,
+        source: str,
+        files: Sequence[str] = (),
+        shapes: Mapping[str, Shape] | None = None,
+    ) -> None:
+        super().__init__(source, rows.column_names)  # Refuses a repeated name before it is used.
+        self._rows = rows
+        self._unpacking = Unpacking(rows.schema, {**even_shapes(rows), **(shapes or {})}, source)
+        super().__init__(source, self.schema.names, files)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._unpacking.schema
+
+    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        for batch in self._rows.select(self._unpacking.needs(columns)).to_batches(batch_rows):
+            yield self._unpacking.unpack(batch, columns)
+
+
+def open_object(table: Any) -> Table:
+    """Open a table of Arrow, pandas or astropy, or an array of records."""
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return MemoryTable(pa.table(table), "the Arrow table")
+    # A library that is not loaded cannot have made the table, and need not be imported.
+    if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
+        return _from_pandas(table)
+    if "astropy.table" in sys.modules and isinstance(table, sys.modules["astropy.table"].Table):
+        return from_astropy(table, "the astropy Table")
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        from astropy.table import Table as AstropyTable
+
+        return from_astropy(AstropyTable(table, copy=False), "the array")
+    raise CatalogError(
+        "a table is a path, a pandas DataFrame, an astropy Table or an Arrow table, "
+        f"not {type(table).__name__}"
+    )
+
+
+def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTable:
+    """Convert an astropy table, with its masks, units, descriptions, UCDs and coordinates."""
+    check_columns(len(table.columns), source)
+    fields, arrays, shapes, left_out = [], [], {}, []
+    for name, column in _plain_columns(table):
+        values = np.asarray(getattr(column, "unmasked", column))
+        mask = np.broadcast_to(getattr(column, "mask", False), values.shape)
+        array = None if values.dtype.kind in "cV" else to_array(values, mask)
+        if array is None:
+            left_out.append(name)
+            continue
+        info = getattr(column, "info", None)
+        about = [getattr(info, "unit", None), getattr(info, "description", None)]
+        about.append((getattr(info, "meta", None) or {}).get("ucd"))
+        fields.append(described(name, array.type, *("" if x is None else str(x) for x in about)))
+        arrays.append(array)
+        shapes[name] = values.shape[1:]
+    warn_left_out(source, left_out)
+    shapes = {name: shape for name, shape in shapes.items() if shape}
+    return MemoryTable(pa.table(arrays, schema=pa.schema(fields)), source, files, shapes)
+
+
+def to_array(values: Any, mask: Any) -> pa.Array | None:
+    """Convert an array of shape (n_rows, ...), or give None if Arrow has no type for its cells.
+
+    Text loses its padding, and is null where empty. Further axes become one list for each row.
+    """
+    flat, hidden = values.ravel(), np.ravel(mask)
+    if flat.dtype.kind == "S":
+        flat = np.strings.decode(flat, errors="replace")
+    if flat.dtype.kind in "OT":
+        array = _from_objects(np.where(hidden, None, flat.astype(object)))
+    else:
+        # Arrow refuses big-endian numbers, which FITS has.
+        array = pa.array(flat.astype(flat.dtype.newbyteorder("="), copy=False), mask=hidden)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.cast(pa.large_string()).combine_chunks()
+    if array is not None and array.type in (pa.string(), pa.large_string()):
+        array = pc.utf8_trim_whitespace(array)
+        array = pc.if_else(pc.equal(array, ""), None, array)
+    if array is None or values.ndim == 1:
+        return array
+    size = math.prod(values.shape[1:])
+    return pa.FixedSizeListArray.from_arrays(array, size) if size else None
+
+
+def _plain_columns(table: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the columns as arrays: a SkyCoord as `name.ra` and `name.dec`, a Time as its value."""
+    for name, column in table.columns.items():
+        if isinstance(column, np.ndarray):
+            yield name, column
+        elif components := getattr(column, "representation_component_names", None):
+            for component in components:
+                if (values := getattr(column, component)).unit != "":
+                    yield f"{name}.{component}", values
+        else:
+            yield name, getattr(column, "value", np.zeros(len(table), "V1"))
+
+
+def _from_pandas(frame: Any) -> MemoryTable:
+    source = "the DataFrame"
+    check_columns(frame.shape[1], source)
+    index = [
+        (name, frame.index.get_level_values(level))
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    ]
+    columns = [(str(name), _from_series(values)) for name, values in [*index, *frame.items()]]
+    warn_left_out(source, [name for name, array in columns if array is None])
+    kept = [(name, array) for name, array in columns if array is not None]
+    return MemoryTable(pa.table([array for _, array in kept], [name for name, _ in kept]), source)
+
+
+def _from_series(values: Any) -> pa.Array | None:
+    if isinstance(values.dtype, np.dtype) and not values.dtype.isnative:
+        values = values.to_numpy().astype(values.dtype.newbyteorder("="))
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return _from_objects(np.where(values.isna(), None, values.to_numpy(object)))
+    return _from_objects(values.to_numpy()) if array.type == pa.binary() else array
+
+
+def _from_objects(cells: Any) -> pa.Array | None:
+    """Convert Python objects. A mixture of numbers and text becomes text, which is exact."""
+    cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        if not all(isinstance(cell, str | int | float | np.integer | None) for cell in cells):
+            return None
+        return pa.array([None if cell is None or cell != cell else str(cell) for cell in cells])

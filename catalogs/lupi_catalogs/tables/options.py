@@ -1,0 +1,53 @@
+"""What a user can say about a file that does not describe itself."""
+
+import codecs
+
+from pydantic import BaseModel, Field, field_validator
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class ReadOptions(BaseModel, extra="forbid"):
+    """How to read a table. Whatever is left out is found from the file.
+
+    Examples
+    --------
+    >>> ReadOptions(separator="tab", names=["id", "g_r"]).separator
+    '\\t'
+    """
+
+    format: str | None = Field(
+        default=None,
+        description="parquet, fits, votable, text, npy, hdf5, xlsx, or any of astropy.io.ascii's.",
+    )
+    encoding: str | None = Field(
+        default=None, description="The encoding of a text file, such as cp1250."
+    )
+    names: list[str] | None = Field(
+        default=None, description="Names for the columns of a text file with no header."
+    )
+    separator: str | None = Field(
+        default=None, description="The character between cells, or tab or space."
+    )
+    header_line: int | None = Field(
+        default=None, ge=1, description="The line that holds the column names, counted from 1."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding; try utf-8 or cp1250") from None
+        return encoding and codecs.lookup(encoding).name
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+        if len(separator) != 1 or separator in '"\r\n' or not separator.isascii():
+            raise ValueError(f"must be one ASCII character, or tab or space, not {separator!r}")
+        return separator

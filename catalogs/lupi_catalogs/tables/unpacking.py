@@ -1,0 +1,137 @@
+"""Turning stored columns into plain ones: arrays become `name[i]`, and masks become nulls."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, check_columns
+
+Shape = tuple[int, ...]
+
+_MASK = ".mask"
+
+
+class Unpacking:
+    """The columns that a user sees, and how each comes from those that are stored.
+
+    Parameters
+    ----------
+    stored : pyarrow.Schema
+        The columns as stored. A boolean `NAME.mask` beside `NAME` is its mask, as astropy has it.
+    shapes : mapping of str to tuple of int
+        The shape of each array column whose type does not give it.
+    source : str
+        The table's name in messages.
+    """
+
+    def __init__(self, stored: pa.Schema, shapes: Mapping[str, Shape], source: str) -> None:
+        self._source = source
+        self._masked = {
+            field.name.removesuffix(_MASK)
+            for field in stored
+            if field.name.endswith(_MASK)
+            and _element_type(field.type) == pa.bool_()
+            and field.name.removesuffix(_MASK) in stored.names
+        }
+        self._origins: dict[str, tuple[str, int | None, int]] = {}  # column, element, elements
+        fields = []
+        for field in stored:
+            if field.name.endswith(_MASK) and field.name.removesuffix(_MASK) in self._masked:
+                continue
+            shape = shapes.get(field.name) or _fixed_shape(field.type)
+            size = math.prod(shape)
+            if shape and 0 < size <= MAX_ARRAY_ELEMENTS:
+                check_columns(len(fields) + size, source)
+                for element, index in enumerate(np.ndindex(shape)):
+                    name = f"{field.name}[{','.join(map(str, index))}]"
+                    fields.append(pa.field(name, _element_type(field.type), True, field.metadata))
+                    self._origins[name] = (field.name, element, size)
+            else:
+                fields.append(pa.field(field.name, _decoded(field.type), True, field.metadata))
+                self._origins[field.name] = (field.name, None, 1)
+        self.schema = pa.schema(fields, stored.metadata)
+
+    def needs(self, columns: Sequence[str]) -> list[str]:
+        """List the stored columns from which some columns come."""
+        stems = list(dict.fromkeys(self._origins[name][0] for name in columns))
+        return stems + [stem + _MASK for stem in stems if stem in self._masked]
+
+    def unpack(self, stored: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
+        """Make some columns from a batch that has all that they need."""
+        if not columns:
+            return stored.select([])
+        fields = [self.schema.field(name) for name in columns]
+        return pa.record_batch([self._column(stored, f) for f in fields], pa.schema(fields))
+
+    def _column(self, stored: pa.RecordBatch, field: pa.Field) -> pa.Array:
+        stem, element, size = self._origins[field.name]
+        values = self._element(stored[stem], stem, element, size)
+        if values.type != field.type:
+            values = values.cast(field.type)
+        if stem in self._masked:
+            mask = self._element(stored[stem + _MASK], stem, element, size)
+            if mask.type == pa.bool_():
+                return pc.if_else(mask, pa.scalar(None, field.type), values)
+        return values
+
+    def _element(self, arrays: pa.Array, name: str, element: int | None, size: int) -> pa.Array:
+        if element is None or not is_list(arrays.type):
+            return arrays
+        present = np.asarray(pc.list_value_length(arrays).fill_null(0)) > 0
+        values = pc.list_flatten(arrays, recursive=True)
+        uneven = not pa.types.is_fixed_size_list(arrays.type) and _length(arrays) not in (0, size)
+        if uneven or len(values) != size * present.sum():
+            raise CatalogError(
+                f"column {name} of {self._source} begins with arrays of {size} values, but "
+                "later ones differ; pad them to one length, or leave the column out"
+            )
+        return values.take(pa.array((present.cumsum() - 1) * size + element, mask=~present))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Whether a column of this type holds a list in each row."""
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def plain_lists(schema: pa.Schema) -> list[str]:
+    """Name the columns of lists whose type does not fix their length, as pandas writes arrays."""
+    return [
+        field.name
+        for field in schema
+        if isinstance(field.type, pa.ListType | pa.LargeListType)
+        and not pa.types.is_nested(field.type.value_type)
+    ]
+
+
+def even_shapes(rows: pa.RecordBatch | pa.Table) -> dict[str, Shape]:
+    """Give the shape of each column of plain lists that all have one length in these rows."""
+    lengths = {name: _length(rows[name]) for name in plain_lists(rows.schema)}
+    return {name: (length,) for name, length in lengths.items() if length}
+
+
+def _length(lists: pa.Array) -> int | None:
+    """Give the one length of the lists that are not empty, or None if they have several."""
+    lengths = set(pc.list_value_length(lists).unique().to_pylist()) - {None, 0}
+    return None if len(lengths) > 1 else max(lengths, default=0)
+
+
+def _fixed_shape(kind: pa.DataType) -> Shape:
+    shape = []
+    while pa.types.is_fixed_size_list(kind):
+        shape.append(kind.list_size)
+        kind = kind.value_type
+    return () if pa.types.is_nested(kind) else tuple(shape)
+
+
+def _element_type(kind: pa.DataType) -> pa.DataType:
+    return _element_type(kind.value_type) if is_list(kind) else _decoded(kind)
+
+
+def _decoded(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return kind.value_type
+    return pa.string() if kind == pa.string_view() else kind

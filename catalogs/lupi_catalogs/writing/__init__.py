@@ -1,0 +1,1 @@
+"""Writing tables in the formats that astronomers publish."""

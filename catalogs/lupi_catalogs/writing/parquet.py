@@ -1,0 +1,59 @@
+"""Parquet, with the header from which astropy reads units and descriptions."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lupi_catalogs.tables.astropy_header import PARQUET_KEY, write_header
+from lupi_catalogs.writing.columns import Batches, cast, is_text, survey
+
+_SAMPLE_ROWS = 2048
+
+
+def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
+    """Write the rows, after a first pass for the widths of text, which astropy needs."""
+    schema = stored_schema(schema)
+    text = pa.schema([field for field in schema if is_text(field.type)])
+    _, extents = survey(text, cast((batch.select(text.names) for batch in batches()), text))
+    metadata = {
+        # A missing value reaches astropy as "None".
+        f"table::len::{name}".encode(): str(max(4, extent.width))
+        for name, extent in zip(text.names, extents, strict=True)
+    }
+    metadata[PARQUET_KEY] = "\n".join(write_header(schema, notes))
+    write_batches(path, schema.with_metadata(metadata), batches())
+
+
+def stored_schema(schema: pa.Schema) -> pa.Schema:
+    """Replace the types that only Arrow's own readers know."""
+
+    def stored(kind: pa.DataType) -> pa.DataType:
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        return pa.string() if kind == pa.string_view() else kind
+
+    return pa.schema([pa.field(f.name, stored(f.type), metadata=f.metadata) for f in schema])
+
+
+def write_batches(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], statistics: bool = False
+) -> None:
+    """Write in one pass, spending time on dictionaries and compression only where they pay."""
+    filled = filter(len, cast(batches, schema))
+    first = next(filled, None)
+    repetitive = [name for name in schema.names if first is not None and _repeats(first[name])]
+    codecs = {f.name: "none" if pa.types.is_floating(f.type) else "snappy" for f in schema}
+    with pq.ParquetWriter(
+        path, schema, use_dictionary=repetitive, compression=codecs, write_statistics=statistics
+    ) as writer:
+        for batch in chain([] if first is None else [first], filled):
+            writer.write_batch(batch)
+
+
+def _repeats(values: pa.Array) -> bool:
+    countable = is_text(values.type) or pa.types.is_integer(values.type)
+    return countable and 4 * pc.count_distinct(values[:_SAMPLE_ROWS]).as_py() < _SAMPLE_ROWS
