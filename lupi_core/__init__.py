@@ -42,26 +42,40 @@ __all__ = [
     "save_model",
 ]
 
-_MODULES = (
-    "pairs",
-    "soft",
-    "metrics",
-    "lvq",
-    "teaching",
-    "calibration",
-    "labeller",
-    "svm",
-    "storage",
-)
+# Each name's module is imported on first use, so that a command loads only what it needs.
+_MODULES = {
+    "Calibrated": "calibration",
+    "Distilled": "teaching",
+    "DSVMPlus": "svm",
+    "ExtendedGMLVQ": "teaching",
+    "GLVQ": "lvq",
+    "GMLVQ": "lvq",
+    "GRLVQ": "lvq",
+    "itml": "metrics",
+    "KnowledgeTransfer": "teaching",
+    "Labeller": "labeller",
+    "load_model": "storage",
+    "LVQ1": "lvq",
+    "MetricFusion": "metrics",
+    "ModelFileError": "storage",
+    "OracleSVM": "svm",
+    "pairwise_percentiles": "pairs",
+    "PrivilegedITML": "metrics",
+    "sampled_percentiles": "pairs",
+    "save_model": "storage",
+    "SMOClassifier": "svm",
+    "SoftGMLVQ": "soft",
+    "SVMPlus": "svm",
+    "TaughtGMLVQ": "soft",
+    "TransformedBasis": "teaching",
+    "Whitening": "metrics",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that a worker that only counts pairs stays small.
-    if name in __all__:
-        for module in _MODULES:
-            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

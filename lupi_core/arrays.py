@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -13,15 +12,39 @@ Labels = NDArray[Any]
 Seed = int | np.random.RandomState | None
 
 
-def check_privileged(privileged: ArrayLike | None, n_rows: int) -> tuple[Floats, Bools]:
-    """Return privileged data as an (n_rows, k) matrix, and which rows have it.
+def unmasked(values: Any) -> Any:
+    """Return a masked array, NumPy's or astropy's, with NaN where it is masked; others as given."""
+    if hasattr(values, "mask") and hasattr(values, "filled"):
+        return np.where(values.mask, np.nan, np.asarray(values, dtype=np.float64))
+    return values
 
-    A row with a NaN has none, and nor has any row when `privileged` is None.
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """Return a new array of one finite weight for each row; ones if there are none."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(unmasked(sample_weight)).astype(np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but this fit needs {(n_rows,)}")
+    if not np.isfinite(weights).all():
+        raise ValueError("sample_weight holds NaN or infinity")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must not be negative, nor all zero")
+    return weights
+
+
+def check_privileged(privileged: ArrayLike | None, n_rows: int) -> tuple[Floats, Bools]:
+    """Return privileged data as a matrix of shape (n_rows, n_privileged), and which rows have it.
+
+    A masked value becomes NaN. A row with a NaN has none, nor has any when `privileged` is None.
     """
+    # Imported here, so that the types above cost no more than NumPy.
+    from sklearn.utils import check_array
+
     if privileged is None:
         return np.empty((n_rows, 0)), np.zeros(n_rows, dtype=bool)
     values = check_array(
-        privileged,
+        unmasked(privileged),
         dtype=np.float64,
         ensure_2d=False,
         ensure_all_finite="allow-nan",

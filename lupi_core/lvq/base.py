@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lupi_core.arrays import Floats, Ints, Labels, Seed
+from lupi_core.arrays import Floats, Ints, Labels, Seed, check_weights
 from lupi_core.lvq.batch import train_batch
 from lupi_core.lvq.codebook import Codebook
 from lupi_core.lvq.online import Schedule, train_online
@@ -107,11 +107,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     def _examples(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
         rows, labels = validate_data(self, X, y, dtype=np.float64, order="C")
         check_classification_targets(labels)
-        weights = np.ones(len(rows))
-        if sample_weight is not None:
-            weights = given_array("sample_weight", np.asarray(sample_weight), (len(rows),))
-            if (weights < 0).any() or not weights.any():
-                raise ValueError("sample_weight must not be negative, nor all zero")
+        weights = check_weights(sample_weight, len(rows))
         classes, codes = np.unique(labels, return_inverse=True)
         if isinstance(self.class_weight, Mapping):
             weights *= compute_class_weight(dict(self.class_weight), classes=classes, y=labels)[
@@ -126,7 +122,10 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         present, codes = np.unique(codes[kept], return_inverse=True)
         self.classes_ = classes[present]
         if len(present) < 2:
-            raise ValueError(f"y has one class, {self.classes_.tolist()}; at least two are needed")
+            weighed = "" if len(classes) < 2 else " with any sample_weight and class_weight"
+            raise ValueError(
+                f"y has one class{weighed}, {self.classes_.tolist()}; at least two are needed"
+            )
         examples = Examples(rows[kept], codes, weights[kept])
         return examples.merged() if self.shuffle else examples
 

@@ -1,6 +1,6 @@
 """What all learned metrics share, and the one that learns nothing."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,13 @@ from lupi_core.arrays import Floats
 from lupi_core.metrics.precision import Whitener, warn, whiten_rows
 from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
+from lupi_core.routing import RequestsPrivileged
 
 
-class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LinearMetric(
+    RequestsPrivileged, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     """A metric C = U'U, applied by mapping each row x to U x."""
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"privileged": True}
 
     metric_: Floats
     components_: Floats

@@ -2,37 +2,42 @@
 
 import dataclasses
 import inspect
-from typing import Any
-
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
-
-from lupi_core.calibration import Calibrated
-from lupi_core.labeller import Familiarity, Labeller
-from lupi_core.lvq import GLVQ, GMLVQ, GRLVQ, LVQ1
-from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening
-from lupi_core.scaling import Standardiser
-from lupi_core.soft import SoftGMLVQ, TaughtGMLVQ
-from lupi_core.storage.stored_svc import StoredSVC
-from lupi_core.svm import DSVMPlus, OracleSVM, SMOClassifier, SVMPlus
-from lupi_core.teaching import Distilled, ExtendedGMLVQ, KnowledgeTransfer, TransformedBasis
+from importlib import import_module
+from typing import Any, NamedTuple
 
 Values = dict[str, Any]
 
-# These names are part of the file format: a class that is renamed must keep its name here.
-KINDS: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        *(GLVQ, GMLVQ, GRLVQ, LVQ1, DSVMPlus, OracleSVM, SMOClassifier, SVMPlus, StoredSVC),
-        *(MetricFusion, PrivilegedITML, Whitening, KnowledgeTransfer, Standardiser),
-        *(Distilled, ExtendedGMLVQ, TransformedBasis, Calibrated, Familiarity, Labeller),
-        *(SoftGMLVQ, TaughtGMLVQ),
-        *(FrozenEstimator, KNeighborsClassifier, LogisticRegression, Pipeline, StandardScaler, SVC),
-    )
+# Each kind's module is imported only when a file names it. The names are part of the file format:
+# a class that is renamed needs a step in migrations.py.
+KINDS: dict[str, str] = {
+    "Calibrated": "lupi_core.calibration",
+    "Distilled": "lupi_core.teaching",
+    "DSVMPlus": "lupi_core.svm",
+    "ExtendedGMLVQ": "lupi_core.teaching",
+    "Familiarity": "lupi_core.labeller",
+    "FrozenEstimator": "sklearn.frozen",
+    "GLVQ": "lupi_core.lvq",
+    "GMLVQ": "lupi_core.lvq",
+    "GRLVQ": "lupi_core.lvq",
+    "KNeighborsClassifier": "sklearn.neighbors",
+    "KnowledgeTransfer": "lupi_core.teaching",
+    "Labeller": "lupi_core.labeller",
+    "LogisticRegression": "sklearn.linear_model",
+    "LVQ1": "lupi_core.lvq",
+    "MetricFusion": "lupi_core.metrics",
+    "OracleSVM": "lupi_core.svm",
+    "Pipeline": "sklearn.pipeline",
+    "PrivilegedITML": "lupi_core.metrics",
+    "SMOClassifier": "lupi_core.svm",
+    "SoftGMLVQ": "lupi_core.soft",
+    "Standardiser": "lupi_core.scaling",
+    "StandardScaler": "sklearn.preprocessing",
+    "StoredSVC": "lupi_core.storage.stored_svc",
+    "SVC": "sklearn.svm",
+    "SVMPlus": "lupi_core.svm",
+    "TaughtGMLVQ": "lupi_core.soft",
+    "TransformedBasis": "lupi_core.teaching",
+    "Whitening": "lupi_core.metrics",
 }
 
 
@@ -40,42 +45,53 @@ class ModelFileError(ValueError):
     """A model cannot be saved, or a file is not one that this version can load."""
 
 
-def describe(model: Any) -> tuple[str, Values, Values]:
-    """Return a model's kind, its constructor's arguments and what it has learned."""
-    kind = type(model)
-    if KINDS.get(kind.__name__) is not kind:
+class Description(NamedTuple):
+    """An object's kind, its constructor's arguments and its fitted attributes."""
+
+    kind: str
+    parameters: Values
+    state: Values
+
+
+def _class_of(kind: str) -> Any:
+    return getattr(import_module(KINDS[kind]), kind)
+
+
+def describe(model: Any) -> Description:
+    """Return what a file keeps of a model."""
+    kind = type(model).__name__
+    if kind not in KINDS or _class_of(kind) is not type(model):
         raise ModelFileError(
-            f"a {kind.__name__} cannot be saved without pickle; these can: {', '.join(KINDS)}"
+            f"a {kind} cannot be saved without pickle; these can: {', '.join(KINDS)}"
         )
-    if kind is SVC and hasattr(model, "support_"):
-        return describe(StoredSVC.of(model))
+    if kind == "SVC" and hasattr(model, "support_"):
+        return describe(_class_of("StoredSVC").of(model))
     if dataclasses.is_dataclass(model):
-        return (
-            kind.__name__,
-            {f.name: getattr(model, f.name) for f in dataclasses.fields(model)},
-            {},
-        )
+        fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+        return Description(kind, fields, {})
 
     parameters = {}
-    for name, declared in inspect.signature(kind).parameters.items():
+    for name, declared in inspect.signature(type(model)).parameters.items():
         value = getattr(model, name)
         # scikit-learn retires parameters, so keep only those that were set.
         at_default = type(value) is type(declared.default) and value == declared.default
-        if kind.__module__.startswith("lupi_core") or not at_default:
+        if KINDS[kind].startswith("lupi_core") or not at_default:
             parameters[name] = value
     state = {name: value for name, value in vars(model).items() if _is_learned(name)}
-    if kind is KNeighborsClassifier and state:
+    if kind == "KNeighborsClassifier" and state:
         # It has no public way to its rows. The file holds just them, and loading fits again.
         names = {name: state[name] for name in state.keys() & {"feature_names_in_"}}
         state = {"rows_": model._fit_X, "labels_": model.classes_[model._y], **names}
-    return kind.__name__, parameters, state
+    return Description(kind, parameters, state)
 
 
-def build(kind: str, parameters: Values, state: Values) -> Any:
+def build(description: Description) -> Any:
+    """Return the model that a description stands for."""
+    kind, parameters, state = description
     if kind not in KINDS:
         raise ModelFileError(f"the file holds a {kind!r}, which this lupi does not know")
-    model = KINDS[kind](**parameters)
-    if isinstance(model, KNeighborsClassifier) and state:
+    model = _class_of(kind)(**parameters)
+    if kind == "KNeighborsClassifier" and state:
         model.fit(state.pop("rows_"), state.pop("labels_"))
     for name, value in state.items():
         if not _is_learned(name):

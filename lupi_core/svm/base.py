@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Ints, Labels
+from lupi_core.routing import RequestsPrivileged
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
 from lupi_core.svm.solver import Search, Solution, solve
@@ -32,7 +33,7 @@ class Pair(NamedTuple):
     cost: Floats
 
 
-class PairwiseSVM(ClassifierMixin, BaseEstimator):
+class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
     """A classifier made of one dual problem for each pair of classes."""
 
     _solvers: ClassVar[dict[str, str]] = {"auto": "auto", "smo": "plain", "csmo": "conjugate"}

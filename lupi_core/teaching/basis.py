@@ -7,43 +7,76 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+import lupi_core
 from lupi_core.arrays import Floats, Labels, Seed
-from lupi_core.lvq import GMLVQ
-from lupi_core.metrics import PrivilegedITML
+from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
-def _part(given: Any, default: type, random_state: Seed) -> Any:
-    part = default() if given is None else clone(given)
-    if random_state is not None and "random_state" in part.get_params(deep=False):
-        part.set_params(random_state=random_state)
-    return part
+class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
+    """A metric and a classifier, each of which is given the metadata that it takes."""
 
+    def takes_metadata(self, name: str) -> bool:
+        """Say whether `fit` takes the item `name`. Weights are taken if the classifier does."""
+        if name != "sample_weight" and takes(self._metric(), name):
+            return True
+        return takes(self._classifier(), name)
 
-def fit_with(estimator: Any, X: Any, y: Any, privileged: ArrayLike | None) -> Any:
-    """Fit an estimator, passing the privileged data if it takes any."""
-    if has_fit_parameter(estimator, "privileged"):
-        return estimator.fit(X, y, privileged=privileged)
-    return estimator.fit(X, y)
+    def _metric(self) -> Any:
+        return lupi_core.PrivilegedITML() if self.metric is None else self.metric
+
+    def _classifier(self) -> Any:
+        raise NotImplementedError
+
+    def _fit_part(self, template: Any, rows: Any, labels: Labels, metadata: dict[str, Any]) -> Any:
+        part = clone(template)
+        if self.random_state is not None and "random_state" in part.get_params(deep=False):
+            part.set_params(random_state=self.random_state)
+        return fit_with(part, rows, labels, **taken_by(part, metadata))
 
 
 def _classifier_has(method: str) -> Callable[["TransformedBasis"], bool]:
-    return lambda self: hasattr(GMLVQ if self.classifier is None else self.classifier, method)
+    return lambda self: hasattr(self._classifier(), method)
 
 
-class TransformedBasis(ClassifierMixin, BaseEstimator):
+class TransformedBasis(_MetricAndClassifier):
     """Learn a metric from privileged data, then train a classifier on the transformed rows.
 
     Parameters
     ----------
-    metric : a transformer such as `PrivilegedITML` (the default), `MetricFusion` or
-        `KnowledgeTransfer`. Wrap a fitted one in scikit-learn's `FrozenEstimator` to share it, or
-        to let unlabelled rows teach it.
-    classifier : any scikit-learn classifier; `GMLVQ` by default.
-    random_state : if given, it seeds both.
+    metric : transformer, default=None
+        Such as `MetricFusion` or `KnowledgeTransfer`; None is ``PrivilegedITML()``. Wrap a fitted
+        one in scikit-learn's `FrozenEstimator` to share it, or to let unlabelled rows teach it.
+    classifier : classifier, default=None
+        Any scikit-learn classifier. None is ``GMLVQ()``.
+    random_state : int or RandomState, default=None
+        If given, it seeds both.
 
-    The fitted copies are `metric_` and `classifier_`.
+    Attributes
+    ----------
+    metric_ : transformer
+        The fitted metric.
+    classifier_ : classifier
+        The classifier, fitted on the transformed rows.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+
+    References
+    ----------
+    Fouad, Tiňo, Raychaudhury & Schneider (2013), "Incorporating privileged information through
+    metric learning", IEEE Transactions on Neural Networks and Learning Systems 24, 1086.
+
+    Examples
+    --------
+    Irises from their sepals, with the petals as privileged columns:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import MetricFusion, TransformedBasis
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = TransformedBasis(MetricFusion(), random_state=0)
+    >>> model.fit(X[:, :2], y, privileged=X[:, 2:]).predict([[5.0, 3.6]]).tolist()
+    [0]
     """
 
     def __init__(self, metric: Any = None, classifier: Any = None, random_state: Seed = None):
@@ -51,31 +84,54 @@ class TransformedBasis(ClassifierMixin, BaseEstimator):
         self.classifier = classifier
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
+    ) -> Self:
+        """Fit the metric, and then the classifier on the transformed rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value has none.
+        **metadata : array-like with n_rows rows
+            Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        given = require_taken(self, {"privileged": privileged, **metadata})
         rows, labels = validate_data(self, X, y)
         check_classification_targets(labels)
-        metric = _part(self.metric, PrivilegedITML, self.random_state)
-        self.metric_ = fit_with(metric, rows, labels, privileged)
-        classifier = _part(self.classifier, GMLVQ, self.random_state)
-        self.classifier_ = fit_with(classifier, self.metric_.transform(rows), labels, privileged)
+        self.metric_ = self._fit_part(self._metric(), rows, labels, given)
+        transformed = self.metric_.transform(rows)
+        self.classifier_ = self._fit_part(self._classifier(), transformed, labels, given)
         self.classes_ = self.classifier_.classes_
         return self
 
     def in_basis(self, X: ArrayLike) -> Floats:
-        """Return the rows as the classifier sees them."""
+        """Return the rows of X as the classifier sees them, of shape (n_rows, n_transformed)."""
         check_is_fitted(self)
         rows: Floats = self.metric_.transform(validate_data(self, X, reset=False))
         return rows
 
     def predict(self, X: ArrayLike) -> Labels:
+        """Return the class of each row of X, of shape (n_rows,)."""
         return self._ask("predict", X)
 
     @available_if(_classifier_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the classifier's scores: (n_rows, n_classes), or (n_rows,) for two classes."""
         return self._ask("decision_function", X)
 
     @available_if(_classifier_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return the classifier's probabilities, of shape (n_rows, n_classes)."""
         return self._ask("predict_proba", X)
 
     def _ask(self, method: str, X: ArrayLike) -> Labels:
@@ -83,46 +139,102 @@ class TransformedBasis(ClassifierMixin, BaseEstimator):
         answer: Labels = getattr(self.classifier_, method)(rows)
         return answer
 
+    def _classifier(self) -> Any:
+        return lupi_core.GMLVQ() if self.classifier is None else self.classifier
 
-class ExtendedGMLVQ(ClassifierMixin, BaseEstimator):
+
+class ExtendedGMLVQ(_MetricAndClassifier):
     """Train GMLVQ, replace its matrix by one learned from privileged data, and move its prototypes.
 
     Parameters
     ----------
-    metric : `PrivilegedITML` (the default) or `MetricFusion`, or a fitted one in a
-        `FrozenEstimator`.
-    gmlvq : the `GMLVQ` whose settings both runs use.
-    random_state : if given, it seeds both.
+    metric : transformer, default=None
+        `PrivilegedITML` (if None) or `MetricFusion`, or a fitted one in a `FrozenEstimator`.
+    gmlvq : GMLVQ, default=None
+        The model whose settings both runs use. None is ``GMLVQ()``.
+    random_state : int or RandomState, default=None
+        If given, it seeds both.
 
-    The fitted metric is `metric_`, and the final model is `gmlvq_`.
+    Attributes
+    ----------
+    metric_ : transformer
+        The fitted metric.
+    gmlvq_ : GMLVQ
+        The final model, whose matrix is the metric's.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+
+    References
+    ----------
+    Fouad, Tiňo, Raychaudhury & Schneider (2013), "Incorporating privileged information through
+    metric learning", IEEE Transactions on Neural Networks and Learning Systems 24, 1086.
+
+    Examples
+    --------
+    Irises from their sepals, with the petals as privileged columns:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import ExtendedGMLVQ, MetricFusion
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ExtendedGMLVQ(MetricFusion(), random_state=0)
+    >>> model.fit(X[:, :2], y, privileged=X[:, 2:]).predict([[5.0, 3.6]]).tolist()
+    [0]
     """
 
-    def __init__(self, metric: Any = None, gmlvq: GMLVQ | None = None, random_state: Seed = None):
+    def __init__(
+        self, metric: Any = None, gmlvq: "lupi_core.GMLVQ | None" = None, random_state: Seed = None
+    ):
         self.metric = metric
         self.gmlvq = gmlvq
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
+    ) -> Self:
+        """Fit GMLVQ and the metric, and then the prototypes again under that metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value has none.
+        **metadata : array-like with n_rows rows
+            Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        given = require_taken(self, {"privileged": privileged, **metadata})
         rows, labels = validate_data(self, X, y)
-        first = _part(self.gmlvq, GMLVQ, self.random_state).fit(rows, labels)
-        metric = _part(self.metric, PrivilegedITML, self.random_state)
-        self.metric_ = fit_with(metric, rows, labels, privileged)
-        self.gmlvq_ = clone(first).set_params(
+        first = self._fit_part(self._classifier(), rows, labels, given)
+        self.metric_ = self._fit_part(self._metric(), rows, labels, given)
+        second = clone(first).set_params(
             initial_prototypes=first.prototypes_,
             initial_omega=self.metric_.components_,
             rank=len(self.metric_.components_),
             matrices="global",
             learn_metric=False,
         )
-        self.classes_ = self.gmlvq_.fit(rows, labels).classes_
+        self.gmlvq_ = fit_with(second, rows, labels, **taken_by(second, given))
+        self.classes_ = self.gmlvq_.classes_
         return self
 
     def predict(self, X: ArrayLike) -> Labels:
+        """Return the class of each row of X, of shape (n_rows,)."""
         check_is_fitted(self)
         labels: Labels = self.gmlvq_.predict(validate_data(self, X, reset=False))
         return labels
 
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Return GMLVQ's scores: (n_rows, n_classes), or (n_rows,) for two classes."""
         check_is_fitted(self)
         scores: Floats = self.gmlvq_.decision_function(validate_data(self, X, reset=False))
         return scores
+
+    def _classifier(self) -> Any:
+        return lupi_core.GMLVQ() if self.gmlvq is None else self.gmlvq

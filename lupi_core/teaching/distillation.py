@@ -5,30 +5,59 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lupi_core.arrays import Floats, Labels, check_privileged
-from lupi_core.lvq import GMLVQ
+import lupi_core
+from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
 from lupi_core.parameters import require_at_least
+from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 from lupi_core.scaling import Standardiser
 
 # Classes less probable than this are left out of a row's soft label, to save time.
 _FAINTEST = 0.01
 
 
-class Distilled(ClassifierMixin, BaseEstimator):
+class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
     """A student that sees only X learns the probabilities of a teacher that also sees Z.
 
     The teacher labels every row that has privileged data, so this pays where labels are few.
 
     Parameters
     ----------
-    student : a classifier that takes `sample_weight`; `GMLVQ` by default. The fit is `student_`.
-    teacher : a classifier with `predict_proba`; logistic regression by default.
-    imitation : from 0 to 1, the weight of the teacher against a row's own label.
-    unlabelled : the value in y that marks a row with no label, if there is one.
+    student : classifier, default=None
+        Any classifier that takes `sample_weight`. None is ``GMLVQ(random_state=0)``.
+    teacher : classifier, default=None
+        Any classifier with `predict_proba`. None is logistic regression.
+    imitation : float, default=0.5
+        From 0 to 1, the weight of the teacher's probabilities against a row's own label.
+    unlabelled : object, default=None
+        The value in y that marks a row with no label, if there is one.
+
+    Attributes
+    ----------
+    student_ : classifier
+        The fitted student, which makes all predictions.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+
+    References
+    ----------
+    Lopez-Paz, Bottou, Schölkopf & Vapnik (2016), "Unifying distillation and privileged
+    information", ICLR.
+
+    Examples
+    --------
+    Ten labels for each species of iris, with the petals as privileged columns:
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import Distilled
+    >>> X, y = load_iris(return_X_y=True)
+    >>> few = np.where(np.arange(150) % 5 == 0, y, -1)
+    >>> model = Distilled(unlabelled=-1).fit(X[:, :2], few, privileged=X[:, 2:])
+    >>> model.predict([[5.0, 3.6]]).tolist()
+    [0]
     """
 
     def __init__(
@@ -43,13 +72,41 @@ class Distilled(ClassifierMixin, BaseEstimator):
         self.imitation = imitation
         self.unlabelled = unlabelled
 
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
+    def takes_metadata(self, name: str) -> bool:
+        """Say whether `fit` takes the item `name`."""
+        return name in ("privileged", "sample_weight")
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
+    ) -> Self:
+        """Fit the teacher on the labelled rows, and the student on the teacher's probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes, or `unlabelled`.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns that only the teacher sees. A row with a NaN or a masked value has none.
+        **metadata : array-like of shape (n_rows,)
+            Only `sample_weight`, for the student and, if it takes weights, the teacher.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        # Imported here, since prediction does not need it.
+        from sklearn.linear_model import LogisticRegression
+
         require_at_least("imitation", self.imitation, 0)
         if self.imitation > 1:
             raise ValueError(f"imitation must be at most 1, not {self.imitation!r}")
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         extra, known = check_privileged(privileged, len(rows))
+        weights = check_weights(require_taken(self, metadata).get("sample_weight"), len(rows))
         labelled = labels != self.unlabelled
         self.classes_ = np.unique(labels[labelled])
         targets = (labels[:, None] == self.classes_).astype(np.float64)
@@ -57,7 +114,8 @@ class Distilled(ClassifierMixin, BaseEstimator):
         if len(np.unique(labels[labelled & known])) > 1:
             both = Standardiser(cap=4).fit_transform(np.hstack([rows, extra])[known])
             teacher = LogisticRegression() if self.teacher is None else clone(self.teacher)
-            teacher.fit(both[labelled[known]], labels[labelled & known])
+            weighing = taken_by(teacher, {"sample_weight": weights[labelled & known]})
+            fit_with(teacher, both[labelled[known]], labels[labelled & known], **weighing)
             soft = np.zeros((len(both), len(self.classes_)))
             soft[:, np.searchsorted(self.classes_, teacher.classes_)] = teacher.predict_proba(both)
             trust = np.where(labelled[known], self.imitation, 1.0)[:, None]
@@ -65,17 +123,21 @@ class Distilled(ClassifierMixin, BaseEstimator):
 
         # A soft label is the same row under each class, weighted.
         row, code = np.nonzero((targets > _FAINTEST) | (labels[:, None] == self.classes_))
-        student = GMLVQ(random_state=0) if self.student is None else clone(self.student)
-        weights = targets[row, code].clip(_FAINTEST)
-        self.student_ = student.fit(rows[row], self.classes_[code], sample_weight=weights)
+        student = lupi_core.GMLVQ(random_state=0) if self.student is None else clone(self.student)
+        weights = weights[row] * targets[row, code].clip(_FAINTEST)
+        self.student_ = fit_with(student, rows[row], self.classes_[code], sample_weight=weights)
+        # A class whose rows all have zero weight is unknown to the student.
+        self.classes_ = self.student_.classes_
         return self
 
     def predict(self, X: ArrayLike) -> Labels:
+        """Return the student's class for each row of X, of shape (n_rows,)."""
         check_is_fitted(self)
         labels: Labels = self.student_.predict(validate_data(self, X, reset=False))
         return labels
 
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the student's scores: (n_rows, n_classes), or (n_rows,) for two classes."""
         check_is_fitted(self)
         scores: Floats = self.student_.decision_function(validate_data(self, X, reset=False))
         return scores

@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Seed, check_privileged
 from lupi_core.parameters import require_at_least
+from lupi_core.routing import RequestsPrivileged
 
 _BLOCK_ROWS = 1024
 # Beyond this many standard deviations the trend is not extrapolated, nor a target believed.
 _REACH = 6.0
 
 
-class KnowledgeTransfer(TransformerMixin, BaseEstimator):
+class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
     """Append estimates of the standardised privileged columns to X.
 
     The estimate is a linear trend plus kernel ridge regression on a sample of the rows, so its

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 import lupi_core as lupi
 from lupi_core import ModelFileError, load_model, save_model
-from lupi_core.teaching.basis import fit_with
+from lupi_core.routing import fit_with, taken_by
 from tests.problems import hidden_subspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -42,7 +42,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 def test_a_loaded_model_answers_as_before(model, classes, tmp_path):
     X, codes, Z = hidden_subspace(400, m=4, classes=classes)
     y = np.array(["a", "b", "c"], dtype=object)[codes]
-    model = fit_with(clone(model), X[:150], y[:150], Z[:150])
+    model = fit_with(clone(model), X[:150], y[:150], **taken_by(model, {"privileged": Z[:150]}))
     save_model(model, tmp_path / "m.lupi")
     loaded = load_model(tmp_path / "m.lupi")
     assert_array_equal(loaded.predict(X), model.predict(X))
@@ -86,8 +86,8 @@ def test_foreign_and_newer_files_are_refused(saved, tmp_path):
     for name in ("p", "z.npz"):
         with pytest.raises(ModelFileError, match="is not a lupi model"):
             load_model(tmp_path / name)
-    rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"format_version": 2}))
-    with pytest.raises(ModelFileError, match=r"format 2.*upgrade"):
+    rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"format_version": 3}))
+    with pytest.raises(ModelFileError, match=r"format 3.*upgrade"):
         load_model(saved)
 
 

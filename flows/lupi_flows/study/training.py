@@ -15,8 +15,8 @@ from lupi_core.evaluation import scores
 from lupi_core.evaluation.search import Parameters, candidates, halve
 from lupi_core.evaluation.splits import UNLABELLED, fold_numbers, shuffled_within
 from lupi_core.labeller import Familiarity
+from lupi_core.routing import fit_with
 from lupi_core.scaling import Standardiser
-from lupi_core.teaching.basis import fit_with
 from lupi_flows.fingerprint import digest, seed_from
 from lupi_flows.study.settings import Goal
 from lupi_flows.study.variants import Context, Control, Part, Thresholds, Variant
@@ -148,7 +148,7 @@ class Trainer:
         if variant.learner.uses_spectra:
             spectra = Standardiser().fit_transform(given.Z)
         fitted = Fitted(scaler, classifier)
-        fit_with(classifier, fitted.scaled(given.X), given.codes, spectra)
+        fit_with(classifier, fitted.scaled(given.X), given.codes, privileged=spectra)
         return fitted
 
     def calibrate(self, variant: Variant, parameters: Parameters, fitted: Fitted) -> Labeller:
