@@ -39,6 +39,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     decay: float
     shuffle: bool
     random_state: Seed
+    keep_best: bool = False
 
     def _objective(self) -> Objective:
         raise NotImplementedError
@@ -102,7 +103,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
 
     def _schedule(self) -> Schedule:
         rates = (float(self.learning_rate), float(self.metric_learning_rate))
-        return Schedule(*rates, self.decay, self.max_iter, self.tol, self.shuffle)
+        return Schedule(*rates, self.decay, self.max_iter, self.tol, self.shuffle, self.keep_best)
 
     def _examples(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
         rows, labels = validate_data(self, X, y, dtype=np.float64, order="C")

@@ -21,35 +21,91 @@ def sigmoid_steepness(activation: str, beta: float) -> float:
 class GMLVQ(PrototypeClassifier):
     """Nearest-prototype classifier that learns its metric (Schneider, Biehl & Hammer 2009).
 
+    A row takes the class of its nearest prototype w under the distance |Omega (x - w)|^2.
+    Training moves the prototypes and Omega together. Standardise the features first.
+
     Parameters
     ----------
-    prototypes_per_class : a number, a list in the order of the sorted classes, or a mapping.
-    solver : "sgd" is the online rule; "lbfgs" minimises the cost of all rows together.
-    max_iter : most epochs (sgd) or iterations (lbfgs).
-    tol : sgd stops when five epochs lower the mean cost by less than this, and lbfgs when an
+    prototypes_per_class : int, list of int or dict, default=1
+        One count for all classes, a count for each in sorted order, or a mapping from class.
+    solver : {"sgd", "lbfgs"}, default="sgd"
+        "sgd" is the online rule. "lbfgs" minimises the cost of all rows together.
+    max_iter : int, default=200
+        The most epochs (sgd) or iterations (lbfgs).
+    tol : float, default=1e-3
+        sgd stops when five epochs lower the mean cost by less than this, and lbfgs when an
         iteration lowers it by a hundredth of this. With 0, all `max_iter` are run.
-    random_state : seeds the starting prototypes and the order of the rows.
-    activation, beta : the function of the relative margin, "identity" or "sigmoid", and the
-        sigmoid's steepness. A steep one attends to rows near a boundary.
-    cost : "margin" is the paper's. "likelihood" (lbfgs only) makes the probability of a prototype
+    random_state : int or RandomState, default=None
+        Seeds the starting prototypes and the order of the rows.
+    activation : {"identity", "sigmoid"}, default="identity"
+        The function of the relative margin (d+ - d-) / (d+ + d-) whose mean is minimised.
+    beta : float, default=5.0
+        The sigmoid's steepness. A steep one attends to rows near a boundary.
+    cost : {"margin", "likelihood"}, default="margin"
+        "margin" is the paper's. "likelihood" (lbfgs only) makes the probability of a prototype
         the softmax of minus its distance, and maximises that of the right class.
-    matrices : one "global" matrix, one per "class", or one per "prototype".
-    rank : rows of each Omega; None is full rank.
-    regularization : weight of (tr Lambda - log det Lambda) / 2, averaged over the matrices. It
-        keeps them from collapsing onto a few directions.
-    learn_metric : False keeps the starting matrices.
-    learning_rate, metric_learning_rate, decay : in epoch e = 0, 1, ... the rates for prototypes and
-        matrices are these over 1 + decay * e. They hold for X scaled to a mean variance of 1.
-    shuffle : False visits the rows in the order given.
-    class_weight : a mapping from class to weight, or "balanced".
-    initial_prototypes : (L, m), sorted by class. By default, means of random subsets of each class.
-    initial_omega : (r, m), or (G, r, m) for each matrix its own.
+    matrices : {"global", "class", "prototype"}, default="global"
+        One Omega in all, one for each class, or one for each prototype.
+    rank : int, default=None
+        The number of rows of each Omega. None is full rank.
+    regularization : float, default=0.0
+        The weight of (tr Lambda - log det Lambda) / 2, averaged over the matrices, where
+        Lambda = Omega'Omega. It keeps them from collapsing onto a few directions.
+    learn_metric : bool, default=True
+        False keeps the starting matrices.
+    learning_rate : float, default=0.01
+        The prototypes' rate (sgd), for X scaled to a mean variance of 1.
+    metric_learning_rate : float, default=0.001
+        The matrices' rate (sgd), likewise.
+    decay : float, default=1e-5
+        In epoch e = 0, 1, ... both rates are divided by 1 + decay * e.
+    shuffle : bool, default=True
+        False visits the rows in the order given.
+    class_weight : dict or "balanced", default=None
+        A weight for each class. "balanced" gives all classes the same total.
+    initial_prototypes : array-like of shape (n_prototypes, n_features), default=None
+        Sorted by class. None starts them at means of random subsets of each class.
+    initial_omega : array-like of shape (rank, n_features), default=None
+        Or (n_matrices, rank, n_features). None is the identity or, at a lower rank, the
+        directions that best separate the class means.
+    keep_best : bool, default=False
+        With sgd, keep the model of the epoch that ended with the least weighted training error,
+        in place of the last one's. The training itself is unchanged.
 
     Attributes
     ----------
-    prototypes_ (L, m) and prototype_labels_ (L,); omegas_ (G, r, m) and prototype_maps_ (L,), the
-    index of each prototype's Omega; offsets_ (L,), added to distances and zero under the margin
-    cost; lambdas_, lambda_ and relevances_; n_iter_, converged_ and costs_ (n_iter_,).
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The prototypes, sorted by class, in the units of X.
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+        Each prototype's class.
+    omegas_ : ndarray of shape (n_matrices, rank, n_features)
+        The maps Omega. The properties `lambdas_`, `lambda_` and `relevances_` follow from them.
+    prototype_maps_ : ndarray of shape (n_prototypes,)
+        The index of each prototype's Omega.
+    offsets_ : ndarray of shape (n_prototypes,)
+        Added to the distances. Zero under the margin cost.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    n_iter_ : int
+        The epochs or iterations run.
+    converged_ : bool
+        Whether `tol` ended the training.
+    costs_ : ndarray of shape (n_iter_,)
+        The mean cost in each epoch or iteration.
+
+    References
+    ----------
+    Schneider, Biehl & Hammer (2009), "Adaptive relevance matrices in learning vector
+    quantization", Neural Computation 21, 3532.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import GMLVQ
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = GMLVQ(prototypes_per_class=2, random_state=0).fit(X, y)
+    >>> model.prototypes_.shape, model.predict(X[::50]).tolist()
+    ((6, 4), [0, 1, 2])
     """
 
     def __init__(
@@ -74,6 +130,7 @@ class GMLVQ(PrototypeClassifier):
         class_weight: ClassWeight = None,
         initial_prototypes: ArrayLike | None = None,
         initial_omega: ArrayLike | None = None,
+        keep_best: bool = False,
     ) -> None:
         self.prototypes_per_class = prototypes_per_class
         self.solver = solver
@@ -94,6 +151,7 @@ class GMLVQ(PrototypeClassifier):
         self.class_weight = class_weight
         self.initial_prototypes = initial_prototypes
         self.initial_omega = initial_omega
+        self.keep_best = keep_best
 
     def _objective(self) -> Objective:
         require_choice("cost", self.cost, ("margin", "likelihood"))

@@ -1,6 +1,7 @@
 """Training one row at a time, with the paper's schedule."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ class Schedule:
     epochs: int
     tol: float
     shuffle: bool
+    keep_best: bool = False
 
 
 def train_online(
@@ -41,6 +43,7 @@ def train_online(
     stride = _STEPS_BETWEEN_REGULARISATIONS if regularised else _STEPS_AT_A_TIME
     costs: list[float] = []
     converged = False
+    best, least_error = book, np.inf
     for epoch in range(schedule.epochs):
         slowing = 1 + schedule.decay * epoch
         rates = (schedule.prototype_rate / slowing, metric_rate / slowing)
@@ -54,11 +57,15 @@ def train_online(
             if regularised:
                 stepper.regularise(rates[1] * len(part) * objective.regularization)
         costs.append(cost / len(visits))
+        if schedule.keep_best and (error := stepper.error()) <= least_error:
+            stepper.update_codebook()
+            best, least_error = deepcopy(book), error
         if schedule.tol > 0 and len(costs) > _PATIENCE:
             converged = min(costs[-_PATIENCE:]) > min(costs[:-_PATIENCE]) - schedule.tol
             if converged:
                 break
-    stepper.finish()
+    stepper.update_codebook()
+    book.prototypes, book.omegas = best.prototypes, best.omegas
     return Outcome(costs, converged)
 
 
@@ -76,7 +83,7 @@ class _Stepper:
     """Takes steps with the fastest kernel that suits the codebook."""
 
     def __init__(self, book: Codebook, examples: Examples, objective: Objective) -> None:
-        self.book, self.objective = book, objective
+        self.book, self.examples, self.objective = book, examples, objective
         self.rows, self.codes = padded(examples.X), examples.codes
         n_maps, rank, m = book.omegas.shape
         self.diagonal = objective.learned == "diagonal"
@@ -105,7 +112,16 @@ class _Stepper:
         omegas[:] = left * np.sqrt(values**2 + 2 * amount / len(omegas))[:, None] @ right
         self.book.normalise()
 
-    def finish(self) -> None:
+    def error(self) -> float:
+        """Return the summed weight of the rows whose nearest prototype is of another class."""
+        X, codes, weights = self.examples
+        if self.shared:
+            nearest = self.shared.nearest(self.rows)
+        else:
+            nearest = np.concatenate([part.argmin(axis=0) for _, _, part in self.book.measure(X)])
+        return float(weights @ (self.book.codes[nearest] != codes))
+
+    def update_codebook(self) -> None:
         """Bring the codebook up to date. The shared kernel works on Lambda, so factor that."""
         if self.shared:
             self.book.prototypes[:] = self.shared.prototypes

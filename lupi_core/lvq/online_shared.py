@@ -45,6 +45,29 @@ class SharedMatrix:
             self.norms, self.barred, self.numbers, self.scratch, *rates, steepness,
         )  # fmt: skip
 
+    def nearest(self, rows: Floats) -> Ints:
+        """Return the index of each row's nearest prototype."""
+        images = self.prototypes @ self.matrix
+        norms = np.full_like(self.numbers, np.inf)
+        norms[0, : len(images)] = (images * self.prototypes).sum(axis=1)
+        return _nearest(rows, padded(-2 * images.T), norms, self.numbers)
+
+
+@kernel()
+def _nearest(rows: Floats, slopes: Floats, norms: Floats, numbers: Floats) -> Ints:
+    """Find the least of norms + x @ slopes for each row x."""
+    found = np.empty(len(rows), np.int64)
+    for row in range(len(rows)):
+        best, best_at = spread(np.inf), spread(0.0)
+        for block in range(0, slopes.shape[1], LANES):
+            score = load(norms, 0, block)
+            for k in range(len(slopes)):
+                score += load(slopes, k, block) * spread(rows[row, k])
+            best_at = where_less(score, best, load(numbers, 0, block), best_at)
+            best = where_less(score, best, score, best)
+        found[row] = int(least(where_less(spread(least(best)), best, spread(np.inf), best_at)))
+    return found
+
 
 @kernel(_nrt=False, forceinline=True)
 def _multiply_pair(matrix: Floats, scratch: Floats, source: int, column: int) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from lupi_core.arrays import Floats
 from lupi_core.metrics.precision import Whitener, warn, whiten_rows
 from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
+from lupi_core.parameters import require_share
 from lupi_core.routing import RequestsPrivileged
 
 
@@ -50,14 +51,14 @@ class LinearMetric(
         return self
 
 
-def whiten_privileged(moments: Moments) -> Whitener | None:
+def whiten_privileged(moments: Moments, shrinkage: float) -> Whitener | None:
     """Return None, with a warning, if the privileged rows can teach nothing."""
     if moments.count < 2:
         warn("fewer than two rows have privileged data; the metric is the prior")
     elif not moments.varying.any():
         warn("the privileged data are the same in every row; the metric is the prior")
     else:
-        return Whitener.of(moments, "the privileged data")
+        return Whitener.of(moments, "the privileged data", shrinkage, shared_unit=False)
     return None
 
 
@@ -70,6 +71,11 @@ class Whitening(LinearMetric):
         C and U, with C = U'U, in the units of X.
     """
 
+    def __init__(self, shrinkage: float = 0.0) -> None:
+        self.shrinkage = shrinkage
+
     def fit(self, X: Any, y: ArrayLike | None = None, privileged: Any = None) -> Self:
         """Learn from X alone, a NumPy or Dask array."""
-        return self._set_metric(whiten_rows(Rows.of(self._check_features(X, reset=True)), "X"))
+        require_share("shrinkage", self.shrinkage)
+        rows = Rows.of(self._check_features(X, reset=True))
+        return self._set_metric(whiten_rows(rows, "X", self.shrinkage))

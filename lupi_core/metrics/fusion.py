@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.metrics.quartic import Operator, solve_symmetric
 from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
-from lupi_core.parameters import require_at_least
+from lupi_core.parameters import require_at_least, require_share
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,6 +28,8 @@ FLOOR = 1e-8
 START_FLOOR = 1e-2
 # A linear solve that needs more than this is left for the descent to finish.
 LINEAR_ITERATIONS = 200
+# The curvature that pairs of whitened Gaussian rows give the cost, for a change of C with no trace.
+RIDGE = 8.0
 
 
 class MetricFusion(LinearMetric):
@@ -54,10 +56,13 @@ class MetricFusion(LinearMetric):
     converged_ : bool
     """
 
-    def __init__(self, gamma: float = 0.8, max_iter: int = 3000, tol: float = 1e-10) -> None:
+    def __init__(
+        self, gamma: float = 0.8, max_iter: int = 3000, tol: float = 1e-10, shrinkage: float = 0.0
+    ) -> None:
         self.gamma = gamma
         self.max_iter = max_iter
         self.tol = tol
+        self.shrinkage = shrinkage
 
     def fit(
         self,
@@ -76,9 +81,9 @@ class MetricFusion(LinearMetric):
         n_rows, m = X.shape
         rows = Rows.of(X, _check_teacher(privileged, n_rows), client=client)
         everyone, taught = map(pool, zip(*rows.map(partial(_moments, m)), strict=True))
-        whitener = Whitener.of(everyone, "X")
+        whitener = Whitener.of(everyone, "X", self.shrinkage)
         self.alpha_, self.n_iter_, self.converged_ = np.nan, 1, True
-        teacher = whiten_privileged(taught.columns(slice(m, None)))
+        teacher = whiten_privileged(taught.columns(slice(m, None)), self.shrinkage)
         if teacher is None:
             return self._set_metric(whitener)
         if not taught.varying[:m].any():
@@ -92,14 +97,17 @@ class MetricFusion(LinearMetric):
             over_all = mean_operator(rows, Group(everyone, whitener, privileged_only=False))
             operator = partial(_blend, self.gamma, over_taught, over_all)
         target = self.gamma * self.alpha_ * pull + (1 - self.gamma) * over_all(np.eye(len(pull)))
+        if self.shrinkage:
+            operator = partial(_with_ridge, RIDGE * self.shrinkage, operator)
+            target += RIDGE * self.shrinkage * np.eye(len(target))
         metric, self.n_iter_, self.converged_ = _minimise(operator, target, self.max_iter, self.tol)
         if not self.converged_:
             warn("metric fusion did not converge; raise max_iter or tol")
         return self._set_metric(whitener, metric)
 
     def _check_options(self) -> None:
-        if not (isinstance(self.gamma, Real) and 0 <= self.gamma <= 1):
-            raise ValueError(f"gamma must be a number from 0 to 1; got {self.gamma!r}")
+        require_share("gamma", self.gamma)
+        require_share("shrinkage", self.shrinkage)
         require_at_least("max_iter", self.max_iter, 1, Integral)
         require_at_least("tol", self.tol, 0)
 
@@ -126,6 +134,10 @@ def _moments(n_features: int, part: Part) -> tuple[Moments, Moments]:
 
 def _blend(weight: float, first: Operator, second: Operator, metric: Floats) -> Floats:
     return weight * first(metric) + (1 - weight) * second(metric)
+
+
+def _with_ridge(strength: float, operator: Operator, metric: Floats) -> Floats:
+    return operator(metric) + strength * metric
 
 
 def _minimise(

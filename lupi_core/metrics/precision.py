@@ -40,7 +40,20 @@ class Whitener:
     axes: Floats  # (m, r), orthonormal: turns whitened coordinates back towards the columns
 
     @classmethod
-    def of(cls, moments: Moments, name: str, report: Callable[[str], None] = warn) -> Whitener:
+    def of(
+        cls,
+        moments: Moments,
+        name: str,
+        shrinkage: float = 0.0,
+        *,
+        shared_unit: bool = True,
+        report: Callable[[str], None] = warn,
+    ) -> Whitener:
+        """Whiten a covariance, after moving it by the share `shrinkage` toward the identity.
+
+        The identity is scaled to the mean variance. Without `shared_unit`, as for columns in
+        unrelated units, it is that of the standardised columns.
+        """
         if not np.isfinite(moments.scatter).all():
             raise ValueError(f"the variance of {name} overflows float64; rescale the columns")
         varying = moments.varying
@@ -52,8 +65,16 @@ class Whitener:
         norms = np.sqrt(scatter.diagonal())
         variances, vectors = np.linalg.eigh(scatter / np.outer(norms, norms))
         if moments.count < SHRINK_BELOW * len(variances):
-            report(f"{name} has too few rows for its columns; its correlations are shrunk")
+            if not shrinkage:
+                report(f"{name} has too few rows for its columns; its correlations are shrunk")
             variances = _shrink(variances, moments.count)
+        if shrinkage:
+            correlation = (vectors * variances) @ vectors.T
+            target = np.mean(norms**2) if shared_unit else norms**2
+            scatter = (1 - shrinkage) * correlation * np.outer(norms, norms)
+            scatter += shrinkage * target * np.eye(len(norms))
+            norms = np.sqrt(scatter.diagonal())
+            variances, vectors = np.linalg.eigh(scatter / np.outer(norms, norms))
         filled = variances > RANK_TOLERANCE * variances[-1]
         if not filled.all():
             report(
@@ -97,8 +118,8 @@ def precision_matrix(points: Any, *, client: Client | None = None) -> Floats:
     return whiten_rows(rows, "points").precision
 
 
-def whiten_rows(rows: Rows, name: str) -> Whitener:
-    return Whitener.of(pool(rows.map(partial(_part_moments, name))), name)
+def whiten_rows(rows: Rows, name: str, shrinkage: float = 0.0) -> Whitener:
+    return Whitener.of(pool(rows.map(partial(_part_moments, name))), name, shrinkage)
 
 
 def _part_moments(name: str, part: Part) -> Moments:

@@ -23,7 +23,7 @@ from lupi_core.metrics.newton import solve_by_newton
 from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
 from lupi_core.pairs.moments import Moments
-from lupi_core.parameters import require_choice
+from lupi_core.parameters import require_choice, require_share
 
 RULES = ("prose", "printed", "labels")
 SOLVERS = {"newton": solve_by_newton, "projections": solve_by_projections}
@@ -81,6 +81,7 @@ class PrivilegedITML(LinearMetric):
         tol: float = TOL,
         random_state: Seed = 0,
         solver: Literal["newton", "projections"] = "newton",
+        shrinkage: float = 0.0,
     ) -> None:
         self.percentiles = percentiles
         self.slack = slack
@@ -91,6 +92,7 @@ class PrivilegedITML(LinearMetric):
         self.tol = tol
         self.random_state = random_state
         self.solver = solver
+        self.shrinkage = shrinkage
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
         """Learn from X, classes y and privileged rows; a privileged row with a NaN is absent."""
@@ -99,7 +101,7 @@ class PrivilegedITML(LinearMetric):
         check_classification_targets(labels)
         classes = np.unique(labels, return_inverse=True)[1]
         rng = check_random_state(self.random_state)
-        whitener = Whitener.of(Moments.of(features), "X")
+        whitener = Whitener.of(Moments.of(features), "X", self.shrinkage)
         points = whitener.apply(features)
         self.thresholds_ = np.full(4, np.nan)
         self.n_similar_, self.n_dissimilar_, self.n_iter_, self.converged_ = 0, 0, 0, True
@@ -110,7 +112,7 @@ class PrivilegedITML(LinearMetric):
         else:
             teacher, present = check_privileged(privileged, len(points))
             teacher = teacher[present]
-            teacher_whitener = whiten_privileged(Moments.of(teacher))
+            teacher_whitener = whiten_privileged(Moments.of(teacher), self.shrinkage)
             if teacher_whitener is None:
                 return self._set_metric(whitener)
             teacher = teacher_whitener.apply(teacher)
@@ -149,6 +151,7 @@ class PrivilegedITML(LinearMetric):
         check_solver_options(self.slack, self.max_sweeps, self.tol)
         require_choice("rule", self.rule, RULES)
         require_choice("solver", self.solver, SOLVERS)
+        require_share("shrinkage", self.shrinkage)
         pairs = self.max_pairs
         if pairs != "all" and not (isinstance(pairs, Integral) and pairs >= 2):
             raise ValueError(f'max_pairs must be "all" or an integer of 2 or more; got {pairs!r}')

@@ -244,3 +244,20 @@ def test_convergence_is_reported():
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         GMLVQ(**options).fit(*problem())
+
+
+@pytest.mark.parametrize("matrices", ["global", "class"])
+def test_keep_best_returns_the_epoch_with_the_least_weighted_training_error(matrices):
+    X, y = problem(300, flip_y=0.2)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+
+    def fitted(epochs, **options):
+        model = GMLVQ(4, "sgd", epochs, 0, 0, matrices=matrices, learning_rate=0.3, **options)
+        return model.fit(X, y, weights)
+
+    each = [fitted(epochs) for epochs in range(1, 16)]
+    best = max(reversed(each), key=lambda model: model.score(X, y, weights))
+    assert best is not each[-1]
+    kept = fitted(15, keep_best=True)
+    assert_array_equal(kept.prototypes_, best.prototypes_)
+    assert_array_equal(kept.omegas_, best.omegas_)

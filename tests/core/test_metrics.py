@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
+from sklearn.covariance import shrunk_covariance
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
@@ -144,3 +145,37 @@ def test_grid_search_slices_privileged_rows(model, name):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("shrinkage", [0.3, 1])
+def test_the_shrunk_prior_inverts_scikit_learns_shrunk_covariance(shrinkage):
+    points = X * np.arange(1, 14)
+    expected = np.linalg.inv(shrunk_covariance(np.cov(points.T), shrinkage))
+    for model in (Whitening(), MetricFusion(gamma=0), PrivilegedITML(slack=1e-15)):
+        model.set_params(shrinkage=shrinkage).fit(points, y, privileged=Z)
+        assert_allclose(model.metric_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("model", TAUGHT)
+def test_shrinkage_leaves_the_privileged_units_without_effect(model):
+    shrunk = clone(model).set_params(shrinkage=0.5)
+    assert_allclose(distances(shrunk, X, Z=Z * 10.0 ** np.arange(8)), distances(shrunk, X), 1e-6)
+    with pytest.raises(ValueError, match="shrinkage must be a number from 0 to 1"):
+        shrunk.set_params(shrinkage=1.5).fit(X, y, privileged=Z)
+
+
+@pytest.mark.filterwarnings("ignore::lupi_core.metrics.MetricWarning")
+@pytest.mark.parametrize("model", [MetricFusion(0.5), PrivilegedITML((5, 80, 5, 95), 0.01)])
+def test_shrinkage_keeps_a_metric_on_a_hundred_digits_from_collapsing(model, shared):
+    train, poetic, held = (
+        np.loadtxt(shared / f"data/digits/mnist58_{name}", delimiter=",", skiprows=1)
+        for name in ("train.csv", "train_poetic.csv", "val.csv.gz")
+    )
+
+    def accuracy(metric):
+        classifier = KNeighborsClassifier(4).fit(metric(train[:, 1:]), train[:, 0])
+        return classifier.score(metric(held[:, 1:]), held[:, 0])
+
+    shrunk = clone(model).set_params(shrinkage=0.9)
+    shrunk.fit(train[:, 1:], train[:, 0], privileged=poetic[:, 1:])
+    assert accuracy(shrunk.transform) > accuracy(np.asarray) - 0.02
