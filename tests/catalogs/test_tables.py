@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, exact_ids, open_table
-from lupi_catalogs.tables import astronomical, text
+from lupi_catalogs.tables import fits, text
 
 ROWS = {
     "objid": [587727178986356823, 1237664877807206485, 587727225153257597],
@@ -61,7 +61,7 @@ def test_text_as_people_save_it(tmp_path, form):
     [("t.fits", "fits"), ("t.fit.gz", "fits"), ("t.ecsv", "ascii.ecsv"), ("t.xml", "votable")],
 )
 def test_astronomers_formats(tmp_path, monkeypatch, name, form):
-    monkeypatch.setattr(astronomical, "_MAX_BATCH_BYTES", 200)
+    monkeypatch.setattr(fits, "_MAX_BATCH_BYTES", 200)
     table = astropy.table.Table(ROWS)
     table["mag"] = np.arange(15.0).reshape(3, 5)
     table["mag"].unit = "mag"

@@ -10,10 +10,10 @@ import pyarrow as pa
 from lupi_catalogs.columns.identifiers import names_a_spectrum, recognise, spec_obj_id
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.settings import IdKind
-from lupi_catalogs.tables.formats import is_plain_text, open_table
+from lupi_catalogs.tables.formats import is_plain_text, open_table, plain_file
 from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
 from lupi_catalogs.tables.layout import is_comment
-from lupi_catalogs.tables.streams import encoding_of, open_text
+from lupi_catalogs.tables.streams import Text
 from lupi_catalogs.tables.table import Table, reading
 
 logger = logging.getLogger(__name__)
@@ -61,17 +61,16 @@ def _plain_lines(path: Path) -> list[Entry] | None:
     """Give the lines below any titles and header, or None if the file is a table with a header."""
     entries: list[Entry] = []
     heading = ""
-    with open_text(path, encoding_of(path)) as stream:
-        for number, line in enumerate(stream, start=1):
-            text = re.sub(r"\s#.*", "", line).strip(_PADDING)
-            if not text or (is_comment(text) and entries):
-                continue
-            if is_comment(text) or not (entries or _MEANT_AS_ID.search(text)):
-                heading = text
-            elif not entries and _heads_columns(heading, line.strip()):
-                return None
-            else:
-                entries.append((f"line {number}", text))
+    for number, line in enumerate(Text.of(plain_file(path)).lines(), start=1):
+        text = re.sub(r"\s#.*", "", line).strip(_PADDING)
+        if not text or (is_comment(text) and entries):
+            continue
+        if is_comment(text) or not (entries or _MEANT_AS_ID.search(text)):
+            heading = text
+        elif not entries and _heads_columns(heading, line.strip()):
+            return None
+        else:
+            entries.append((f"line {number}", text))
     return entries
 
 
@@ -113,10 +112,9 @@ def _spoiled_line(table: Table) -> str:
     """One rounded ID makes floats of a whole text column, so find the line that has it."""
     path = Path(table.source)
     if is_plain_text(path):
-        with open_text(path, encoding_of(path)) as stream:
-            for number, line in enumerate(stream, start=1):
-                if found := re.search(r"\d[.,]\d+[eE]\+?1[5-9]|\d{16,}\.\d*", line):
-                    return f", line {number} ({found[0]})"
+        for number, line in enumerate(Text.of(plain_file(path)).lines(), start=1):
+            if found := re.search(r"\d[.,]\d+[eE]\+?1[5-9]|\d{16,}\.\d*", line):
+                return f", line {number} ({found[0]})"
     return ""
 
 

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_MISSING = pa.array(
-    ["", "null", "NULL", "Null", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "-", "--", "\\N"]
+MISSING = frozenset(
+    {"", "null", "NULL", "Null", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"}
+    | {"-", "--", "---", "...", "\u2026", "\u2013", "\u2014", "\u2212", "INDEF"}
 )
+_MISSING = pa.array(sorted(MISSING))
+# 1.25D+03. Without a point or a signed exponent it could be a name, such as 12D3.
+_FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$|^([-+]?\d+)[dD]([-+]\d+)$"
 _INTEGER = r"^[-+\x{2212}]?\d+$"
 _COMMA_NUMBER = r"^[-+\x{2212}]?(\d*,?\d+([eE][-+]?\d+)?|(?i:inf|infinity))$"
 _THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
@@ -27,7 +31,8 @@ def parse(cells: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa
         return cells.cast(kind)
     except pa.ArrowInvalid:
         # Typeset tables have a true minus sign, and Arrow's integers take no plus sign.
-        return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+").cast(kind)
+        cells = pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
+        return pc.replace_substring_regex(cells, _FORTRAN, r"\1\3e\2\4").cast(kind)
 
 
 def parses(cells: pa.Array, kind: pa.DataType) -> bool:
@@ -60,6 +65,7 @@ class TypeEvidence:
     could_be_thousands: bool = True
 
     def see(self, cells: pa.Array) -> None:
+        """Take in some more tidy cells."""
         self.integer = self.integer and all_match(cells, _INTEGER)
         if self.integer:
             self.signed = self.signed and parses(cells, pa.int64())

@@ -8,7 +8,7 @@ MAX_COLUMNS = 20_000
 MAX_ARRAY_ELEMENTS = 5_000
 MAX_FITS_HEADER_BYTES = 16 << 20
 # Formats that are read whole: their size once decompressed.
-MAX_UNPACKED_BYTES = 1 << 30
+MAX_UNPACKED_BYTES = 800 << 20
 
 
 def check_columns(count: int, source: object) -> None:

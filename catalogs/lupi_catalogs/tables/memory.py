@@ -2,6 +2,7 @@
 
 import math
 import sys
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.tables.streams import File
 from lupi_catalogs.tables.table import Table, described, warn_left_out
 from lupi_catalogs.tables.unpacking import Shape, Unpacking, even_shapes
 
@@ -39,6 +41,34 @@ class MemoryTable(Table):
             yield self._unpacking.unpack(batch, columns)
 
 
+class ChunkedTable(Table):
+    """A file of any size, whose library gives an astropy table for each run of rows."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        first = from_astropy(next(self._chunks()), file.name)
+        self._schema = first.schema
+        super().__init__(file.name, first.columns, [str(file.path)])
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @abstractmethod
+    def _chunks(self) -> Iterator[Any]:
+        """Yield astropy tables with the same columns: at least one, even if it is empty."""
+
+    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema([self._schema.field(name) for name in columns])
+        stems = {*columns, *(name.rpartition("[")[0] for name in columns)}
+        for chunk in self._chunks():
+            # A column needs its mask, `name.mask`, and `pos.ra` needs the SkyCoord `pos`.
+            related = stems | {f"{s}.mask" for s in stems} | {s.rpartition(".")[0] for s in stems}
+            chunk.keep_columns(related.intersection(chunk.colnames))
+            for batch in from_astropy(chunk, self.source).batches(columns, batch_rows):
+                yield batch.cast(schema)
+
+
 def open_object(table: Any) -> Table:
     """Open a table of Arrow, pandas or astropy, or an array of records."""
     if isinstance(table, pa.Table | pa.RecordBatch):
@@ -60,6 +90,12 @@ def open_object(table: Any) -> Table:
 
 def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTable:
     """Convert an astropy table, with its masks, units, descriptions, UCDs and coordinates."""
+    rows, shapes = to_arrow(table, source)
+    return MemoryTable(rows, source, files, shapes)
+
+
+def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:
+    """Give an astropy table's columns as they would be stored, and the shapes of its arrays."""
     check_columns(len(table.columns), source)
     fields, arrays, shapes, left_out = [], [], {}, []
     for name, column in _plain_columns(table):
@@ -77,7 +113,7 @@ def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTa
         shapes[name] = values.shape[1:]
     warn_left_out(source, left_out)
     shapes = {name: shape for name, shape in shapes.items() if shape}
-    return MemoryTable(pa.table(arrays, schema=pa.schema(fields)), source, files, shapes)
+    return pa.table(arrays, schema=pa.schema(fields)), shapes
 
 
 def to_array(values: Any, mask: Any) -> pa.Array | None:
@@ -90,6 +126,8 @@ def to_array(values: Any, mask: Any) -> pa.Array | None:
         flat = np.strings.decode(flat, errors="replace")
     if flat.dtype.kind in "OT":
         array = _from_objects(np.where(hidden, None, flat.astype(object)))
+        if array is not None and array.type == pa.null():
+            array = array.cast(pa.string())
     else:
         # Arrow refuses big-endian numbers, which FITS has.
         array = pa.array(flat.astype(flat.dtype.newbyteorder("="), copy=False), mask=hidden)

@@ -33,6 +33,18 @@ class ReadOptions(BaseModel, extra="forbid"):
         default=None, ge=1, description="The line that holds the column names, counted from 1."
     )
 
+    @field_validator("format")
+    @classmethod
+    def _plain_format(cls, form: str | None) -> str | None:
+        return form and form.strip().lower().removeprefix("ascii.")
+
+    @field_validator("names")
+    @classmethod
+    def _some_names(cls, names: list[str] | None) -> list[str] | None:
+        if names is not None and not (names and all(names)):
+            raise ValueError("must give a name to each column")
+        return names
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:

@@ -1,54 +1,159 @@
-"""Opening a file whatever it is compressed with and, for text, however it is encoded."""
+"""A file's bytes and its text. xopen decompresses, and charset-normalizer names the encoding."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
+import logging
+import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
+
+import charset_normalizer
+from xopen import xopen
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import MAX_LINE_CHARACTERS, check_unpacked
+
+logger = logging.getLogger(__name__)
+
+# In order of preference. A few words cannot tell one 8-bit encoding from another.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CHUNK_BYTES = 1 << 20
+_BLOCK_CHARACTERS = 4 << 20
+_SAMPLE_CHARACTERS = 1 << 20
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    """Open a file by its content, since browsers unpack downloads and keep their names."""
-    with path.open("rb") as file:
-        magic = file.read(6)
-    if magic.startswith(b"\x1f\x8b"):
-        return cast(IO[bytes], gzip.open(path))
-    if magic.startswith(b"BZh"):
-        return bz2.open(path)
-    if magic.startswith(b"\xfd7zXZ"):
-        return lzma.open(path)
-    if magic.startswith(b"PK\x03\x04"):
-        with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-            if len(members) != 1:
-                raise CatalogError(
-                    f"{path} is a spreadsheet or a zip of several files; save the table as CSV"
-                )
-            return archive.open(members[0])
-    return path.open("rb")
+@dataclass(frozen=True)
+class File:
+    """A file, which may be compressed or be a member of a zip.
+
+    Attributes
+    ----------
+    path : pathlib.Path
+        Where it is on disk.
+    name : str
+        Its name in messages, with any `[N]` that chose a table in it.
+    member : str or None
+        Its name in the zip at `path`.
+    content : bytes or None
+        Bytes that stand for it, such as a worksheet as CSV.
+    """
+
+    path: Path
+    name: str
+    member: str | None = None
+    content: bytes | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Open the decompressed bytes."""
+        with ExitStack() as stack:
+            stream: IO[bytes]
+            if self.content is not None:
+                stream = io.BytesIO(self.content)
+            elif self.member:
+                stream = stack.enter_context(zipfile.ZipFile(self.path)).open(self.member)
+            else:
+                # Given no name, xopen goes by content: browsers unpack downloads and keep names.
+                file = stack.enter_context(self.path.open("rb"))
+                unnamed = stack.enter_context(open(file.fileno(), "rb", closefd=False))
+                stream = xopen(unnamed, "rb", threads=0)
+            yield stack.enter_context(stream)
+
+    def require_small(self) -> None:
+        """Refuse a file that is too large to read whole, without holding any of it."""
+        size = 0
+        with self.open() as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                check_unpacked(size := size + len(chunk), self.name)
 
 
-def encoding_of(path: Path) -> str:
-    with open_bytes(path) as stream:
-        chunk = stream.read(1 << 20)
-        if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        if b"\0" in chunk:
-            raise CatalogError(f"{path} is not Parquet, FITS, ECSV, VOTable or text")
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while chunk:
-                decoder.decode(chunk)
-                chunk = stream.read(1 << 20)
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8-sig"
+@dataclass(frozen=True)
+class Text:
+    """The lines of a file from number `start` up to `stop`, counted from 0."""
+
+    file: File
+    encoding: str
+    start: int = 0
+    stop: int | None = None
+
+    @classmethod
+    def of(cls, file: File, encoding: str | None = None) -> "Text":
+        """Take a whole file, in the encoding that is named or else in the one that fits."""
+        return cls(file, encoding or _encoding_of(file))
+
+    def blocks(self, characters: int | None = None) -> Iterator[list[str]]:
+        """Yield lists of lines. Each line ends with a newline, whatever the file has."""
+        name, number = self.file.name, 0
+        with self.file.open() as binary:
+            stream = io.TextIOWrapper(binary, self.encoding)
+            while self.stop is None or number < self.stop:
+                try:
+                    text = stream.read(characters or _BLOCK_CHARACTERS)
+                    text += stream.readline(MAX_LINE_CHARACTERS + 1)
+                except UnicodeError:
+                    raise CatalogError(
+                        f"{name} is not all {self.encoding} text; name its encoding with --encoding"
+                    ) from None
+                if not text:
+                    return
+                text = text.removesuffix("\n") + "\n"
+                lines = io.StringIO(text if number else text.lstrip("\ufeff")).readlines()
+                if len(longest := max(lines, key=len)) > MAX_LINE_CHARACTERS + 1:
+                    raise CatalogError(
+                        f"{name}, line {number + lines.index(longest) + 1}: longer than the limit "
+                        f"of {MAX_LINE_CHARACTERS:,} characters"
+                    )
+                end = None if self.stop is None else self.stop - number
+                if wanted := lines[max(0, self.start - number) : end]:
+                    yield wanted
+                number += len(lines)
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines one at a time."""
+        for block in self.blocks():
+            yield from block
+
+    def sample(self) -> list[str]:
+        """Give the first lines: enough to hold any header and some rows."""
+        sample: list[str] = []
+        for block in islice(self.blocks(_SAMPLE_CHARACTERS), 2):
+            sample += block
+        return sample
 
 
-def open_text(path: Path, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(open_bytes(path), encoding)
+def _encoding_of(file: File) -> str:
+    sample = _beyond_ascii(file)
+    fits = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    found = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
+    if found is None or "\0" in str(found):
+        raise CatalogError(
+            f"{file.name} is not Parquet, FITS, VOTable or any other table that lupi reads; "
+            "if it is text, name its encoding with --encoding"
+        )
+    if found.encoding == "cp1252" and (word := re.search(r"\w{,20}[^\0-~]+\w{,20}", str(found))):
+        logger.warning(
+            f"{file.name} is not UTF-8, and is read as Windows-1252, which gives {word[0][:60]!r}. "
+            "If that is wrong, name its encoding with --encoding, such as cp1250 or cp1251."
+        )
+    return found.encoding
+
+
+def _beyond_ascii(file: File) -> bytes:
+    """Give the first part of a file that shows its encoding, ending on a whole character."""
+    with file.open() as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            if not chunk.isascii() or b"\0" in chunk:
+                while chunk[-1] > 127 and len(chunk) < _CHUNK_BYTES + 4096:
+                    if not (more := stream.read(2)):
+                        break
+                    chunk += more
+                return chunk
+            if b"\n" not in chunk and b"\r" not in chunk:
+                break  # The limit on a line's length will refuse the file, however large it is.
+    return b""

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -188,6 +189,16 @@ def warn_left_out(source: str, names: Sequence[str]) -> None:
             f"Columns of {source} left out, since they hold arrays of varying or great length, "
             f"complex numbers or objects: {', '.join(names)}."
         )
+
+
+def import_extra(module: str, extra: str, source: str) -> Any:
+    """Import an optional library, or say which of lupi's extras installs it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise CatalogError(
+            f"reading {source} needs {module}; install it with: pip install 'lupi[{extra}]'"
+        ) from None
 
 
 @contextmanager

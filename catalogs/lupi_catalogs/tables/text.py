@@ -3,9 +3,9 @@
 import csv
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,35 +14,51 @@ import pyarrow.csv
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
 from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
-from lupi_catalogs.tables.streams import open_text
-from lupi_catalogs.tables.table import Table, reading
+from lupi_catalogs.tables.options import ReadOptions
+from lupi_catalogs.tables.streams import Text
+from lupi_catalogs.tables.table import Table, described, reading
 
 logger = logging.getLogger(__name__)
 
 _BLOCK_CHARACTERS = 4 << 20
-_BLOCK_ROWS = 16_384
+_ID_NAMES = ("dr7objid", "objid", "id", "name")
 
 
 class TextTable(Table):
     """Types come from a first pass over the whole file, so no late row can contradict them."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._layout = find_layout(path)
+    def __init__(self, text: Text, options: ReadOptions) -> None:
+        self._layout = find_layout(text, options)
+        self._body = replace(text, start=self._layout.lines_before_data)
         self._commented_out: set[int] = set()
+        self._skips_empty_rows = False
         names = self._layout.names
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(names)]
         # A separator at the end of each line makes no column.
         last_named = max(i for i, name in enumerate(names) if name)
-        super().__init__(str(path), self._names[: last_named + 1])
+        super().__init__(text.file.name, self._names[: last_named + 1], [str(text.file.path)])
 
     @cached_property
     def schema(self) -> pa.Schema:
         evidence = {name: TypeEvidence() for name in self.columns}
+        id_nulls = {name: 0 for name in self.columns if name.lower() in _ID_NAMES}
+        unnamed: set[str] = set()
+        empty_rows = 0
         with reading(self.source):
-            for block in self._blocks():
+            for block, filled in self._blocks():
+                empty_rows += filled.false_count
                 for name, seen in evidence.items():
                     seen.see(block[name])
+                id_nulls = {name: n + block[name].null_count for name, n in id_nulls.items()}
+                extra = self._names[len(self.columns) :]
+                unnamed.update(name for name in extra if block[name].null_count < len(block))
+        # A row of empty cells may be a galaxy with no values, and is kept so that later rows keep
+        # their numbers. Where every other row has an ID, it is only a gap in a spreadsheet.
+        self._skips_empty_rows = empty_rows > 0 and empty_rows in id_nulls.values()
+        if self._skips_empty_rows:
+            logger.warning(f"Empty rows of {self.source} skipped, with no ID: {empty_rows:,}.")
+        if unnamed:
+            logger.warning(f"The last columns of {self.source} have no names, and are left out.")
         if self._commented_out:
             logger.warning(
                 f"Rows of {self.source} skipped because they begin with #: "
@@ -53,32 +69,36 @@ class TextTable(Table):
             self._layout.separator == ";"
             and all(seen.integer or not seen.point_number for seen in evidence.values())
         )
-        return pa.schema([(name, seen.kind(decimal_comma)) for name, seen in evidence.items()])
+        units = dict(zip(self._names, map(_bare_unit, self._layout.units), strict=False))
+        return pa.schema(
+            described(name, seen.kind(decimal_comma), units.get(name, ""))
+            for name, seen in evidence.items()
+        )
 
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         schema = pa.schema([self.schema.field(name) for name in columns])
-        for block in self._blocks():
-            arrays = [parse(block[f.name], f.type, f.type == pa.float64()) for f in schema]
+        for block, filled in self._blocks():
+            rows = block.filter(filled) if self._skips_empty_rows else block
+            arrays = [parse(rows[f.name], f.type, f.type == pa.float64()) for f in schema]
             yield pa.record_batch(arrays, schema=schema)
 
-    def _blocks(self) -> Iterator[pa.RecordBatch]:
-        """Yield every column as text, without the blank rows."""
-        with open_text(self._path, self._layout.encoding) as stream:
-            line = len(list(islice(stream, self._layout.lines_before_data)))
-            while lines := stream.readlines(_BLOCK_CHARACTERS):
-                text = "".join(lines)
-                block = self._split_fast(text)
-                if block is None:
-                    # A quoted cell may run on past this block, so there is no way back.
-                    yield from self._split_carefully(line)
-                    return
-                line += len(lines)
-                yield self._tidy(block)
+    def _blocks(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        """Yield every column as text, and which rows have anything in them."""
+        line = self._body.start
+        for lines in self._body.blocks(_BLOCK_CHARACTERS):
+            block = self._split_fast("".join(lines))
+            if block is None:
+                # A quoted cell may run on past this block, so there is no way back.
+                yield from self._split_carefully(line)
+                return
+            line += len(lines)
+            yield self._tidy(block)
 
     def _split_fast(self, text: str) -> list[pa.Array] | None:
         """Split with Arrow, or give None if the text is anything but one full row a line."""
         separator = self._layout.separator
-        if separator == " " or text.startswith("#") or "\n#" in text or ' "' in text:
+        marked = ("#" in text or "`" in text) and any(map(is_comment, text.split("\n")))
+        if separator == " " or marked or ' "' in text:
             return None
         try:
             table = pyarrow.csv.read_csv(
@@ -93,36 +113,55 @@ class TextTable(Table):
             return None
         return [column.combine_chunks() for column in table.columns]
 
-    def _split_carefully(self, lines_read: int) -> Iterator[pa.RecordBatch]:
+    def _split_carefully(self, lines_read: int) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Split with Python's `csv`, which is slower but knows on which line it is."""
         rows = self._checked_rows(lines_read)
-        while block := list(islice(rows, _BLOCK_ROWS)):
+        while first := next(rows, None):
+            size = max(1, _BLOCK_CHARACTERS // (8 * len(first) + sum(map(len, first))))
+            block = [first, *islice(rows, min(size, 16_384))]
             yield self._tidy([pa.array(cells, pa.string()) for cells in zip(*block, strict=True)])
 
-    def _checked_rows(self, lines_read: int) -> Iterator[list[str]]:
-        line = 0
-        with open_text(self._path, self._layout.encoding) as stream:
-            lines = self._uncommented(islice(stream, lines_read, None), lines_read)
-            try:
-                for line, cells in split_rows(lines, self._layout.separator, strict=True):
-                    if len(cells) != len(self._names):
-                        raise ragged(self._path, lines_read + line, len(cells), len(self._names))
-                    yield cells
-            except csv.Error as error:
-                raise CatalogError(
-                    f"{self._path}, line {lines_read + line + 1}: a quotation mark is not "
-                    f"closed where its cell ends ({error})"
-                ) from error
+    def _checked_rows(self, line: int) -> Iterator[list[str]]:
+        separator, width = self._layout.separator, len(self._names)
+        lines = self._uncommented(replace(self._body, start=line).lines(), line)
+        try:
+            for row in split_rows(lines, separator, line, strict=True):
+                line = row.line
+                if len(row.cells) == width:
+                    yield row.cells
+                elif any(row.cells):
+                    raise ragged(self.source, row, width, separator)
+        except csv.Error as error:
+            raise CatalogError(
+                f"{self.source}, line {line + 1}: a quotation mark is not closed where its cell "
+                f"ends, or the cell is too long ({error})"
+            ) from error
 
     def _uncommented(self, lines: Iterable[str], lines_read: int) -> Iterator[str]:
         """Blank the comments, and note those that might be rows whose first cell begins with #."""
+        quoted = False
         for number, line in enumerate(lines, start=lines_read + 1):
-            if is_comment(line):
+            if not quoted and is_comment(line):
                 if line.count(self._layout.separator) == len(self._names) - 1 > 0:
                     self._commented_out.add(number)
                 line = "\n"
+            elif '"' in line:
+                quoted = _ends_in_quotes(line, quoted, self._layout.separator)
             yield line
 
-    def _tidy(self, columns: list[pa.Array]) -> pa.RecordBatch:
+    def _tidy(self, columns: list[pa.Array]) -> tuple[pa.RecordBatch, pa.Array]:
         filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(c), "") for c in columns))
-        return pa.record_batch([tidy(cells) for cells in columns], self._names).filter(filled)
+        return pa.record_batch([tidy(cells) for cells in columns], self._names), filled
+
+
+def _ends_in_quotes(line: str, begins_in_quotes: bool, separator: str) -> bool:
+    """Whether a quoted cell runs on to the next line, where a # then begins no comment."""
+    if line.count('"') % 2 == 0:
+        return begins_in_quotes
+    # A quotation mark in the middle of a cell, as in 3.5", opens nothing.
+    return not begins_in_quotes and any(c.lstrip().startswith('"') for c in line.split(separator))
+
+
+def _bare_unit(cell: str) -> str:
+    unit = cell.strip("[]() ")
+    return unit if unit.strip("-#.") and unit.lower() not in ("none", "unitless") else ""

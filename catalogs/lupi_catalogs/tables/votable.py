@@ -1,0 +1,80 @@
+"""VOTable, through astropy, after a quick pass over the file's outline."""
+
+import logging
+import math
+import re
+import warnings
+from xml.parsers import expat
+
+from astropy.io import votable
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import check_columns, check_unpacked
+from lupi_catalogs.tables.memory import from_astropy
+from lupi_catalogs.tables.streams import File
+from lupi_catalogs.tables.table import Table, choose_table
+
+logger = logging.getLogger(__name__)
+
+
+def open_votable(file: File, wanted: str | None) -> Table:
+    """Read the first table in a file, or the one with a given number or name."""
+    file.require_small()
+    outline = _Outline(file)
+    if "ERROR" in outline.statuses:
+        raise CatalogError(f"{file.name} is a server's report of a failed query: {outline.report}")
+    number = choose_table(file.path, dict(enumerate(outline.names)), wanted)
+    # Astropy warns of every unit and attribute that bends the standard; none changes a value.
+    with warnings.catch_warnings(action="ignore"), file.open() as stream:
+        parsed = votable.parse(stream.read, verify="ignore", table_number=number)
+        element = parsed.get_table_by_index(number)
+        table = element.to_table(use_names_over_ids=True)
+    if "OVERFLOW" in outline.statuses:
+        logger.warning(
+            f"The server cut {file.name} short at {len(table):,} rows (QUERY_STATUS is OVERFLOW); "
+            "raise MAXREC, or query in parts."
+        )
+    return from_astropy(table, file.name, [str(file.path)])
+
+
+class _Outline:
+    """A file's tables and query statuses. It refuses sizes that astropy would try to allocate."""
+
+    def __init__(self, file: File) -> None:
+        self.names: list[str] = []
+        self.statuses: set[str] = set()
+        self.report = ""
+        self._name = file.name
+        self._fields = self._row_bytes = self._rows = self._stated_rows = 0
+        self._parser = expat.ParserCreate()
+        self._parser.StartElementHandler = self._start
+        with file.open() as stream:
+            while chunk := stream.read(1 << 20):
+                self._parser.Parse(chunk)
+            self._parser.Parse(b"", True)
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        if (tag := tag.rpartition(":")[2]) == "TD":
+            return
+        self._parser.CharacterDataHandler = None
+        if tag == "TR":
+            self._rows += 1
+        elif tag == "TABLE":
+            self.names.append(attributes.get("name") or attributes.get("ID", ""))
+            self._fields = self._row_bytes = self._rows = 0
+            self._stated_rows = int(attributes.get("nrows") or 1)
+        elif tag in ("FIELD", "PARAM"):
+            self._fields += tag == "FIELD"
+            check_columns(self._fields, self._name)
+            size = math.prod(map(int, re.findall(r"\d+", attributes.get("arraysize", ""))))
+            self._row_bytes += 4 * size * (tag == "FIELD")
+            check_unpacked(4 * size, self._name)
+        elif tag == "INFO" and attributes.get("name") == "QUERY_STATUS":
+            self.statuses.add(attributes.get("value", "").upper())
+            self._parser.CharacterDataHandler = self._add_to_report
+        elif tag == "PARQUET" or (tag == "STREAM" and "href" in attributes):
+            raise CatalogError(f"{self._name} keeps its rows in another file; name that one")
+        check_unpacked(self._row_bytes * max(self._rows, self._stated_rows), self._name)
+
+    def _add_to_report(self, text: str) -> None:
+        self.report = " ".join(f"{self.report} {text}".split())[:300]
