@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Ints, Labels, check_privileged, check_weights
+from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_floats, fitted_width
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
@@ -212,6 +213,12 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         labels: Labels = self.classes_[likeliest]
         return labels
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        classes = fitted_classes(self)
+        fitted_classifier(self, self.classifier_, fitted_width(self), classes)
+        fitted_floats(self, "calibration_", len(classes) + 1, len(classes))
 
     def _template(self) -> Any:
         return lupi_core.GMLVQ(random_state=0) if self.classifier is None else self.classifier

@@ -4,17 +4,35 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats
+from lupi_core.fitted import fitted_floats, fitted_width, require
+from lupi_core.parameters import require_at_least
 
 
-class Standardiser(TransformerMixin, BaseEstimator):
-    """Give each column mean 0 and variance 1, then keep it within `cap` if given. NaN stays NaN.
+class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Give each column mean 0 and variance 1. NaN stays NaN.
 
-    With `jointly`, as suits pixels, all columns share one scale and their mean variance is 1.
+    Parameters
+    ----------
+    cap : float, default=None
+        If given, the results are clipped to between -cap and cap.
+    jointly : bool, default=False
+        Whether all columns share one scale, as suits pixels. Their mean variance is then 1.
+
+    Attributes
+    ----------
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is subtracted from each column, and what it is then divided by.
+
+    Examples
+    --------
+    >>> from lupi_core.scaling import Standardiser
+    >>> Standardiser(cap=4).fit([[0.0], [2.0]]).transform([[2.0], [99.0]]).tolist()
+    [[1.0], [4.0]]
     """
 
     def __init__(self, cap: float | None = None, jointly: bool = False) -> None:
@@ -22,6 +40,7 @@ class Standardiser(TransformerMixin, BaseEstimator):
         self.jointly = jointly
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn the means and scales of X, of shape (n_rows, n_features); y is ignored."""
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         with np.errstate(invalid="ignore"):
             scaler = StandardScaler().fit(rows)
@@ -31,10 +50,19 @@ class Standardiser(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
+        """Return X standardised, of shape (n_rows, n_features)."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
         scaled: Floats = (rows - self.mean_) / self.scale_
         return scaled if self.cap is None else scaled.clip(-self.cap, self.cap)
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        if self.cap not in (None, np.inf):
+            require_at_least("cap", self.cap, 0)
+        width = fitted_width(self)
+        fitted_floats(self, "mean_", width)
+        require(self, (fitted_floats(self, "scale_", width) > 0).all(), "scale_ must be positive")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Ints, Labels, Seed, check_weights
+from lupi_core.fitted import (
+    fitted_array,
+    fitted_classes,
+    fitted_floats,
+    fitted_indices,
+    fitted_width,
+    require,
+)
 from lupi_core.lvq.batch import train_batch
 from lupi_core.lvq.codebook import Codebook
 from lupi_core.lvq.online import Schedule, train_online
@@ -49,7 +57,22 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return np.eye(examples.X.shape[1])[None], np.zeros_like(codes)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from rows X (n, m), their classes y (n,) and optional weights (n,)."""
+        """Learn the prototypes and, where the model has them, their matrices.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A weight of 2 is the same as giving the row twice.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         self._check_parameters()
         objective = self._objective()
         examples = self._examples(X, y, sample_weight)
@@ -94,6 +117,19 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         self.omegas_ = book.omegas / scale if objective.cost == "likelihood" else book.omegas
         self.prototype_maps_, self.offsets_ = owners, book.offsets
         return self
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        self._objective()
+        width, classes = fitted_width(self), fitted_classes(self)
+        count = len(fitted_floats(self, "prototypes_", None, width))
+        omegas = fitted_floats(self, "omegas_", None, None, width)
+        require(self, omegas.any(axis=(1, 2)).all(), "omegas_ holds a matrix of zeros")
+        fitted_indices(self, "prototype_maps_", count, below=len(omegas))
+        fitted_floats(self, "offsets_", count)
+        labels = fitted_array(self, "prototype_labels_", count)
+        covered = np.array_equal(np.unique(labels), classes) and (labels[1:] >= labels[:-1]).all()
+        require(self, covered, "prototype_labels_ must be sorted, and hold just the classes")
 
     def _check_parameters(self) -> None:
         require_choice("solver", self.solver, ("sgd", "lbfgs"))

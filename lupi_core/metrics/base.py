@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats
+from lupi_core.fitted import fitted_floats, fitted_width, require
 from lupi_core.metrics.precision import Whitener, warn, whiten_rows
 from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
@@ -27,6 +28,12 @@ class LinearMetric(
         """Return ``X @ components_.T``, in which the metric is Euclidean. Dask stays lazy."""
         check_is_fitted(self)
         return self._check_features(X, reset=False) @ self.components_.T
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        width = fitted_width(self)
+        fitted_floats(self, "metric_", width, width)
+        require(self, fitted_floats(self, "components_", width, width).any(), "components_ is zero")
 
     @property
     def _n_features_out(self) -> int:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lupi_core.atomic import replacing
-from lupi_core.storage.encoding import decode, encode
+from lupi_core.storage.encoding import MAX_DEPTH, decode, encode
 from lupi_core.storage.kinds import ModelFileError
 from lupi_core.storage.migrations import FORMAT_VERSION
 
@@ -130,6 +130,8 @@ def _read(file: BinaryIO, name: str) -> Any:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise ModelFileError(f"{name} is truncated or damaged: {error}") from None
+    except RecursionError:
+        raise ModelFileError(f"{name} is nested beyond the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise ModelFileError(f"{name} is a damaged lupi model: {error}") from None
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError) as error:

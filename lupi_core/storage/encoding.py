@@ -42,11 +42,14 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def decode(encoded: Any, read_array: Callable[[int], np.ndarray], version: int) -> Any:
-    """Rebuild what `encode` returned in format `version`, innermost objects first."""
+    """Rebuild what `encode` returned in format `version`, innermost objects first.
+
+    Raises RecursionError beyond `MAX_DEPTH` levels, as the JSON parser does at its own limit.
+    """
 
     def visit(value: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
-            raise ValueError(f"it is nested more deeply than the limit of {MAX_DEPTH} levels")
+            raise RecursionError
         match value:
             case list():
                 return [visit(item, depth + 1) for item in value]

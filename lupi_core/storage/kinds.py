@@ -5,6 +5,8 @@ import inspect
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from lupi_core.storage.sklearn_checks import FITTED_CHECKS, WRAPPERS, check_wrapper
+
 Values = dict[str, Any]
 
 # Each kind's module is imported only when a file names it. The names are part of the file format:
@@ -86,17 +88,26 @@ def describe(model: Any) -> Description:
 
 
 def build(description: Description) -> Any:
-    """Return the model that a description stands for."""
+    """Return the model that a description stands for, after checking what it has learned."""
     kind, parameters, state = description
     if kind not in KINDS:
         raise ModelFileError(f"the file holds a {kind!r}, which this lupi does not know")
     model = _class_of(kind)(**parameters)
-    if kind == "KNeighborsClassifier" and state:
-        model.fit(state.pop("rows_"), state.pop("labels_"))
+    fitted = bool(state) or dataclasses.is_dataclass(model)
+    if kind == "KNeighborsClassifier" and fitted:
+        model.fit(state["rows_"], state["labels_"])
+        state = {name: state[name] for name in state.keys() & {"feature_names_in_"}}
     for name, value in state.items():
-        if not _is_learned(name):
-            raise ValueError(f"{name} is not a fitted attribute")
+        if not _is_learned(name) or kind in WRAPPERS:
+            raise ValueError(f"{name} is not a fitted attribute of a {kind}")
         setattr(model, name, value)
+
+    if kind in WRAPPERS:
+        check_wrapper(model)
+    elif fitted and kind in FITTED_CHECKS:
+        FITTED_CHECKS[kind](model)
+    elif fitted and hasattr(model, "check_fitted_arrays"):
+        model.check_fitted_arrays()
     return model
 
 

@@ -1,7 +1,9 @@
 """scikit-learn's SVC as plain arrays, since it can only be restored through its private state."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
+from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,8 +13,11 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array, gen_batches
 
 from lupi_core.arrays import Floats, Labels
+from lupi_core.fitted import fitted_classes, fitted_floats, require
+from lupi_core.parameters import require_at_least, require_choice
 
 _KERNEL_VALUES = 1 << 20
+_KERNELS = ("linear", "poly", "rbf", "sigmoid")
 
 
 @dataclass(repr=False, eq=False)
@@ -20,15 +25,15 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
     """Predicts as the SVC that it was made from."""
 
     classes_: Labels
-    vectors: Floats  # (S, m)
-    weights: Floats  # (S, pairs of classes); a positive sum votes for the pair's first
+    vectors: Floats  # (n_vectors, n_features)
+    weights: Floats  # (n_vectors, n_class_pairs); a positive sum votes for the pair's first
     intercepts: Floats
     kernel: dict[str, Any]
     break_ties: bool
 
     @classmethod
     def of(cls, svc: Any) -> "StoredSVC":
-        if svc.kernel not in ("linear", "poly", "rbf", "sigmoid"):
+        if svc.kernel not in _KERNELS:
             raise ValueError(f"an SVC with the kernel {svc.kernel!r} cannot be saved")
         owners = np.repeat(np.arange(len(svc.classes_)), svc.n_support_)
         weights = np.column_stack(
@@ -44,6 +49,22 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
         kernel = {"metric": svc.kernel, "gamma": gamma, "degree": svc.degree, "coef0": svc.coef0}
         vectors, intercepts = svc.support_vectors_, sign * svc.intercept_
         return cls(svc.classes_, vectors, sign * weights, intercepts, kernel, svc.break_ties)
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.vectors.shape[1])
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        n_pairs = math.comb(len(fitted_classes(self)), 2)
+        require(self, fitted_floats(self, "vectors", None, None).size, "it has no support vectors")
+        fitted_floats(self, "weights", len(self.vectors), n_pairs)
+        fitted_floats(self, "intercepts", n_pairs)
+        require_choice("kernel", self.kernel["metric"], _KERNELS)
+        require_at_least("gamma", self.kernel["gamma"], 0)
+        require_at_least("degree", self.kernel["degree"], 0, Integral)
+        require(self, math.isfinite(self.kernel["coef0"]), "coef0 is not finite")
+        require(self, self.break_ties in (False, True), "break_ties must be true or false")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> NoReturn:
         raise TypeError("an SVC from a model file can only predict; fit a new SVC")

@@ -16,12 +16,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Ints, Labels
+from lupi_core.fitted import fitted_classes, fitted_floats, fitted_width, require
+from lupi_core.parameters import require_at_least
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
 from lupi_core.svm.solver import Search, Solution, solve
 
 ClassWeight = dict[Any, float] | str | None
+# In a model file. A prediction takes time in proportion to it.
+MAX_DEGREE = 100
 
 
 class Pair(NamedTuple):
@@ -68,6 +72,17 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         winners = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[winners])
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        self._check_parameters()
+        degrees = (self.degree, getattr(self, "degree_star", 1))
+        require(self, max(degrees) <= MAX_DEGREE, f"a degree is above the limit of {MAX_DEGREE}")
+        require_at_least("gamma_", self.gamma_, 0)
+        n_pairs = math.comb(len(fitted_classes(self)), 2)
+        n_vectors = len(fitted_floats(self, "support_vectors_", None, fitted_width(self)))
+        fitted_floats(self, "dual_coef_", n_pairs, n_vectors)
+        fitted_floats(self, "intercept_", n_pairs)
 
     def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, list[Pair]]:
         """Check the parameters and the data, and split the rows by pair of classes."""

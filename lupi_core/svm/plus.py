@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Bools, Floats, check_privileged
+from lupi_core.fitted import fitted_floats
+from lupi_core.parameters import require_at_least
 from lupi_core.svm.base import ClassWeight, Pair, PairwiseSVM
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import Kernel, resolve_gamma
@@ -19,6 +21,16 @@ class CorrectedSVM(PairwiseSVM):
     _advice = "standardise X and privileged, lower C, raise rho"
     alpha_: Floats
     beta_: Floats
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        super().check_fitted_arrays()
+        require_at_least("gamma_star_", self.gamma_star_, 0)
+        n_pairs = len(self.intercept_)
+        n_taught = len(fitted_floats(self, "privileged_vectors_", None, None))
+        fitted_floats(self, "correcting_coef_", n_pairs, n_taught)
+        fitted_floats(self, "correcting_intercept_", n_pairs, allow_nan=True)
+        fitted_floats(self, "beta_", *fitted_floats(self, "alpha_", n_pairs, None).shape)
 
     def _prepare_privileged(
         self, privileged: ArrayLike | None, n_rows: int
@@ -269,6 +281,17 @@ class DSVMPlus(CorrectedSVM):
             )
         slacks += self.correcting_intercept_
         return slacks[:, 0] if len(self.classes_) == 2 else slacks
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        super().check_fitted_arrays()
+        n_pairs, n_taught = self.correcting_coef_.shape
+        fitted_floats(self, "teacher_coef_", n_pairs, n_taught)
+        fitted_floats(self, "deviations_", n_pairs, n_taught)
+        fitted_floats(self, "teacher_intercept_", n_pairs, allow_nan=True)
+        require_at_least(
+            "gamma_deviation_", fitted_floats(self, "gamma_deviation_", n_pairs).min(), 0
+        )
 
     def _fit_teacher(self, values: Floats, y: Floats, cost: Floats) -> tuple[Floats, float, Floats]:
         """Return the teacher's coefficients and offset, and its deviations as a column."""

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, Seed
+from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_transformer, fitted_width
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
@@ -134,6 +135,11 @@ class TransformedBasis(_MetricAndClassifier):
         """Return the classifier's probabilities, of shape (n_rows, n_classes)."""
         return self._ask("predict_proba", X)
 
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        width = fitted_transformer(self, self.metric_, fitted_width(self))
+        fitted_classifier(self, self.classifier_, width, fitted_classes(self, least=1))
+
     def _ask(self, method: str, X: ArrayLike) -> Labels:
         rows = self.in_basis(X)
         answer: Labels = getattr(self.classifier_, method)(rows)
@@ -235,6 +241,11 @@ class ExtendedGMLVQ(_MetricAndClassifier):
         check_is_fitted(self)
         scores: Floats = self.gmlvq_.decision_function(validate_data(self, X, reset=False))
         return scores
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        fitted_transformer(self, self.metric_, fitted_width(self))
+        fitted_classifier(self, self.gmlvq_, fitted_width(self), fitted_classes(self))
 
     def _classifier(self) -> Any:
         return lupi_core.GMLVQ() if self.gmlvq is None else self.gmlvq

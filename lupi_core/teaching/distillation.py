@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
+from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_width
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 from lupi_core.scaling import Standardiser
@@ -141,3 +142,7 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         scores: Floats = self.student_.decision_function(validate_data(self, X, reset=False))
         return scores
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        fitted_classifier(self, self.student_, fitted_width(self), fitted_classes(self))

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import solve
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lupi_core.arrays import Floats, Seed, check_privileged
+from lupi_core.arrays import Floats, Labels, Seed, check_privileged
+from lupi_core.fitted import fitted_floats, fitted_width, require
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import RequestsPrivileged
 
@@ -30,14 +31,40 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_centres : rows that carry a Gaussian kernel.
-    width : the kernel is exp(-d / (width * m)), d the squared distance in m standardised columns.
-    alpha : the ridge penalty.
-    random_state : seeds the choice of centres.
+    n_centres : int, default=200
+        The number of rows that carry a Gaussian kernel.
+    width : float, default=4.0
+        The kernel is exp(-d / (width * n_features)), where d is the squared distance between
+        standardised rows.
+    alpha : float, default=0.03
+        The ridge penalty.
+    random_state : int or RandomState, default=None
+        Seeds the choice of centres.
 
     Attributes
     ----------
-    explained_ (k,) : the share of each privileged column's variance explained in training.
+    explained_ : ndarray of shape (n_privileged,)
+        The share of each privileged column's variance that is explained in training.
+    centres_ : ndarray of shape (n_centres, n_features)
+        The centres, standardised by `mean_` and `scale_`.
+    coef_ : ndarray of shape (n_centres + n_features + 1, n_privileged)
+        The coefficients of the kernels, the linear trend and the constant.
+
+    References
+    ----------
+    Vapnik & Izmailov (2015), "Learning using privileged information: similarity control and
+    knowledge transfer", Journal of Machine Learning Research 16, 2023.
+
+    Examples
+    --------
+    Estimating the petals of irises from their sepals:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import KnowledgeTransfer
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> model = KnowledgeTransfer(random_state=0).fit(X[:, :2], privileged=X[:, 2:])
+    >>> model.transform(X[:, :2]).shape, model.get_feature_names_out().tolist()
+    ((150, 4), ['x0', 'x1', 'estimate0', 'estimate1'])
     """
 
     def __init__(
@@ -53,7 +80,22 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None, privileged: ArrayLike | None = None) -> Self:
-        """Learn from rows X (n, m) and their privileged columns (n, k); y is ignored."""
+        """Regress the privileged columns on the features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : object, default=None
+            Ignored.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            The columns to estimate. A row with a NaN or a masked value has none.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
         require_at_least("n_centres", self.n_centres, 1, Integral)
         require_at_least("width", self.width, 1e-6)
         require_at_least("alpha", self.alpha, 1e-12)
@@ -86,13 +128,31 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return X with the k estimates after its columns, (n, m + k)."""
+        """Return X and then the estimates, of shape (n_rows, n_features + n_privileged)."""
         check_is_fitted(self)
         rows: Floats = validate_data(self, X, dtype=np.float64, reset=False)
         if not self.coef_.size:
             return rows
         blocks = gen_batches(len(rows), _BLOCK_ROWS)
         return np.hstack([rows, np.vstack([self._basis(rows[b]) @ self.coef_ for b in blocks])])
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Labels:
+        """Return the features' names, followed by "estimate0", "estimate1" and so on."""
+        check_is_fitted(self)
+        given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        added = [f"estimate{column}" for column in range(self.coef_.shape[1])]
+        return np.array([*given, *added], dtype=object)
+
+    def check_fitted_arrays(self) -> None:
+        """Raise ValueError unless the fitted attributes are valid and agree with each other."""
+        require_at_least("width", self.width, 1e-6)
+        width = fitted_width(self)
+        fitted_floats(self, "mean_", width)
+        require(self, (fitted_floats(self, "scale_", width) > 0).all(), "scale_ must be positive")
+        n_centres = len(fitted_floats(self, "centres_", None, width))
+        n_estimates = len(fitted_floats(self, "explained_", None))
+        require(self, bool(n_centres) == bool(n_estimates), "centres_ and explained_ disagree")
+        fitted_floats(self, "coef_", n_centres + width + 1 if n_centres else 0, n_estimates)
 
     def _standardised(self, rows: Floats) -> Floats:
         standard: Floats = ((rows - self.mean_) / self.scale_).clip(-_REACH, _REACH)
