@@ -5,7 +5,7 @@ import sys
 
 NAMES = [
     *("gmlvq", "itml", "percentiles", "fusion", "svm"),
-    *("out_of_core", "study", "predict", "catalog", "verdicts"),
+    *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
 ]
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from lupi_catalogs.tables.cleaning import Cleaning
+from lupi_catalogs.tables.options import ReadOptions
 
 IdKind = Literal["auto", "dr7objid", "dr8objid", "specobjid"]
 
@@ -140,18 +141,22 @@ class Join(_Section):
     position: tuple[str, str] | None = Field(
         default=None, description="Its RA and Dec columns, if named unlike the main ones."
     )
+    reading: ReadOptions = Field(default=ReadOptions(), description="How to read it.")
 
 
 class ImportSettings(_Section):
     """How to make a catalogue from a user's own tables."""
 
     table: Path = Field(description="The main table; each of its rows becomes one row.")
+    reading: ReadOptions = Field(default=ReadOptions(), description="How to read the main table.")
     joins: list[Join] = Field(default=[], description="Tables to join onto it.")
     id: str | None = Field(default=None, description="The column that identifies a row.")
     radius: float | None = Field(
         default=None, gt=0, le=3600, description="Join by position within so many arcseconds."
     )
-    position: tuple[str, str] = Field(default=("ra", "dec"), description="RA and Dec columns.")
+    position: tuple[str, str] = Field(
+        default=("ra", "dec"), description="RA and Dec columns; by default, the table's own."
+    )
     label: str | None = Field(default=None, description="The column of classes.")
     features: list[str] = Field(default=[], description="Columns known for every galaxy.")
     privileged: list[str] = Field(default=[], description="Columns known only in training.")

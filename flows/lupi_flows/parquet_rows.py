@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
-import fsspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from lupi_catalogs import Cleaning, clean_numbers
+from lupi_catalogs import CatalogError, Cleaning, clean_numbers
+from lupi_catalogs.tables.parquet import ParquetTable
+from lupi_catalogs.tables.parquet_files import ParquetFile
+from lupi_catalogs.tables.table import reading
 from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Floats
 from lupi_flows.errors import LupiError
@@ -23,7 +24,7 @@ MAX_PARTS = 64
 class Span:
     """Rows `start` to `stop` of a row group."""
 
-    file: str
+    file: ParquetFile
     group: int
     start: int
     stop: int
@@ -78,9 +79,9 @@ class ParquetPart:
             start = run[0].start
             stop = start + sum(span.stop - span.start for span in run)
             groups = [span.group for span in run]
-            with _open(file) as parquet:
+            with _reading():
                 offset = 0
-                for batch in parquet.iter_batches(tile_rows, groups, names, use_threads=False):
+                for batch in file.batches(names, tile_rows, groups):
                     if offset + len(batch) > start:
                         yield batch[max(0, start - offset) : stop - offset]
                     offset += len(batch)
@@ -89,17 +90,17 @@ class ParquetPart:
 
 
 def list_row_groups(files: Sequence[str], selection: Selection) -> list[Span]:
-    """Read the files' footers, and refuse a file that lacks a column."""
+    """Read the footers of Parquet files or folders, and refuse one that lacks a column."""
     spans = []
-    for file in files:
-        with _open(file) as parquet:
-            schema, metadata = parquet.schema_arrow, parquet.metadata
-        if missing := [name for name in selection.names if name not in schema.names]:
-            raise LupiError(f"{file} has no column {missing[0]!r}")
-        if selection.where and schema.field(selection.where).type != pa.bool_():
+    for source in files:
+        with _reading(), reading(source):
+            table = ParquetTable(source)
+        if missing := [name for name in selection.names if name not in table.columns]:
+            raise LupiError(f"{source} has no column {missing[0]!r}")
+        if selection.where and table.schema.field(selection.where).type != pa.bool_():
             raise LupiError(f"column {selection.where} must be true or false to select rows")
-        sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-        spans += [Span(file, group, 0, size) for group, size in enumerate(sizes) if size]
+        for file, sizes in table.row_groups():
+            spans += [Span(file, group, 0, size) for group, size in enumerate(sizes) if size]
     return spans
 
 
@@ -126,11 +127,8 @@ def divide(groups: Sequence[Span], selection: Selection, *, cut_groups: bool) ->
 
 
 @contextmanager
-def _open(file: str) -> Iterator[pq.ParquetFile]:
-    storage, path = fsspec.core.url_to_fs(file)
+def _reading() -> Iterator[None]:
     try:
-        with storage.open(path) as stream:
-            # A buffer makes Arrow read pages as it needs them, not a whole row group at once.
-            yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise LupiError(f"cannot read {file}: {error}") from None
+        yield
+    except CatalogError as error:
+        raise LupiError(str(error)) from None

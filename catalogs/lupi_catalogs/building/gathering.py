@@ -12,7 +12,7 @@ from lupi_catalogs.archive.fetcher import Fetcher
 from lupi_catalogs.archive.pages import Pages, first_of_each
 from lupi_catalogs.archive.queries import Source, Sources
 from lupi_catalogs.building.bulk import SpectraFiles, read_zoo_table
-from lupi_catalogs.building.id_list import read_ids
+from lupi_catalogs.building.id_list import read_list
 from lupi_catalogs.building.selection import Census, complete, cut_votes, read_objects, resolve_ids
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.settings import CatalogSettings
@@ -35,8 +35,8 @@ class Gatherer:
         self._settings = settings
         self.sources = Sources(settings)
         bulk = settings.bulk
-        self._ids = (
-            read_ids(settings.ids, settings.id_kind, settings.id_column) if settings.ids else None
+        self.id_list = (
+            read_list(settings.ids, settings.id_kind, settings.id_column) if settings.ids else None
         )
         self._votes = read_zoo_table(bulk.zoo_table2) if bulk.zoo_table2 else None
         self._spectra = SpectraFiles(bulk) if bulk.gal_info else None
@@ -59,8 +59,8 @@ class Gatherer:
             ) from error
 
     def gather(self, fetcher: Fetcher, scratch: Path) -> Gathered:
-        if self._ids is not None:
-            return self._from_ids(self._ids, fetcher, scratch)
+        if self.id_list is not None:
+            return self._from_ids(self.id_list.ids, fetcher, scratch)
         if self._votes is not None:
             objects, census = cut_votes(self._votes, self._settings.cuts)
             _require_galaxies(census)

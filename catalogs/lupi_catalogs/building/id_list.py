@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,7 +15,7 @@ from lupi_catalogs.tables.formats import is_plain_text, open_table, plain_file
 from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
 from lupi_catalogs.tables.layout import is_comment
 from lupi_catalogs.tables.streams import Text
-from lupi_catalogs.tables.table import Table, reading
+from lupi_catalogs.tables.table import Table, read_whole, reading
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,22 @@ _TRIPLE = re.compile(r"(?:spec-)?(\d{1,5})[-\s,;|/_\"]+(\d{5})[-\s,;|/_\"]+(\d{1
 # A mistyped first ID must be refused, not skipped as a title: no letters, or a part of an ID.
 _MEANT_AS_ID = re.compile(r"^\d[\d\W]*$|\d{12}|\d[eE]\+?1\d\b|\b5\d{4}[-\s,;|]+\d|\d[-,;|]5\d{4}\b")
 
-Entry = tuple[str, str]  # Where in the file an ID is, and its text.
+Entry = tuple[str, str]  # Where in the file an ID is, and its text, which may be empty.
+
+
+class IdList(NamedTuple):
+    """A list of IDs.
+
+    Attributes
+    ----------
+    ids : pyarrow.Table
+        As `read_ids` gives them.
+    rows : pyarrow.Table
+        Every row of the list: its `list_row` from 0, its `requested` ID, and its own columns.
+    """
+
+    ids: pa.Table
+    rows: pa.Table
 
 
 def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa.Table:
@@ -34,11 +50,19 @@ def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa
 
     A spectrum's ID beyond 63 bits, which no DR7 plate has, gets no value.
     """
+    return read_list(path, kind, column).ids
+
+
+def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> IdList:
+    """Read the IDs of a list, and keep its rows."""
+    own = pa.table({})
     with reading(str(path)):
         entries = None if column or not is_plain_text(path) else _plain_lines(path)
         if entries is None:
-            entries = list(_table_cells(open_table(path), column))
-    found = dict(_interpret(text, kind, f"{path}, {place}") for place, text in entries)
+            table = open_table(path)
+            entries, own = list(_table_cells(table, column)), read_whole(table, table.columns)
+    meanings = [text and _interpret(text, kind, f"{path}, {place}") for place, text in entries]
+    found = dict(meaning for meaning in meanings if not isinstance(meaning, str))
     if not found:
         raise CatalogError(f"{path} holds no IDs")
     ids = {
@@ -54,7 +78,14 @@ def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa
                 f"every objID in {path} is a round number, such as {values.drop_null()[0]}, "
                 f"so the list {FLOAT_ADVICE}"
             )
-    return pa.table({"requested": list(found), **ids})
+    requested = pa.array([meaning[0] if meaning else None for meaning in meanings], pa.string())
+    rows = pa.table({"list_row": range(len(requested)), "requested": requested})
+    for field, values in zip(own.schema, own.columns, strict=True):
+        name = field.name
+        while name.lower() in ("dr7objid", *map(str.lower, rows.column_names)):
+            name += "_list"
+        rows = rows.append_column(field.with_name(name), values)
+    return IdList(pa.table({"requested": list(found), **ids}), rows)
 
 
 def _plain_lines(path: Path) -> list[Entry] | None:
@@ -91,10 +122,8 @@ def _table_cells(table: Table, column: str | None) -> Iterator[Entry]:
         for cells in zip(*(_exact(batch[name], name, table) for name in names), strict=True):
             row += 1
             texts = ["" if cell is None else str(cell).strip(_PADDING) for cell in cells]
-            if any(texts):
-                yield f"row {row}", "-".join(texts)
-            else:
-                without_id += 1
+            without_id += not any(texts)
+            yield f"row {row}", "-".join(texts) if any(texts) else ""
     if without_id:
         logger.warning(
             f"Rows of {table.source} with no {names[0]}, and so skipped: {without_id:,}."

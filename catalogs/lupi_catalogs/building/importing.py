@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 
 from lupi_catalogs.building.contents import by_column, write_rows
 from lupi_catalogs.building.folder import drafting, publish
-from lupi_catalogs.building.manifest import JoinCounts, Manifest
-from lupi_catalogs.building.matching import IdMatcher, Matcher, SkyMatcher
+from lupi_catalogs.building.joining import Partner
+from lupi_catalogs.building.manifest import Manifest
+from lupi_catalogs.building.matching import id_type
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.files import checksums, with_absolute_paths
 from lupi_catalogs.settings import ImportSettings, Join
@@ -22,7 +24,7 @@ from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.outliers import far_out_warnings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-from lupi_catalogs.tables.table import Roles, Table, described, read_whole, resolve_column
+from lupi_catalogs.tables.table import Roles, Table, read_whole, resolve_column
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +34,22 @@ _CELLS_AT_ONCE = 20_000_000
 def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
     """Make a catalogue of a table's rows, in their order, with other tables joined on.
 
-    The main table is streamed; each joined table is held in memory.
+    Parameters
+    ----------
+    settings : ImportSettings
+        The tables, how to join them, and what their columns are for.
+    out : pathlib.Path
+        The catalogue's folder. Joins spill to it, so no table need fit in memory.
+
+    Returns
+    -------
+    Manifest
+        What was written, with the counts of each join.
     """
     settings, out = with_absolute_paths(settings), Path(out).absolute()
-    main = open_table(settings.table)
-    others = [open_table(join.table) for join in settings.joins]
-    read = [file for table in (main, *others) for file in table.parquet_files or [table.source]]
+    main = open_table(settings.table, settings.reading)
+    others = [_open_joined(join) for join in settings.joins]
+    read = [file for table in (main, *others) for file in table.files]
     if (out / CATALOG_FILE).resolve() in (Path(file).resolve() for file in read):
         raise CatalogError(
             f"the import would overwrite its own input in {out}; choose another folder"
@@ -45,19 +57,24 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
 
     known = main.roles or Roles()
     id_column = main.resolve([name])[0] if (name := settings.id or known.id) else None
-    fields = [_exact_field(field) if field.name == id_column else field for field in main.schema]
+    fields = [f.with_type(id_type(f)) if f.name == id_column else f for f in main.schema]
     partners = []
     for join, other in zip(settings.joins, others, strict=True):
-        partners.append(_Partner(main, id_column, other, join, settings, [f.name for f in fields]))
+        partners.append(Partner(main, id_column, other, join, settings, [f.name for f in fields]))
         fields += partners[-1].fields
     schema = pa.schema([field.with_nullable(True) for field in fields])
     roles = _roles(settings, known, schema, id_column, any(t.simulated for t in (main, *others)))
 
     cleaned: Counter[tuple[str, str]] = Counter()
     with drafting(out) as draft:
-        joined = _joined(main, id_column, partners, schema)
-        batches = (_cleaned(rows, roles, settings.cleaning, cleaned) for rows in joined)
-        contents = write_rows(draft, schema, roles, batches)
+        with ExitStack() as stack:
+            joins = [
+                stack.enter_context(closing(partner)).align(draft / "scratch" / str(number))
+                for number, partner in enumerate(partners)
+            ]
+            joined = _joined(main, id_column, partners, schema)
+            batches = (_cleaned(rows, roles, settings.cleaning, cleaned) for rows in joined)
+            contents = write_rows(draft, schema, roles, batches)
         if not contents["rows"]:
             raise CatalogError(f"{main.source} has a header but no rows")
         _warn(open_table(draft / CATALOG_FILE), roles, settings.cleaning, contents["rows"])
@@ -66,81 +83,21 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
             settings=settings,
             candidates=contents["rows"],
             cleaned=by_column(cleaned),
-            joins=[partner.finish() for partner in partners],
+            joins=joins,
             inputs=checksums(read),
         )
         return publish(draft, manifest)
 
 
-class _Partner:
-    """A table to join on, and the count of how it matched."""
-
-    def __init__(
-        self,
-        main: Table,
-        id_column: str | None,
-        other: Table,
-        join: Join,
-        settings: ImportSettings,
-        taken: list[str],
-    ) -> None:
-        self._rows = read_whole(other, other.columns)
-        self._counts = JoinCounts(table=other.source)
-        self._uses = np.zeros(len(self._rows), np.int64)
-        self._matcher: Matcher
-        separation = []
-        if settings.radius:
-            own, its = (
-                main.resolve(settings.position),
-                other.resolve(join.position or settings.position),
-            )
-            self._matcher = SkyMatcher(own, self._rows, its, settings.radius)
-            about = f"Distance to the match in {join.table.name}"
-            separation = [described("separation", pa.float64(), "arcsec", about)]
-        elif id_column:
-            [key] = other.resolve([join.id or id_column])
-            self._matcher = IdMatcher(id_column, self._rows, key)
-            self._rows = self._rows.drop_columns(key)
-        else:
-            raise CatalogError(
-                "say how to join: by a column with --id, or on the sky with --radius"
-            )
-
-        # A name that is taken gets the file's name after it.
-        suffix = "_" + re.sub(r"\W", "_", join.table.name.partition(".")[0])
-        used = {name.lower() for name in taken}
-        self.fields = []
-        for field in [*self._rows.schema, *separation]:
-            name = field.name
-            while name.lower() in used:
-                name += suffix
-            if name != field.name:
-                logger.info("Column %s of %s is named %s.", field.name, join.table.name, name)
-            used.add(name.lower())
-            self.fields.append(field.with_name(name))
-
-    def columns_for(self, rows: pa.RecordBatch) -> list[pa.Array]:
-        partners, several, separations = self._matcher.match(rows)
-        np.add.at(self._uses, partners.drop_null().to_numpy(), 1)
-        self._counts.unmatched += partners.null_count
-        self._counts.with_several_matches += int(several.sum())
-        columns = [column.combine_chunks() for column in self._rows.take(partners).columns]
-        return columns if separations is None else [*columns, separations]
-
-    def finish(self) -> JoinCounts:
-        self._counts.matched = int(self._uses.sum())
-        self._counts.sharing_a_match = int(self._uses[self._uses > 1].sum())
-        self._counts.unused = int((self._uses == 0).sum())
-        if not self._counts.matched:
-            logger.warning(
-                "No row matched %s. Are the IDs of one release, or the positions in degrees?",
-                self._counts.table,
-            )
-        return self._counts
-
-
-def _exact_field(field: pa.Field) -> pa.Field:
-    return field.with_type(exact_ids(pa.array([], field.type), field.name).type)
+def _open_joined(join: Join) -> Table:
+    try:
+        return open_table(join.table, join.reading)
+    except CatalogError as error:
+        if " --" not in str(error):
+            raise
+        raise CatalogError(
+            f"{error}. Such flags are for the main table, so import this one by itself first"
+        ) from error
 
 
 def _roles(
@@ -156,9 +113,12 @@ def _roles(
     defaults = Cleaning().ranges
     resolve([name for name, span in settings.cleaning.ranges.items() if defaults.get(name) != span])
     privileged = resolve(settings.privileged)
+    label = resolve([settings.label])[0] if settings.label else known.label
+    if settings.label and pa.types.is_nested(schema.field(label).type):
+        raise CatalogError(f"column {label} holds a list in each row, not one label")
     return Roles(
         id=id_column,
-        label=resolve([settings.label])[0] if settings.label else known.label,
+        label=label,
         features=resolve(settings.features) or known.features,
         privileged=privileged or known.privileged,
         privileged_candidates=privileged or known.privileged_candidates,
@@ -168,13 +128,13 @@ def _roles(
 
 
 def _joined(
-    main: Table, id_column: str | None, partners: list[_Partner], schema: pa.Schema
+    main: Table, id_column: str | None, partners: list[Partner], schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     for rows in main.batches(main.columns):
         if id_column:
             ids = exact_ids(rows[id_column], id_column)
             rows = rows.set_column(main.columns.index(id_column), id_column, ids)
-        added = [column for partner in partners for column in partner.columns_for(rows)]
+        added = [column for partner in partners for column in partner.take(len(rows))]
         yield pa.record_batch([*rows.columns, *added], schema=schema)
 
 

@@ -1,84 +1,111 @@
-"""Finding each row's partner in another table, by ID or by position on the sky."""
+"""Finding each row's partner in another table, by ID or by position on the sky.
 
-from typing import Protocol
+Both ways leave a DuckDB table `pairs`. For each `place` in the main table it holds the `partner`'s
+place or null, and whether there were `several` candidates.
+"""
 
+from collections.abc import Iterator
+
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.cleaning import Cleaning, Floats, clean_numbers
+from lupi_catalogs.tables.angles import to_degrees
+from lupi_catalogs.tables.cleaning import Floats
 from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.table import Table
 
 _ARCSEC = np.pi / 648_000
-_SEXAGESIMAL = r"^\s*(?P<sign>[-+]?)(?P<a>\d+)[: hd]+(?P<b>\d+)[: m]+(?P<c>\d+\.?\d*)s?\s*$"
-
-# For each row: its partner's row number or null, whether it had others, and any separation.
-Matches = tuple[pa.Array, NDArray[np.bool], pa.Array | None]
 
 
-class Matcher(Protocol):
-    def match(self, rows: pa.RecordBatch) -> Matches: ...
+def match_ids(
+    database: duckdb.DuckDBPyConnection, main: Table, column: str, other: Table, its_column: str
+) -> None:
+    """Take the first row with the same ID. Beside a column of integers, "7" and "007" find 7."""
+    sides = {"ours": (main, column), "theirs": (other, its_column)}
+    integers = [pa.types.is_integer(id_type(t.schema.field(c))) for t, c in sides.values()]
+
+    def keys(table: Table, name: str) -> Iterator[list[pa.Array]]:
+        for batch in table.batches([name]):
+            ids = exact_ids(batch[name], name)
+            if not all(integers):
+                ids = ids.cast(pa.string())
+                if any(integers):
+                    ids = pc.replace_substring_regex(ids, r"^\s*\+?0*(\d+)\s*$", r"\1")
+                ids = pc.if_else(pc.equal(ids, ""), None, ids)
+            yield [ids]
+
+    for side, (table, name) in sides.items():
+        kind = id_type(table.schema.field(name)) if all(integers) else pa.string()
+        load(database, side, pa.schema([("id", kind)]), keys(table, name))
+    database.execute("""
+        CREATE TABLE pairs AS
+        SELECT place, partner, coalesce(several, false) AS several
+        FROM ours LEFT JOIN (
+            SELECT id, min(place) AS partner, count(*) > 1 AS several FROM theirs GROUP BY id
+        ) USING (id)
+    """)
 
 
-class IdMatcher:
-    """Takes the first row with the same ID. IDs compare as text, so "7" finds 7."""
+def match_positions(
+    database: duckdb.DuckDBPyConnection,
+    main: Table,
+    columns: list[str],
+    other: Table,
+    its_columns: list[str],
+    radius_arcsec: float,
+) -> None:
+    """Take the nearest row within a radius, and add its `separation` in arcseconds.
 
-    def __init__(self, column: str, other: pa.Table, other_column: str) -> None:
-        self._column = column
-        self._ids = exact_ids(other[other_column], other_column).cast(pa.string())
-        counts = pc.value_counts(self._ids.drop_null())
-        self._repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    Matching is on unit vectors, so RA 0 and the poles are no edge. Only the other table's
+    positions are held in memory.
+    """
+    from scipy.spatial import KDTree
 
-    def match(self, rows: pa.RecordBatch) -> Matches:
-        ids = rows[self._column].cast(pa.string())
-        partners = pc.index_in(ids, self._ids, skip_nulls=True)
-        return partners, np.asarray(pc.is_in(ids, self._repeated)), None
+    vectors = np.concatenate([np.empty((0, 3)), *_unit_vectors(other, its_columns)])
+    placed = np.flatnonzero(np.isfinite(vectors).all(axis=1))
+    tree, chord = KDTree(vectors[placed]), 2 * np.sin(radius_arcsec * _ARCSEC / 2)
 
+    def matches() -> Iterator[list[pa.Array]]:
+        for own in _unit_vectors(main, columns):
+            # The centre of the sphere is within no radius of anything.
+            chords, nearest = tree.query(np.nan_to_num(own), k=2, distance_upper_bound=chord)
+            alone = np.isinf(chords[:, 0])
+            partners = pa.array(placed, pa.int64()).take(pa.array(nearest[:, 0], mask=alone))
+            separations = 2 * np.arcsin(np.where(alone, 0, chords[:, 0]) / 2) / _ARCSEC
+            yield [partners, pa.array(np.isfinite(chords[:, 1])), pa.array(separations, mask=alone)]
 
-class SkyMatcher:
-    """Takes the nearest row within a radius, on unit vectors, so RA 0 and the poles are no edge."""
-
-    def __init__(
-        self, columns: list[str], other: pa.Table, other_columns: list[str], radius_arcsec: float
-    ) -> None:
-        self._columns = columns
-        vectors = _unit_vectors(other, other_columns)
-        self._placed = np.flatnonzero(np.isfinite(vectors).all(axis=1))
-        self._tree = KDTree(vectors[self._placed])
-        self._chord = 2 * np.sin(radius_arcsec * _ARCSEC / 2)
-
-    def match(self, rows: pa.RecordBatch) -> Matches:
-        # The centre of the sphere is within no radius of anything.
-        vectors = np.nan_to_num(_unit_vectors(rows, self._columns))
-        chords, nearest = self._tree.query(vectors, k=2, distance_upper_bound=self._chord)
-        alone = np.isinf(chords[:, 0])
-        partners = pa.array(self._placed).take(pa.array(nearest[:, 0], mask=alone))
-        separations = 2 * np.arcsin(np.where(alone, 0, chords[:, 0]) / 2) / _ARCSEC
-        return partners, np.isfinite(chords[:, 1]), pa.array(separations, mask=alone)
+    found = [("partner", pa.int64()), ("several", pa.bool_()), ("separation", pa.float64())]
+    load(database, "pairs", pa.schema(found), matches())
 
 
-def _unit_vectors(rows: pa.RecordBatch | pa.Table, columns: list[str]) -> Floats:
-    ra, dec = _degrees(rows, columns[0], 15), _degrees(rows, columns[1], 1)
-    for name, values, limit in [(columns[0], ra, 360), (columns[1], dec, 90)]:
-        if len(beyond := values[np.abs(values) > limit]):
-            raise CatalogError(f"column {name} holds {beyond[0]:g}, beyond {limit} degrees")
-    unknown = np.isnan(ra) | np.isnan(dec)
-    ra, dec = np.radians(ra), np.radians(np.where(unknown, np.nan, dec))
-    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+def id_type(field: pa.Field) -> pa.DataType:
+    """Give the type of a column's exact IDs."""
+    return exact_ids(pa.array([], field.type), field.name).type
 
 
-def _degrees(rows: pa.RecordBatch | pa.Table, column: str, degrees_a_unit: int) -> Floats:
-    """Read decimal degrees, or sexagesimal text, in which right ascension is in hours."""
-    cells = rows[column]
-    if cells.type in (pa.string(), pa.large_string()):
-        parts = pc.extract_regex(cells, _SEXAGESIMAL)
-        if parts.null_count == cells.null_count:
-            a, b, c = (np.asarray(pc.struct_field(parts, n).cast(pa.float64())) for n in "abc")
-            negative = np.asarray(pc.equal(pc.struct_field(parts, "sign"), "-").fill_null(False))
-            return np.asarray(np.where(negative, -1, 1) * (a + b / 60 + c / 3600) * degrees_a_unit)
-    unit = (rows.schema.field(column).metadata or {}).get(b"unit", b"").lower()
-    scale = {b"rad": 180 / np.pi, b"hourangle": 15.0, b"h": 15.0}.get(unit, 1.0)
-    return clean_numbers(rows, [column], Cleaning(ranges={}))[0][:, 0] * scale
+def load(
+    database: duckdb.DuckDBPyConnection,
+    name: str,
+    schema: pa.Schema,
+    batches: Iterator[list[pa.Array]],
+) -> None:
+    """Make a DuckDB table of some columns, after a column `place` that numbers the rows."""
+    schema, rows = schema.insert(0, pa.field("place", pa.int64())), 0
+    database.from_arrow(schema.empty_table()).create(name)
+    for columns in batches:
+        places = pa.array(np.arange(rows, rows := rows + len(columns[0])))
+        database.from_arrow(pa.table([places, *columns], schema=schema)).insert_into(name)
+
+
+def _unit_vectors(table: Table, columns: list[str]) -> Iterator[Floats]:
+    for rows in table.batches(columns):
+        ra = to_degrees(rows, table.schema.field(columns[0]), in_hours=True)
+        dec = to_degrees(rows, table.schema.field(columns[1]), in_hours=False)
+        for name, values, limit in [(columns[0], ra, 360), (columns[1], dec, 90)]:
+            if len(beyond := values[np.abs(values) > limit]):
+                raise CatalogError(f"column {name} holds {beyond[0]:g}, beyond {limit} degrees")
+        ra, dec = np.radians(ra), np.radians(np.where(np.isnan(ra), np.nan, dec))
+        yield np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])

@@ -16,7 +16,7 @@ from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.parquet import ParquetTable
 from lupi_catalogs.tables.streams import File
 from lupi_catalogs.tables.table import Table, choose_table, reading
-from lupi_catalogs.tables.text_formats import open_text
+from lupi_catalogs.tables.text_formats import is_separated, open_text
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def open_table(path: Any, options: ReadOptions | None = None) -> Table:
 
 def is_plain_text(path: Path) -> bool:
     """Whether a path is a text file of no particular format."""
-    return path.is_file() and _format_of(plain_file(path)) == "text"
+    return path.is_file() and _format_of(file := plain_file(path)) == "text" and is_separated(file)
 
 
 def plain_file(path: Path) -> File:

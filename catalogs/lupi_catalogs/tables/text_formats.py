@@ -50,6 +50,11 @@ def open_text(file: File, wanted: str | None, options: ReadOptions) -> Table:
     return open_ascii(text, form, wanted, options, description)
 
 
+def is_separated(file: File) -> bool:
+    """Whether a text file shows no sign of one of astropy's formats."""
+    return not (_readme_section(file) or _shown_format(file, Text.of(file).sample()))
+
+
 def _shown_format(file: File, sample: list[str]) -> str | None:
     top = "".join(sample)[:_TOP_CHARACTERS]
     if re.match(r"\s*<(html|!doctype html)", top, re.IGNORECASE):

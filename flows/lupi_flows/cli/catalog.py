@@ -9,6 +9,7 @@ import typer
 
 from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
 from lupi_flows.cli.options import given, split_names
+from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator, reading_from
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 
@@ -113,7 +114,9 @@ def import_(
         list[str] | None, _option("COLUMN", "Each joined table's ID column, if named otherwise.")
     ] = None,
     radius: Annotated[float | None, _option("ARCSEC", "Join by position, not by ID.")] = None,
-    position: Annotated[str, _option("RA,DEC", "The position columns.")] = "ra,dec",
+    position: Annotated[
+        str, _option("RA,DEC", "The position columns, if lupi cannot tell.")
+    ] = "ra,dec",
     join_position: Annotated[
         list[str] | None,
         _option("RA,DEC", "Each joined table's position columns, if named otherwise."),
@@ -123,6 +126,11 @@ def import_(
     privileged: Annotated[str, _option("C,D", "Columns known only in training.")] = "",
     sentinels: Sentinels = None,
     ranges: Ranges = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    separator: Separator = None,
+    header_line: HeaderLine = None,
 ) -> None:
     """Make a catalogue from your own tables, joined by ID or by position."""
     from lupi_catalogs import ImportSettings, import_catalog
@@ -134,6 +142,7 @@ def import_(
         ImportSettings,
         None,
         table=table,
+        reading=reading_from(format, encoding, names, separator, header_line),
         joins=[
             {"table": other, "id": key, "position": _pair(columns) if columns else None}
             for other, key, columns in zip(tables, keys, positions, strict=True)

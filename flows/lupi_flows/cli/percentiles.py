@@ -20,6 +20,7 @@ from lupi_flows.cli.options import (
     given,
     split_names,
 )
+from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator, reading_from
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 
@@ -59,6 +60,11 @@ def percentiles(
     scheduler: Scheduler = None,
     workers: Workers = None,
     memory_limit: MemoryLimit = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    separator: Separator = None,
+    header_line: HeaderLine = None,
 ) -> None:
     """Percentiles of the squared distances between all pairs of rows."""
     wanted = _parse_percentiles(q)
@@ -73,9 +79,9 @@ def percentiles(
     limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]
     settings = PercentileSettings(**given(exact_up_to=limit, sample_pairs=sample_pairs))
     cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
-    source = open_table(table)
-    names = source.resolve(split_names(columns))
-    if not names or len(set(names)) < len(names):
+    source = open_table(table, reading_from(format, encoding, names, separator, header_line))
+    chosen = source.resolve(split_names(columns))
+    if not chosen or len(set(chosen)) < len(chosen):
         raise LupiError(f"--columns must name each column once, as in u_g,g_r; got {columns!r}")
 
     with ExitStack() as stack:
@@ -84,13 +90,14 @@ def percentiles(
             # A remote worker is more likely to see the working directory than our /tmp.
             place = tempfile.TemporaryDirectory(prefix=".lupi-", dir="." if scheduler else None)
             copy = Path(stack.enter_context(place)).resolve() / "table.parquet"
-            _write_numbers(source, names, cleaning, copy)
+            _write_numbers(source, chosen, cleaning, copy)
             files = [str(copy)]
         client = stack.enter_context(connect(cluster))
         require_visible(client, files)
         result = table_percentiles(
-            files,
-            names,
+            # A folder is named whole, since the names of its subfolders may hold columns.
+            [source.source] if source.parquet_files else files,
+            chosen,
             wanted,
             metric="mahalanobis" if metric is Metric.mahalanobis else "euclidean",
             settings=settings,
