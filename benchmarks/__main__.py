@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 NAMES = [
-    *("gmlvq", "itml", "percentiles", "fusion", "svm"),
+    *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours"),
     *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
 ]
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lupi_core.labeller import Labeller
     from lupi_core.lvq import GLVQ, GMLVQ, GRLVQ, LVQ1
     from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening, itml
+    from lupi_core.neighbours import NearestNeighbours
     from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
     from lupi_core.soft import SoftGMLVQ, TaughtGMLVQ
     from lupi_core.storage import ModelFileError, load_model, save_model
@@ -27,6 +28,7 @@ __all__ = [
     "Labeller",
     "MetricFusion",
     "ModelFileError",
+    "NearestNeighbours",
     "OracleSVM",
     "PrivilegedITML",
     "SMOClassifier",
@@ -58,6 +60,7 @@ _MODULES = {
     "LVQ1": "lvq",
     "MetricFusion": "metrics",
     "ModelFileError": "storage",
+    "NearestNeighbours": "neighbours",
     "OracleSVM": "svm",
     "pairwise_percentiles": "pairs",
     "PrivilegedITML": "metrics",

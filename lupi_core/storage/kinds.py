@@ -27,6 +27,7 @@ KINDS: dict[str, str] = {
     "LogisticRegression": "sklearn.linear_model",
     "LVQ1": "lupi_core.lvq",
     "MetricFusion": "lupi_core.metrics",
+    "NearestNeighbours": "lupi_core.neighbours",
     "OracleSVM": "lupi_core.svm",
     "Pipeline": "sklearn.pipeline",
     "PrivilegedITML": "lupi_core.metrics",

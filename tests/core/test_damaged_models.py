@@ -7,12 +7,13 @@ import zipfile
 import numpy as np
 import pytest
 
-from lupi_core import ModelFileError, load_model, save_model
+from lupi_core import ModelFileError, NearestNeighbours, load_model, save_model
 from lupi_core.storage import archive, model_from_bytes
 from lupi_core.storage.encoding import encode
 from tests.core.test_released_models import ESTIMATORS, ROWS
 
 MODELS = load_model(ESTIMATORS)
+MODELS["NearestNeighbours"] = NearestNeighbours(3).fit(ROWS, ROWS[:, 0].argsort() % 3)
 # What describes the training, and no prediction reads.
 RECORDS = {"costs_", "n_iter_", "objective_", "support_", "thresholds_", "var_"}
 MAY_BE_NAN = {"correcting_intercept_", "teacher_intercept_"}
