@@ -58,7 +58,8 @@ def run_lupi(*arguments: object) -> Cost:
     while process.poll() is None:
         with suppress(psutil.Error):
             driver = max(driver, process.memory_info().rss)
-            worker = max([worker, *(child.memory_info().rss for child in process.children())])
+            children = process.children(recursive=True)
+            worker = max([worker, *(child.memory_info().rss for child in children)])
         time.sleep(0.1)
     assert process.returncode == 0, " ".join(command)
     return Cost(time.perf_counter() - started, driver / 1e6, worker / 1e6)

@@ -1,0 +1,51 @@
+"""Running named calls on a cluster."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lupi_flows.cluster.checks import PACKAGES
+from lupi_flows.errors import LupiError
+from lupi_flows.fingerprint import code_digest
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Result = TypeVar("Result")
+
+
+def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    from threadpoolctl import threadpool_limits
+
+    if code_digest(*PACKAGES) != code:
+        raise LupiError("a worker that joined late runs another version of lupi")
+    # More threads would fight the other workers, and change the order of sums.
+    threadpool_limits(1)
+    return function(*arguments)
+
+
+def run_all(
+    client: "Client", function: Callable[..., Result], calls: Mapping[str, Sequence[Any]]
+) -> Iterator[tuple[str, Result]]:
+    """Run named calls, earlier ones first, and yield each name and result as it finishes."""
+    from distributed import KilledWorker, as_completed
+
+    code = code_digest(*PACKAGES)
+    names = {
+        client.submit(_guarded, code, function, *arguments, pure=False, priority=-place): name
+        for place, (name, arguments) in enumerate(calls.items())
+    }
+    try:
+        for future in as_completed(list(names), loop=client.loop):
+            name = names.pop(future)
+            try:
+                result = future.result()
+            except KilledWorker:
+                raise LupiError(
+                    f"{name} killed every worker that tried it: "
+                    "out of memory, or longer than a batch job's walltime?"
+                ) from None
+            future.release()
+            yield name, result
+    finally:
+        if names and client.status == "running":
+            client.cancel(list(names))
