@@ -18,6 +18,7 @@ from lupi_catalogs.building.selection import cut_votes
 from lupi_catalogs.columns.identifiers import recognise, spec_obj_id
 from lupi_catalogs.columns.votes import labels
 from lupi_catalogs.sandbox import Sandbox
+from lupi_catalogs.sandbox.dialects import error_page
 
 SCHEMA = pa.schema([("objID", pa.int64()), ("x", pa.float64())])
 
@@ -131,6 +132,14 @@ def test_real_error_pages_are_retried(shared, name, status):
 def test_a_damaged_reply_is_never_kept(text, failure):
     with pytest.raises(failure):
         parse_reply(200, text, SCHEMA)
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_the_error_page_is_judged_by_its_message(status):
+    with pytest.raises(Retry, match="Timeout expired"):
+        parse_reply(status, error_page("Timeout expired").body, SCHEMA)
+    with pytest.raises(CatalogError, match="Invalid object name 'zoo'"):
+        parse_reply(status, error_page("Invalid object name 'zoo'.").body, SCHEMA)
 
 
 def test_a_number_is_not_taken_for_an_error_code():

@@ -10,6 +10,7 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 
 from lupi_catalogs import (
@@ -22,6 +23,7 @@ from lupi_catalogs import (
     verify_catalog,
 )
 from lupi_catalogs.archive import client
+from lupi_catalogs.archive.queries import Query
 from lupi_catalogs.sandbox import FAULTS
 
 PASSING = [fault for fault in FAULTS if fault not in ("sql-error", "url-too-long", "stall")]
@@ -101,6 +103,35 @@ def test_an_over_long_url_is_not_sent_again(sandbox, settings, clean, rows_of, t
     assert rows_of(tmp_path).equals(rows_of(clean))
 
 
+def test_a_plain_404_for_a_long_url_halves_the_list(
+    sandbox, settings, clean, rows_of, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sandbox, "longest_query", 1500)
+    build_catalog(settings(), tmp_path)
+    lengths = [len(request.sql) for request in sandbox.requests if "objID IN" in request.sql]
+    assert lengths[0] > max(lengths[1:])
+    assert rows_of(tmp_path).equals(rows_of(clean))
+
+
+def test_a_page_that_has_gone_is_not_blamed_on_the_list(sandbox, settings, tmp_path, monkeypatch):
+    def lose_the_page(step, done, total):
+        if step == "DR7 imaging":
+            monkeypatch.setattr(sandbox, "longest_query", 1)
+            sandbox.requests.clear()
+
+    with pytest.raises(CatalogError, match="HTTP 404"):
+        build_catalog(settings(), tmp_path, lose_the_page)
+    assert len(sandbox.requests) == 2
+
+
+@pytest.mark.parametrize("release", [7, 17])
+def test_an_unknown_column_is_not_taken_for_an_outage(sandbox, settings, release):
+    query = Query("SELECT TOP 1 redness FROM PhotoObjAll", release, pa.schema({"redness": "int64"}))
+    with pytest.raises(CatalogError, match=r"refused: Invalid column name 'redness'\.$"):
+        client.SkyServer(settings()).ask(query)
+    assert len(sandbox.requests) == 1
+
+
 def test_pacing_and_back_off(sandbox, settings, tmp_path, monkeypatch):
     class Clock:
         now = 0.0
@@ -148,7 +179,7 @@ def test_the_fallback_is_offered_and_recorded(sandbox, settings, tmp_path):
     [
         ("open", ".pages", 2),
         ("open", ".pages", 9),
-        ("open", "catalog_ids.txt", 0),
+        ("open", ".draft/catalog_ids.txt", 0),
         ("os.rename", ".draft", 0),
         ("os.rename", "catalog.parquet", 0),
         ("os.rename", "manifest.json", 0),

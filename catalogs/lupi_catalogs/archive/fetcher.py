@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from lupi_catalogs.archive.client import SkyServer, one_row
 from lupi_catalogs.archive.pages import Pages, PageStore, first_of_each
 from lupi_catalogs.archive.queries import Source, Sources
-from lupi_catalogs.archive.replies import Retry, TooLarge
+from lupi_catalogs.archive.replies import NotFound, Retry, TooLarge
 from lupi_catalogs.errors import CatalogError
 
 logger = logging.getLogger(__name__)
@@ -78,9 +78,12 @@ class Fetcher:
             batch = new[done : done + size].tolist()
             try:
                 rows = self._whole_reply(source, batch)
-            except TooLarge:
+            except (TooLarge, NotFound) as refusal:
                 if len(batch) == 1:
                     raise
+                if isinstance(refusal, NotFound):
+                    # If a short query finds the page, the URL's length was at fault.
+                    self._server.probe(source)
                 size = len(batch) // 2
                 logger.warning("%s: too long a request; asking for %d IDs each", source.title, size)
                 continue

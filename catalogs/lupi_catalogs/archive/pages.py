@@ -1,6 +1,7 @@
 """Checked replies kept on disk, so that nothing is fetched twice."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from lupi_catalogs.files import checksum
 
 _DIGITS = 16
+_PAGE_NAME = re.compile(rf"-?\d+-[0-9a-f]{{{_DIGITS}}}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class PageStore:
         self._folder = root / _digest(repr(identity).encode())
         self._folder.mkdir(parents=True, exist_ok=True)
         self.files: list[Path] = []
-        for file in sorted(self._folder.glob("*.parquet")):
+        for file in sorted(self._folder.iterdir()):
+            if not _PAGE_NAME.fullmatch(file.name):
+                continue
             if file.stem.endswith(checksum(file)[:_DIGITS]):
                 self.files.append(file)
             else:

@@ -1,5 +1,6 @@
 """Judging a reply. SkyServer sends most of its failures with HTTP 200."""
 
+import html
 import re
 
 import pyarrow as pa
@@ -12,6 +13,12 @@ NO_ROWS = "No objects have been found"
 SANDBOX_HEADER = "X-Lupi-Sandbox"
 _TOO_LARGE = re.compile(r"length of the query string|Response Buffer Limit|Error 404\.15")
 _SQL_ERROR = re.compile(r'^"?error_message|^ERROR\b|SQL returned the following error', re.MULTILINE)
+# From DR10 on, one web page reports both outages and these mistakes in a statement.
+_BAD_STATEMENT = re.compile(
+    r"(Invalid (column|object) name|Ambiguous column name|Incorrect syntax|Conversion failed"
+    r"|Error converting data type|The multi-part identifier|Arithmetic overflow"
+    r"|Divide by zero)[^<]*"
+)
 _ECHOED_SQL = re.compile(r"(Your SQL command was:|Rejected query:).*", re.DOTALL)
 
 
@@ -25,6 +32,10 @@ class RateLimited(Retry):
 
 class TooLarge(CatalogError):
     """The request or its reply is beyond a limit, so only a smaller request can succeed."""
+
+
+class NotFound(CatalogError):
+    """HTTP 404: no such page, or all that IIS tells a remote client whose URL is too long."""
 
 
 def parse_reply(status: int, text: str, schema: pa.Schema) -> pa.Table:
@@ -60,6 +71,10 @@ def _raise_for_failure(status: int, text: str) -> None:
         raise TooLarge(f"too large a request: {_gist(ends[error.start() if error else 0 :])}")
     if status == 429 or "queries allowed per minute" in ends:
         raise RateLimited("too many queries a minute")
+    if mistake := _BAD_STATEMENT.search(ends):
+        raise CatalogError(f"the query was refused: {_gist(_ECHOED_SQL.sub('', mistake[0]))}")
+    if status == 404:
+        raise NotFound(f"HTTP 404: {_gist(ends)}")
     if status in (403, 408) or status >= 500:
         raise Retry(f"HTTP {status}: {_gist(ends)}")
     if status != 200:
@@ -74,5 +89,5 @@ def _raise_for_failure(status: int, text: str) -> None:
 
 
 def _gist(text: str) -> str:
-    words = " ".join(re.sub(r"<[^>]*>", " ", text).split())
+    words = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
     return "".join(filter(str.isprintable, words))[:200]

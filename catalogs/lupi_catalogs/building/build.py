@@ -13,7 +13,7 @@ from lupi_catalogs.archive.client import SkyServer
 from lupi_catalogs.archive.fetcher import Fetcher, Progress
 from lupi_catalogs.building.assembly import Assembler, joined
 from lupi_catalogs.building.contents import by_column, write_rows
-from lupi_catalogs.building.folder import IDS_FILE, NOT_FOUND_FILE, drafting, publish
+from lupi_catalogs.building.folder import IDS_FILE, NOT_FOUND_FILE, SCRATCH, drafting, publish
 from lupi_catalogs.building.gathering import Gathered, Gatherer
 from lupi_catalogs.building.list_rows import remove_list, require_replaceable_list, write_list
 from lupi_catalogs.building.manifest import Manifest
@@ -39,7 +39,7 @@ def build_catalog(
     settings, out = with_absolute_paths(settings), Path(out).absolute()
     gatherer = Gatherer(settings)
     inputs = checksums([settings.ids, *dict(settings.bulk).values()])
-    with drafting(out) as draft:
+    with drafting(out, settings) as draft:
         if gatherer.id_list:
             require_replaceable_list(out)
         server = SkyServer(settings)
@@ -47,7 +47,7 @@ def build_catalog(
         if server.simulated:
             logger.info("%s is a sandbox: this catalogue is simulated.", settings.skyserver)
         fetcher = Fetcher(server, gatherer.sources, out / _PAGES_FOLDER, progress)
-        (scratch := draft / "scratch").mkdir()
+        (scratch := draft / SCRATCH).mkdir()
         gathered = gatherer.gather(fetcher, scratch)
 
         assembler = Assembler(settings, {n for part in gathered.parts for n in part.schema.names})

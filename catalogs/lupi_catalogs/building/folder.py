@@ -10,12 +10,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from lupi_catalogs.building.manifest import MANIFEST_FILE, Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.files import checksum
+from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 
 logger = logging.getLogger(__name__)
@@ -23,16 +27,22 @@ logger = logging.getLogger(__name__)
 IDS_FILE = "catalog_ids.txt"
 NOT_FOUND_FILE = "not_found.csv"
 _DRAFT, _READY, _LOCK = ".draft", ".ready", ".lock"
+SCRATCH = "scratch"
+# In the order in which they are moved into place.
+_FILES = (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE, MANIFEST_FILE)
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
-    """Lock a catalogue folder, and give an empty folder for its next files."""
+def drafting(out: Path, settings: CatalogSettings | None = None) -> Iterator[Path]:
+    """Lock a catalogue folder, and give an empty folder for its next files.
+
+    `settings` are those of a build from the archive, which also writes lists of IDs.
+    """
     draft = out / _DRAFT
     try:
         out.mkdir(parents=True, exist_ok=True)
         with _locked(out):
-            _require_ours(out)
+            _require_ours(out, settings)
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             try:
@@ -41,6 +51,13 @@ def drafting(out: Path) -> Iterator[Path]:
                 shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise CatalogError(f"cannot write to {out}: {error}") from error
+
+
+def require_replaceable(out: Path, settings: CatalogSettings) -> None:
+    """Refuse now if a build into `out` would be refused for what is there."""
+    if out.is_dir():
+        with _locked(out):
+            _require_ours(out, settings)
 
 
 def publish(draft: Path, manifest: Manifest) -> Manifest:
@@ -66,6 +83,9 @@ def settle(folder: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
+    # Taking a lock empties its file.
+    if (folder / _LOCK).exists() and (folder / _LOCK).stat().st_size:
+        _refuse(folder / _LOCK)
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(blocking=False)
@@ -81,24 +101,56 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _move_into_place(folder: Path) -> None:
     ready = folder / _READY
+    if not _is_our_staging(ready):
+        return
     if (ready / MANIFEST_FILE).exists():
-        current = read_manifest(ready).files
-        earlier = read_manifest(folder).files if (folder / MANIFEST_FILE).exists() else {}
+        current, earlier = read_manifest(ready).files, _recorded(folder)
         for name in {IDS_FILE, NOT_FOUND_FILE}.intersection(earlier).difference(current):
-            (folder / name).unlink(missing_ok=True)
-        for name in (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE, MANIFEST_FILE):
+            if (folder / name).is_file() and checksum(folder / name) == earlier[name]:
+                (folder / name).unlink()
+        for name in _FILES:
             if (ready / name).exists():
                 (ready / name).replace(folder / name)
     shutil.rmtree(ready, ignore_errors=True)
 
 
-def _require_ours(out: Path) -> None:
-    """Refuse to overwrite files that no build wrote."""
-    if (out / MANIFEST_FILE).exists():
-        read_manifest(out)
-        return
-    for name in (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE):
-        if (out / name).exists():
-            raise CatalogError(
-                f"{out / name} exists with no {MANIFEST_FILE}; move it, or choose another folder"
-            )
+def _require_ours(out: Path, settings: CatalogSettings | None) -> None:
+    """Refuse to remove or replace anything that no build wrote."""
+    recorded, names = _recorded(out), [CATALOG_FILE]
+    id_list = settings.ids if settings else None
+    if settings:
+        names += [IDS_FILE, NOT_FOUND_FILE] if id_list else [IDS_FILE]
+    for name in names:
+        if not os.path.lexists(file := out / name):
+            continue
+        if name not in recorded or not file.is_file():
+            _refuse(file)
+        # A list that was extended in place is written out again, so nothing of it is lost.
+        if name == IDS_FILE and id_list and id_list.exists() and file.samefile(id_list):
+            continue
+        if checksum(file) != recorded[name] and not (name == CATALOG_FILE and _is_damaged(file)):
+            _refuse(file, "has changed since lupi wrote it")
+    for staging in (out / _DRAFT, out / _READY):
+        if os.path.lexists(staging) and not _is_our_staging(staging):
+            _refuse(staging)
+
+
+def _recorded(folder: Path) -> dict[str, str]:
+    return read_manifest(folder).files if os.path.lexists(folder / MANIFEST_FILE) else {}
+
+
+def _is_our_staging(folder: Path) -> bool:
+    return folder.is_dir() and {file.name for file in folder.iterdir()} <= {*_FILES, SCRATCH}
+
+
+def _is_damaged(table: Path) -> bool:
+    try:
+        for _ in pq.ParquetFile(table).iter_batches(use_threads=False):
+            pass
+    except (pa.ArrowException, OSError):
+        return True
+    return False
+
+
+def _refuse(path: Path, reason: str = "was not written by lupi") -> NoReturn:
+    raise CatalogError(f"{path} {reason}, and is in the way; move it, or choose another folder")

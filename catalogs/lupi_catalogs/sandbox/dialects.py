@@ -1,5 +1,6 @@
 """How each generation of SkyServer words its replies."""
 
+import html
 import re
 from dataclasses import dataclass
 
@@ -61,15 +62,29 @@ class Dialect:
                 f"ERROR\n\nSQL returned the following error message:\n{message}\n"
                 f"Your SQL command was:\n{sql}\n"
             )
-        return web_page("Skyserver Error", f"An error occured: {message}")
+        return error_page(message)
 
     def too_many_queries(self, sql: str) -> Reply:
         return self.refusal(f"ERROR: Maximum 60 queries allowed per minute. Rejected query: {sql}")
 
 
 def web_page(title: str, text: str, status: int = 200) -> Reply:
-    text = text.replace("&", "&amp;").replace("<", "&lt;")
-    return Reply(f"<html><head><title>{title}</title></head>\n<body>{text}</body></html>\n", status)
+    return _page(title, html.escape(text, quote=False), status)
+
+
+def error_page(message: str = "") -> Reply:
+    """Give the page on which later releases report any failure, an SQL error included."""
+    reason = f"<h3><font color=red><br>{html.escape(message, quote=False)}</font></h3>"
+    return _page("Skyserver Error", f"<h2>An error occured</h2>{reason}", 200)
+
+
+def _page(title: str, body: str, status: int) -> Reply:
+    return Reply(f"<html><head><title>{title}</title></head>\n<body>{body}</body></html>\n", status)
+
+
+def plain_not_found() -> Reply:
+    """Give what IIS shows a remote client in place of its error 404.15, for too long a URL."""
+    return web_page("404 - File or directory not found.", "Server Error", 404)
 
 
 def url_too_long() -> Reply:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import pyarrow as pa
 
-from lupi_catalogs.sandbox.dialects import Dialect, Reply, url_too_long, web_page
+from lupi_catalogs.sandbox.dialects import Dialect, Reply, error_page, url_too_long, web_page
 
 Fault = Literal[
     "html",  # An error page with HTTP 200.
@@ -46,7 +46,7 @@ def spoil(fault: Fault, dialect: Dialect, rows: pa.Table, sql: str) -> Reply:
     half = dialect.rows(rows.slice(0, len(rows) // 2), sql)
     match fault:
         case "html":
-            return web_page("Skyserver Error", "An error occured")
+            return error_page()
         case "sql-error":
             return dialect.refusal(f"error: must be a select statement: {sql}")
         case "sql-timeout":

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lupi_catalogs.archive.replies import SANDBOX_HEADER
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sandbox.database import Database, Refused, SqlError
-from lupi_catalogs.sandbox.dialects import Dialect, Reply, url_too_long, web_page
+from lupi_catalogs.sandbox.dialects import Dialect, Reply, plain_not_found, url_too_long, web_page
 from lupi_catalogs.sandbox.faults import FAULTS, Fault, Injection, spoil
 from lupi_catalogs.sandbox.sky import draw_sky
 
@@ -39,7 +39,8 @@ class Sandbox:
     """A SkyServer over a simulated sky, served on 127.0.0.1 inside a `with` block.
 
     About `galaxies` objects pass the default cuts. Port 0 takes any free port. SkyServer's limit
-    of 60 queries a minute holds only if `queries_per_minute` asks for one.
+    of 60 queries a minute holds only if `queries_per_minute` asks for one. A query string of more
+    than `longest_query` bytes gets a plain HTTP 404, as from IIS's request filter.
 
     `requests` lists the queries received. `objects` has every object's IDs, its true `kind` and
     its `group`: "sample" (passes the vote cuts), "unclear" (does not), "no spectrum", "no votes"
@@ -52,6 +53,7 @@ class Sandbox:
         seed: int = 0,
         port: int = 0,
         queries_per_minute: int | None = None,
+        longest_query: int | None = None,
     ) -> None:
         if not 1 <= galaxies <= _MOST_GALAXIES:
             raise CatalogError(
@@ -60,6 +62,7 @@ class Sandbox:
         self.requests: list[Request] = []
         self._name = f"simulated sky {_SKY_VERSION}, {galaxies} galaxies, seed {seed}"
         self._port, self._queries_per_minute = port, queries_per_minute
+        self.longest_query = longest_query
         self._injections: list[Injection] = []
         self._lock, self._stopping = threading.Lock(), threading.Event()
         rng = np.random.default_rng(seed)
@@ -142,6 +145,8 @@ class Sandbox:
             return web_page("Not found", f"This is lupi's sandbox: {self._name}.", 404)
         sql = parse_qs(url.query).get("cmd", [""])[0].strip()
         fault = self._record(dialect.release, sql)
+        if self.longest_query and len(url.query) > self.longest_query:
+            return plain_not_found()
         if len(url.query) > dialect.query_string_limit:
             return url_too_long()
         if fault == "stall":
