@@ -1,6 +1,7 @@
 """Progress and messages on stderr, results on stdout."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 LOGGERS = ("lupi_core", "lupi_catalogs", "lupi_flows")
+SECONDS_BETWEEN_LINES = 30
 
 
 class _MessageHandler(logging.Handler):
@@ -45,19 +47,25 @@ def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     stdout.print()
 
 
+class _ProgressLines:
+    """Progress for a log: a line as each step ends, and one now and then during a long step."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + SECONDS_BETWEEN_LINES
+        self._last = ""
+
+    def __call__(self, step: str, done: int, total: int) -> None:
+        line, now = f"{step}: {done:,} of {total:,}", time.monotonic()
+        if line != self._last and (done >= total or now >= self._due):
+            self._last, self._due = line, now + SECONDS_BETWEEN_LINES
+            stderr.print(line)
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Draw a bar for each step; in a batch job's log, write a line at every tenth."""
+    """Draw a bar for each step; in a batch job's log, write a line now and then."""
     if not stderr.is_terminal:
-        tenths: dict[str, int] = {}
-
-        def write_line(step: str, done: int, total: int) -> None:
-            tenth = 10 * done // max(total, 1)
-            if tenths.get(step) != tenth:
-                tenths[step] = tenth
-                stderr.print(f"{step}: {done:,} of {total:,}")
-
-        yield write_line
+        yield _ProgressLines()
         return
 
     with rich.progress.Progress(
