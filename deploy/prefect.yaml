@@ -10,9 +10,7 @@ deployments:
     name: lupi
   schedules:
   - cron: 0 3 * * *
-  concurrency_limit:
-    limit: 1
-    collision_strategy: CANCEL_NEW
+  concurrency_limit: null
 - name: lupi
   entrypoint: lupi_flows.orchestration.scheduled.classify
   parameters:
@@ -21,9 +19,7 @@ deployments:
     name: lupi
   schedules:
   - cron: '*/10 * * * *'
-  concurrency_limit:
-    limit: 1
-    collision_strategy: CANCEL_NEW
+  concurrency_limit: null
 - name: lupi
   entrypoint: lupi_flows.orchestration.flows.study
   parameters:

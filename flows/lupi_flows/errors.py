@@ -20,5 +20,7 @@ def explain(error: "ValidationError") -> str:
         elif found["type"] == "value_error":
             problems.append(": ".join(filter(None, [where, str(found["ctx"]["error"])])))
         else:
-            problems.append(f"{where}: {found['msg'].lower()}, not {found['input']!r}")
+            # The rest of the message may list choices, whose case matters.
+            rule = found["msg"][:1].lower() + found["msg"][1:]
+            problems.append(f"{where}: {rule}, not {found['input']!r:.200}")
     return "; ".join(problems[:5])

@@ -1,8 +1,9 @@
 """The whole tree of settings, and reading it from TOML."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,6 +15,11 @@ from lupi_flows.study.settings import StudySettings
 from lupi_flows.unattended.settings import ClassifySettings, RefreshSettings
 
 Section = TypeVar("Section", bound=BaseModel)
+
+MOST_BYTES, MOST_LEVELS = 1_000_000, 32
+# tomllib takes quadratic time and memory over a dotted key, so a long one is found beforehand.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
 
 
 class Settings(BaseModel, extra="forbid"):
@@ -29,19 +35,63 @@ class Settings(BaseModel, extra="forbid"):
 
 
 def read_settings(path: str | Path) -> Settings:
-    """Read a TOML file. Its relative paths are taken from the folder that holds it."""
-    path = Path(path).expanduser().resolve()
+    """Read a settings file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A TOML file. Its relative paths are taken from the folder in which it is named, even if
+        it is a symbolic link.
+
+    Returns
+    -------
+    Settings
+        Its settings, with the defaults of all others.
+
+    Raises
+    ------
+    LupiError
+        If the file is absent, is not TOML, is over 1 MB or 32 levels deep, or has a wrong setting.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "lupi.toml").write_text("study.seed = 7")
+    ...     read_settings(Path(folder, "lupi.toml")).study.seed
+    7
+    """
+    # Not resolved: Kubernetes mounts the file as a link into a folder that only one pod has.
+    path = Path(path).expanduser().absolute()
     try:
-        settings = Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise LupiError(f"{path} is over {MOST_BYTES:,} bytes, the limit for settings")
+        settings = Settings.model_validate(_parse(content.decode("utf-8-sig")))
     except FileNotFoundError:
         raise LupiError(
             f"{path} does not exist; `lupi init` writes settings to start from"
         ) from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise LupiError(f"{path} is not TOML in UTF-8: {error}") from None
+    except RecursionError:
+        raise LupiError(f"{path} is nested past the limit of {MOST_LEVELS} levels") from None
     except ValidationError as error:
         raise LupiError(f"{path}: {explain(error)}") from None
+    except ValueError as error:
+        raise LupiError(f"{path} is not TOML in UTF-8: {error}") from None
     return _anchored(settings, path.parent)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text) or _levels(tree := tomllib.loads(text)) > MOST_LEVELS:
+        raise RecursionError
+    return tree
+
+
+def _levels(value: object) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_levels, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _anchored(section: Section, folder: Path) -> Section:

@@ -1,4 +1,7 @@
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -12,16 +15,35 @@ def prefect_home(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def api(prefect_home):
+def server(prefect_home, tmp_path_factory):
     port = free_port()
     command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
     with running(
         sys.executable, "-m", *command, env=environment(PREFECT_HOME=prefect_home)
-    ) as server:
+    ) as process:
         api = Api(f"http://127.0.0.1:{port}/api")
-        eventually(lambda: api.is_up() or server.poll() is not None, "Prefect's server")
+        eventually(lambda: api.is_up() or process.poll() is not None, "Prefect's server")
         assert api.is_up()
-        yield api
+        # Building the database takes longer than starting a server, so it is done only once.
+        spare = tmp_path_factory.mktemp("own")
+        shutil.copy(prefect_home / "memo_store.toml", spare)
+        with (
+            closing(sqlite3.connect(prefect_home / "prefect.db")) as built,
+            closing(sqlite3.connect(spare / "prefect.db")) as copy,
+        ):
+            built.backup(copy)
+        yield api, spare
+
+
+@pytest.fixture(scope="package")
+def api(server):
+    return server[0]
+
+
+@pytest.fixture(scope="package")
+def spare_home(server):
+    """A second PREFECT_HOME, whose database is built but has no runs."""
+    return server[1]
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,10 @@ import psutil
 from lupi_flows.orchestration import PRIVATE
 
 PATIENCE = 600
+# Making a client loads every certificate, which costs more than a request.
+_HTTP = httpx.Client(
+    timeout=PATIENCE, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
+)
 
 
 def free_port():
@@ -30,7 +34,7 @@ def eventually(found, what):
     deadline = time.monotonic() + PATIENCE
     while not (result := found()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.5)
+        time.sleep(0.25)
     return result
 
 
@@ -59,8 +63,14 @@ class Api:
         self.url = url
 
     def post(self, path, **body):
+        return self._send("POST", path, body)
+
+    def patch(self, path, **body):
+        return self._send("PATCH", path, body)
+
+    def _send(self, method, path, body):
         def accepted():
-            reply = httpx.post(self.url + path, json=body, timeout=PATIENCE, trust_env=False)
+            reply = _HTTP.request(method, self.url + path, json=body)
             # The server says 503 while SQLite is locked, and Prefect's own client then retries.
             return reply.status_code != 503 and reply
 
@@ -69,7 +79,7 @@ class Api:
 
     def is_up(self):
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/health", trust_env=False).is_success
+            return _HTTP.get(f"{self.url}/health").is_success
 
     def runs(self, **conditions):
         return self.post("/flow_runs/filter", flow_runs=conditions, sort="EXPECTED_START_TIME_ASC")

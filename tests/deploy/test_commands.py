@@ -21,9 +21,9 @@ LUPI = (sys.executable, "-m", "lupi_flows")
 
 
 @pytest.fixture(scope="module")
-def no_server(tmp_path_factory):
+def no_server(spare_home):
     """An environment in which lupi must start its own Prefect server."""
-    return environment(PREFECT_HOME=tmp_path_factory.mktemp("own"))
+    return environment(PREFECT_HOME=spare_home)
 
 
 def press_ctrl_c(process):
@@ -62,7 +62,15 @@ def test_demo_leaves_real_data_alone(lupi, no_server, tmp_path):
     assert "holds real data" in done.stderr
 
 
-def test_ctrl_c_leaves_no_process(no_server, write_settings, tmp_path):
+def test_demo_refuses_a_strangers_catalogue_before_it_starts_anything(lupi, no_server, tmp_path):
+    (tmp_path / "catalog").mkdir()
+    (mine := tmp_path / "catalog/catalog_ids.txt").write_text("mine")
+    done = lupi("demo", "--out", tmp_path, env=no_server, check=False)
+    [message] = done.stderr.splitlines()
+    assert "catalog_ids.txt was not written by lupi" in message and mine.read_text() == "mine"
+
+
+def test_ctrl_c_leaves_no_process(no_server, write_settings, tmp_path, out):
     file = write_settings()
     file.write_text(file.read_text().replace("splits = 2", "splits = 200"))
     log = tmp_path / "log"
@@ -70,26 +78,44 @@ def test_ctrl_c_leaves_no_process(no_server, write_settings, tmp_path):
         log.open("w") as stream,
         running(*LUPI, "run", file, "--workers", 1, env=no_server, stderr=stream) as process,
     ):
-        eventually(lambda: "Fits: " in log.read_text() or process.poll(), "the first fits")
+        eventually(lambda: any(out.glob("study/work/*/*")) or process.poll(), "the first fits")
         press_ctrl_c(process)
     assert process.returncode != 0
     assert "Traceback" not in log.read_text()
 
 
-def test_serve_publishes_a_first_model_on_loopback(no_server, write_settings, client, out):
+def test_serve_publishes_a_first_model_on_loopback_even_after_a_power_cut(
+    no_server, write_settings, sandbox, client, out
+):
     never = 'schedule = "0 0 29 2 *"'
     scheduler = f'scheduler = "{client.scheduler.address}"'
     file, port = write_settings(refresh=never, classify=never, cluster=scheduler), free_port()
     api = Api(f"http://127.0.0.1:{port}/api")
+    sandbox.inject("stall", matching="objID IN")
+    with running(*LUPI, "serve", file, "--port", port, env=no_server) as process:
+        eventually(
+            lambda: any(each.fault for each in sandbox.requests) or process.poll(), "a refresh"
+        )
+        [killed] = api.runs(name={"like_": "refresh "})
+        # As version 0.1.0 left its database: with one slot, which the killed run holds.
+        api.patch(f"/deployments/{killed['deployment_id']}", concurrency_limit=1)
+        slot = api.deployments()["refresh"]["global_concurrency_limit"]["id"]
+        api.patch(f"/v2/concurrency_limits/{slot}", active_slots=1)
+        started = psutil.Process(process.pid).children(recursive=True)
+        for each in [process, *started]:
+            each.kill()
+        eventually(lambda: not any(map(is_alive, started)), "its processes to end")
+
     with running(*LUPI, "serve", file, "--port", port, env=no_server) as process:
         eventually(lambda: api.is_up() or process.poll(), "the server")
-        [run] = eventually(lambda: api.runs(name={"like_": "refresh "}), "the first refresh")
+        later = {"id": {"not_any_": [killed["id"]]}, "name": {"like_": "refresh "}}
+        [run] = eventually(lambda: api.runs(**later), "another refresh")
         assert api.finished(run)["state_name"] == "Published"
         assert (out / "model.lupi").exists()
         deployments = api.deployments()
         assert deployments.keys() == {"refresh", "classify", "study", "rebuild"}
         assert deployments["classify"]["schedules"][0]["schedule"]["cron"] == "0 0 29 2 *"
-        assert deployments["refresh"]["global_concurrency_limit"]["limit"] == 1
+        assert deployments["refresh"]["global_concurrency_limit"] is None
         listening = {
             connection.laddr.ip
             for child in psutil.Process(process.pid).children()

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -50,8 +51,13 @@ def test_schemas(command):
 
 
 def test_prefect_yaml_is_what_the_settings_give(lupi, tmp_path):
-    done = lupi("deployments", DEPLOY / "lupi.toml", env=environment(PREFECT_HOME=tmp_path))
-    written = done.stdout.replace(str((DEPLOY / "lupi.toml").resolve()), MOUNTED)
+    # As Kubernetes mounts a ConfigMap: the dated folder differs from pod to pod.
+    (tmp_path / "..2026_01_01").mkdir()
+    shutil.copy(DEPLOY / "lupi.toml", tmp_path / "..2026_01_01")
+    (tmp_path / "..data").symlink_to("..2026_01_01")
+    (file := tmp_path / "lupi.toml").symlink_to("..data/lupi.toml")
+    done = lupi("deployments", file, env=environment(PREFECT_HOME=tmp_path))
+    written = done.stdout.replace(str(file), MOUNTED)
     assert yaml.safe_load(written) == yaml.safe_load((DEPLOY / "prefect.yaml").read_text())
 
 

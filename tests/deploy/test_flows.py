@@ -145,7 +145,7 @@ def test_a_study_outlives_its_scheduler(lupi_on_prefect, flows, api, write_setti
     eventually(lambda: "Dask cluster was lost" in api.log(run), "the note of the retry")
 
 
-def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, out):
+def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox, out):
     def refresh(**lines):
         return scheduled.refresh(on_cluster(**lines), return_state=True)
 
@@ -157,6 +157,11 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, out):
         assert "another lupi run" in refresh(study="seed = 1").message
     assert refresh().name == "Unchanged"
     assert (out / "model.lupi").read_bytes() == first
+
+    (out / "model.lupi").write_text("mine")
+    sandbox.requests.clear()
+    assert "no refresh wrote it" in refresh(study="seed = 1").message and not sandbox.requests
+    (out / "model.lupi").write_bytes(first)
 
     assert refresh(study="seed = 1").name == "Published"
     kept = {file.read_bytes() for file in out.glob("models/*/model.lupi")}

@@ -13,6 +13,7 @@ import pytest
 
 from lupi_catalogs import read_manifest
 from lupi_core import load_model
+from lupi_flows.files import exclusive
 from tests.deploy.servers import environment, eventually, free_port, running
 
 ROOT = Path(__file__).parents[2]
@@ -68,7 +69,7 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
         assert deployed.keys() == {"refresh", "classify", "study", "rebuild"}
         assert not any(each["pull_steps"] for each in deployed.values())
         assert deployed["classify"]["schedules"][0]["schedule"]["cron"] == "0 0 29 2 *"
-        assert deployed["refresh"]["global_concurrency_limit"]["limit"] == 1
+        assert deployed["refresh"]["global_concurrency_limit"] is None
         form = deployed["study"]["parameter_openapi_schema"]["definitions"]["StudySettings"]
         assert form["properties"]["splits"]["type"] == "integer"
 
@@ -103,6 +104,9 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
         assert sum(load_model(out / "model.lupi").origin["class_sizes"]) > len(old)
         kept = [each.read_bytes() for each in sorted(out.glob("models/*/model.lupi"))]
         assert kept == [model, (out / "model.lupi").read_bytes()]
+
+        with exclusive(out):
+            assert run("refresh")["state_type"] == "CANCELLED"
 
         lost = run("study", out="relative")
         assert lost["state_type"] == "FAILED"

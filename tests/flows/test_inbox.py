@@ -52,3 +52,36 @@ def test_folders_that_cannot_work_are_refused(tmp_path):
         Inbox(ClassifySettings(inbox=tmp_path), tmp_path)
     with pytest.raises(LupiError, match="is not a folder"):
         Inbox(ClassifySettings(inbox=tmp_path / "misspelt"), tmp_path)
+
+
+def label(inbox, text):
+    [arrival] = inbox.waiting()
+    with arrival.labelling() as draft:
+        draft.write_text(text)
+    return arrival.labels
+
+
+def test_labels_replace_only_labels(inbox):
+    arrive(inbox.folder / "a.csv")
+    arrive(mine := inbox.outbox / "a.csv.labels.parquet", "mine")
+    with pytest.raises(LupiError, match="did not write it"), inbox.waiting()[0].labelling():
+        pytest.fail("the work began")
+    mine.unlink()
+    label(inbox, "first")
+    arrive(inbox.folder / "a.csv", "x\n22\n")
+    assert label(inbox, "second").read_text() == "second" and names(inbox) == []
+
+    mine.write_text("corrected by hand")
+    arrive(inbox.folder / "a.csv", "x\n333\n")
+    with pytest.raises(LupiError, match="did not write it"):
+        label(inbox, "third")
+    assert mine.read_text() == "corrected by hand"
+
+
+def test_labels_with_only_a_released_receipt_are_replaced(inbox):
+    arrive(inbox.folder / "a.csv")
+    [arrival] = inbox.waiting()
+    arrive(arrival.labels, "old")
+    arrival.mark_labelled()
+    arrive(arrival.table, "x\n22\n")
+    assert label(inbox, "new").read_text() == "new"

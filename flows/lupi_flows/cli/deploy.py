@@ -26,7 +26,7 @@ def serve(
     from lupi_flows.unattended.inbox import Inbox
     from lupi_flows.unattended.publishing import Models
 
-    wanted = deployments.deployments(file.expanduser().resolve(), settings)
+    wanted = deployments.deployments(file.expanduser().absolute(), settings)
     inbox = Inbox(settings.classify, settings.out)
     stderr.print("Starting Prefect.")
     with prefect_api(port) as url, suppress(KeyboardInterrupt):
@@ -46,4 +46,4 @@ def deployments(
 
     from lupi_flows.orchestration.deployments import deployments, prefect_yaml
 
-    stdout.print(prefect_yaml(deployments(file.expanduser().resolve(), settings), pool), end="")
+    stdout.print(prefect_yaml(deployments(file.expanduser().absolute(), settings), pool), end="")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import yaml
 from prefect import Flow
-from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
 from prefect.runner import Runner
@@ -19,7 +18,9 @@ from lupi_flows.orchestration import flows, scheduled
 from lupi_flows.settings import Settings
 from lupi_flows.unattended.publishing import Models
 
-_ONE_AT_A_TIME = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
+# The flows keep apart by a file lock, which dies with its holder. Prefect's concurrency slot
+# outlives a killed server, and then cancels every later run; None also lifts an earlier limit.
+_NO_LIMIT = None
 _HEADER = """\
 # Written by `lupi deployments`. Deploy with: prefect --no-prompt deploy --all
 # `pull: []` makes workers run the installed lupi, with no checkout.
@@ -77,11 +78,7 @@ def prefect_yaml(wanted: list[Deployment], pool: str) -> str:
             "parameters": dict(each.parameters),
             "work_pool": {"name": pool},
         }
-        | (
-            {"schedules": [each.schedule], "concurrency_limit": dict(_ONE_AT_A_TIME)}
-            if each.schedule
-            else {}
-        )
+        | ({"schedules": [each.schedule], "concurrency_limit": _NO_LIMIT} if each.schedule else {})
         for each in wanted
     ]
     return _HEADER + str(yaml.safe_dump({"pull": [], "deployments": entries}, sort_keys=False))
@@ -89,12 +86,12 @@ def prefect_yaml(wanted: list[Deployment], pool: str) -> str:
 
 def serve(wanted: list[Deployment], models: Models) -> None:
     """Run the deployments until interrupted, and then pause their schedules."""
-    runner, limit = Runner(name="lupi"), ConcurrencyLimitConfig.model_validate(_ONE_AT_A_TIME)
+    runner = Runner(name="lupi")
     for each in wanted:
         deployment = each.flow.to_deployment(
             each.name,
             parameters=each.parameters,
-            concurrency_limit=limit if each.schedule else None,
+            concurrency_limit=_NO_LIMIT,
             entrypoint_type=EntrypointType.MODULE_PATH,
             **each.schedule,
         )

@@ -1,6 +1,7 @@
 """The flows that run on a schedule. Each run reads the settings file anew."""
 
 import logging
+from contextlib import ExitStack
 from datetime import UTC
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 from distributed import Client
 from prefect import State, flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.runtime import flow_run
-from prefect.states import Completed
+from prefect.runtime import deployment, flow_run
+from prefect.states import Cancelled, Completed
 
 from lupi_catalogs import CatalogError
 from lupi_flows.errors import LupiError
@@ -41,6 +42,17 @@ def _outcome(name: str, message: str) -> State[Any]:
     return Completed(name=name, message=message)
 
 
+def _take_turn(lock: ExitStack, folder: Path) -> State[Any] | None:
+    """Lock a folder. If another run has it, give the state in which a deployed run ends."""
+    try:
+        lock.enter_context(exclusive(folder))
+    except LupiError as busy:
+        if not deployment.id:
+            raise
+        return Cancelled(message=str(busy))
+    return None
+
+
 @flow(name="lupi-refresh", flow_run_name=_run_name, persist_result=False)
 def refresh(settings_file: Path) -> State[Any]:
     """Fetch what is new and, if the catalogue or the study's settings changed, publish a model."""
@@ -51,7 +63,10 @@ def refresh(settings_file: Path) -> State[Any]:
             "none of the study's variants can be saved, so there is no model to publish"
         )
     out, models = settings.out, Models(settings.out)
-    with exclusive(out):
+    with ExitStack() as lock:
+        if overlap := _take_turn(lock, out):
+            return overlap
+        models.require_replaceable()
         manifest = tasks.catalog(settings.catalog, out / "catalog")
         key = training_key(manifest, settings.study)
         if models.is_current(key):
@@ -73,7 +88,9 @@ def classify(settings_file: Path) -> State[Any]:
     require_absolute(settings_file=settings_file)
     settings = read_settings(settings_file)
     inbox, model = Inbox(settings.classify, settings.out), Models(settings.out).published
-    with exclusive(inbox.outbox):
+    with ExitStack() as lock:
+        if overlap := _take_turn(lock, inbox.outbox):
+            return overlap
         if not (arrivals := inbox.waiting()):
             return _outcome("Unchanged", "No new table is ready.")
         if not model.exists():
@@ -99,6 +116,6 @@ def classify(settings_file: Path) -> State[Any]:
 
 @task(cache_policy=NO_CACHE, persist_result=False, task_run_name="label {arrival.table.name}")
 def label(arrival: Arrival, model: Path, settings: PredictSettings, client: Client) -> None:
-    found = run_predict(model, arrival.table, arrival.labels, settings, client, ProgressArtifacts())
-    arrival.mark_labelled()
+    with arrival.labelling() as draft:
+        found = run_predict(model, arrival.table, draft, settings, client, ProgressArtifacts())
     artifacts.show_labels(found, arrival.labels)

@@ -1,10 +1,14 @@
 """Which tables in a folder still need labels."""
 
 import logging
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from lupi_catalogs.files import checksum
 from lupi_flows.errors import LupiError
 from lupi_flows.files import read_finished, write_json
 from lupi_flows.fingerprint import digest
@@ -29,6 +33,33 @@ class Arrival:
 
     def mark_labelled(self) -> None:
         write_json(self.receipt, self.stamp)
+
+    @contextmanager
+    def labelling(self) -> Iterator[Path]:
+        """Yield a file for the labels, which moves to the outbox if the block succeeds.
+
+        A file there is replaced only if its checksum shows that lupi wrote it.
+        """
+        draft = self.receipt.with_name(self.labels.name)
+        record = self.receipt.with_name(digest(self.labels.name) + ".written")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        self._require_ours(record)
+        yield draft
+        # Recorded first, and with the earlier file's, so that a kill leaves either one known.
+        write_json(record, [*self._require_ours(record), checksum(draft)])
+        draft.replace(self.labels)
+        self.mark_labelled()
+
+    def _require_ours(self, record: Path) -> list[str]:
+        """Give the checksum of the labels that are there, if any."""
+        if not os.path.lexists(self.labels):
+            return []
+        if self.labels.is_file():
+            found, written = checksum(self.labels), read_finished(record)
+            # Version 0.1.0 kept only the receipt.
+            if found in written if written else self.receipt.exists():
+                return [found]
+        raise LupiError(f"{self.labels} is in the way, and lupi did not write it; move it")
 
 
 class Inbox:

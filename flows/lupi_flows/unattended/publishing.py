@@ -1,10 +1,13 @@
 """The published model, and every model that was published before it."""
 
+import os
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
 from lupi_catalogs import Manifest
+from lupi_catalogs.files import checksum
+from lupi_flows.errors import LupiError
 from lupi_flows.files import read_finished, replacing, write_json
 from lupi_flows.fingerprint import digest
 from lupi_flows.study.outputs import MODEL, REPORT, SUMMARY
@@ -29,14 +32,38 @@ class Models:
         record = read_finished(self._record)
         return self.published.exists() and isinstance(record, dict) and record.get("key") == key
 
+    def require_replaceable(self) -> None:
+        """Refuse if publishing would replace a file that lupi did not write."""
+        record = read_finished(self._record) if self._record.is_file() else None
+        if os.path.lexists(self._versions) and not self._versions.is_dir():
+            stranger = self._versions
+        elif self._record.exists() and not (isinstance(record, dict) and "key" in record):
+            stranger = self._record
+        elif os.path.lexists(self.published) and not self._was_published(record or {}):
+            stranger = self.published
+        else:
+            return
+        raise LupiError(
+            f"{stranger} is in the way, and no refresh wrote it; move it, or change `out`"
+        )
+
+    def _was_published(self, record: dict[str, str]) -> bool:
+        if not self.published.is_file():
+            return False
+        found = checksum(self.published)
+        kept = sorted(self._versions.glob(f"*/{MODEL}"), reverse=True)
+        return found == record.get("sha256") or any(checksum(file) == found for file in kept)
+
     def publish(self, study: Path, key: str) -> Path:
         """Keep a study's model as a new version, then swap it in. Return the version's folder."""
+        self.require_replaceable()
         version = self._versions / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{key[:8]}"
         for name in (SUMMARY, REPORT, MODEL):
             _copy(study / name, version / name)
         _copy(version / MODEL, self.published)
         # Last, so that a run killed before this line publishes again.
-        write_json(self._record, {"version": version.name, "key": key}, indent=1)
+        record = {"version": version.name, "key": key, "sha256": checksum(version / MODEL)}
+        write_json(self._record, record, indent=1)
         return version
 
 
