@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+LOWEST ?= .venv-lowest
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench lowest
 
 setup: $(READY)
 
@@ -26,3 +27,17 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# The demo on the oldest version of each dependency that pyproject.toml allows.
+lowest: $(LOWEST)/.ready
+	rm -rf $(LOWEST)/demo
+	PREFECT_HOME=$(abspath $(LOWEST))/prefect NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
+		$(LOWEST)/bin/lupi demo --out $(LOWEST)/demo
+
+$(LOWEST)/.ready: pyproject.toml
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --compile-bytecode \
+		--upgrade --resolution lowest-direct -e ".[jobqueue]"
+	rm -rf $(LOWEST)/prefect
+	touch $@
