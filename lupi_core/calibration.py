@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Ints, Labels, check_privileged, check_weights
 from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_floats, fitted_width
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
+from lupi_core.validation import new_rows, training_examples
 
 
 def class_scores(classifier: Any, X: Floats) -> Floats:
@@ -154,8 +153,7 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
             The fitted classifier.
         """
         require_at_least("folds", self.folds, 2, Integral)
-        rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        check_classification_targets(labels)
+        rows, labels = training_examples(self, X, y, least=2)
         self.classes_, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         if sizes.min() < 2:
             raise ValueError(f"class {self.classes_[sizes.argmin()]} has one row, and needs two")
@@ -193,8 +191,7 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = new_rows(self, X)
         return calibrated(class_scores(self.classifier_, rows), self.calibration_)
 
     def predict(self, X: ArrayLike) -> Labels:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats
 from lupi_core.fitted import fitted_floats, fitted_width, require
 from lupi_core.parameters import require_at_least
+from lupi_core.validation import new_rows, training_rows
 
 
 class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -41,7 +41,7 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the means and scales of X, of shape (n_rows, n_features); y is ignored."""
-        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
+        rows = training_rows(self, X, allow_nan=True)
         with np.errstate(invalid="ignore"):
             scaler = StandardScaler().fit(rows)
         self.mean_, self.scale_ = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
@@ -51,8 +51,7 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return X standardised, of shape (n_rows, n_features)."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+        rows = new_rows(self, X, allow_nan=True)
         scaled: Floats = (rows - self.mean_) / self.scale_
         return scaled if self.cap is None else scaled.clip(-self.cap, self.cap)
 

@@ -11,8 +11,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Ints, Labels, Seed, check_weights
 from lupi_core.fitted import (
@@ -29,6 +27,7 @@ from lupi_core.lvq.online import Schedule, train_online
 from lupi_core.lvq.start import Counts, given_array, prototype_codes, subset_means
 from lupi_core.lvq.training import Examples, Objective
 from lupi_core.parameters import require_at_least, require_choice
+from lupi_core.validation import new_rows, training_examples
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -142,8 +141,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return Schedule(*rates, self.decay, self.max_iter, self.tol, self.shuffle, self.keep_best)
 
     def _examples(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
-        rows, labels = validate_data(self, X, y, dtype=np.float64, order="C")
-        check_classification_targets(labels)
+        rows, labels = training_examples(self, X, y)
         weights = check_weights(sample_weight, len(rows))
         classes, codes = np.unique(labels, return_inverse=True)
         if isinstance(self.class_weight, Mapping):
@@ -188,8 +186,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
 
         The highest score wins. Scores are not probabilities; `Calibrated` makes those.
         """
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = new_rows(self, X)
         codes = np.searchsorted(self.classes_, self.prototype_labels_)
         book = Codebook(self.prototypes_, codes, self.omegas_, self.prototype_maps_, self.offsets_)
         edges = np.flatnonzero(np.diff(codes)) + 1

@@ -10,7 +10,8 @@ from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import REORDER, kernel
 from lupi_core.lanes import padded
 from lupi_core.lvq.codebook import Codebook
-from lupi_core.lvq.online_shared import SharedMatrix
+from lupi_core.lvq.online_fixed import FixedMatrix
+from lupi_core.lvq.online_shared import SharedMatrix, nearest_prototypes
 from lupi_core.lvq.training import Examples, Objective, Outcome
 
 _PATIENCE = 5  # epochs without progress that count as convergence
@@ -87,13 +88,18 @@ class _Stepper:
         self.rows, self.codes = padded(examples.X), examples.codes
         n_maps, rank, m = book.omegas.shape
         self.diagonal = objective.learned == "diagonal"
-        self.shared = None
-        if n_maps == 1 and rank == m and not self.diagonal and objective.cost != "lvq1":
-            matrix = book.omegas[0].T @ book.omegas[0]
-            self.shared = SharedMatrix(book.prototypes, book.codes, matrix)
+        self.shared = self.fixed = None
+        if n_maps == 1 and objective.cost != "lvq1":
+            omega = book.omegas[0]
+            if objective.learned == "nothing":
+                self.fixed = FixedMatrix(book.prototypes, book.codes, omega, examples.X)
+            elif rank == m and not self.diagonal:
+                self.shared = SharedMatrix(book.prototypes, book.codes, omega.T @ omega)
 
     def take(self, visits: Ints, rates: tuple[float, float]) -> float:
         book, steepness = self.book, self.objective.steepness
+        if self.fixed:
+            return self.fixed.take_steps(self.codes, visits, rates[0], steepness)
         if self.shared:
             return self.shared.take_steps(self.rows, self.codes, visits, rates, steepness)
         given = (self.rows, self.codes, visits, book.prototypes, book.codes)
@@ -115,20 +121,25 @@ class _Stepper:
     def error(self) -> float:
         """Return the summed weight of the rows whose nearest prototype is of another class."""
         X, codes, weights = self.examples
+        book = self.book
         if self.shared:
-            nearest = self.shared.nearest(self.rows)
+            nearest = nearest_prototypes(self.rows, self.shared.prototypes, self.shared.matrix)
+        elif self.fixed:
+            matrix = book.omegas[0].T @ book.omegas[0]
+            nearest = nearest_prototypes(self.rows, self.fixed.prototypes, matrix)
         else:
-            nearest = np.concatenate([part.argmin(axis=0) for _, _, part in self.book.measure(X)])
-        return float(weights @ (self.book.codes[nearest] != codes))
+            nearest = np.concatenate([part.argmin(axis=0) for _, _, part in book.measure(X)])
+        return float(weights @ (book.codes[nearest] != codes))
 
     def update_codebook(self) -> None:
         """Bring the codebook up to date. The shared kernel works on Lambda, so factor that."""
-        if self.shared:
+        if self.fixed:
+            self.book.prototypes[:] = self.fixed.prototypes
+        elif self.shared:
             self.book.prototypes[:] = self.shared.prototypes
-            if self.objective.learned == "matrix":
-                values, vectors = np.linalg.eigh(np.nan_to_num(self.shared.matrix))
-                self.book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
-                self.book.normalise()
+            values, vectors = np.linalg.eigh(np.nan_to_num(self.shared.matrix))
+            self.book.omegas[0] = (vectors * np.sqrt(values.clip(0))).T[::-1]
+            self.book.normalise()
 
 
 @kernel(fastmath=REORDER)

@@ -19,6 +19,12 @@ from lupi_core.lanes import LANES, least, load, padded, spread, store, total, wh
 OFFSET, PULL, CHANGE, MOVED, QUERY, SCRATCH_ROWS = 0, 2, 4, 6, 8, 9
 
 
+def barred_scores(prototype_codes: Ints) -> Floats:
+    """Return masks to add to distances: row 2c leaves class c's prototypes, 2c + 1 the others."""
+    own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
+    return padded(np.where(np.hstack([own, ~own]), 0, np.inf).reshape(-1, len(prototype_codes)))
+
+
 class SharedMatrix:
     """Prototypes and Lambda as the kernel lays them out. `prototypes` and `matrix` are views."""
 
@@ -28,9 +34,7 @@ class SharedMatrix:
         self.prototypes, self.matrix = self.by_row[:, :m], self.wide[:, :m]
         self.numbers = padded(np.arange(n_prototypes, dtype=np.float64)[None])
         self.norms = np.full_like(self.numbers, np.inf)
-        # Added to the scores, row 2c leaves class c's prototypes and row 2c + 1 the others.
-        own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
-        self.barred = padded(np.where(np.hstack([own, ~own]), 0, np.inf).reshape(-1, n_prototypes))
+        self.barred = barred_scores(prototype_codes)
         self.scratch = padded(np.zeros((SCRATCH_ROWS, m)))
 
     def take_steps(
@@ -45,12 +49,14 @@ class SharedMatrix:
             self.norms, self.barred, self.numbers, self.scratch, *rates, steepness,
         )  # fmt: skip
 
-    def nearest(self, rows: Floats) -> Ints:
-        """Return the index of each row's nearest prototype."""
-        images = self.prototypes @ self.matrix
-        norms = np.full_like(self.numbers, np.inf)
-        norms[0, : len(images)] = (images * self.prototypes).sum(axis=1)
-        return _nearest(rows, padded(-2 * images.T), norms, self.numbers)
+
+def nearest_prototypes(rows: Floats, prototypes: Floats, matrix: Floats) -> Ints:
+    """Return the index of each row's nearest prototype under the matrix Lambda."""
+    images = prototypes @ matrix
+    numbers = padded(np.arange(len(images), dtype=np.float64)[None])
+    norms = np.full_like(numbers, np.inf)
+    norms[0, : len(images)] = (images * prototypes).sum(axis=1)
+    return _nearest(rows, padded(-2 * images.T), norms, numbers)
 
 
 @kernel()

@@ -14,6 +14,7 @@ from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
 from lupi_core.parameters import require_share
 from lupi_core.routing import RequestsPrivileged
+from lupi_core.validation import new_rows, training_rows
 
 
 class LinearMetric(
@@ -41,8 +42,7 @@ class LinearMetric(
 
     def _check_features(self, X: Any, *, reset: bool) -> Any:
         if not any_lazy([X]):
-            least = 2 if reset else 1
-            return validate_data(self, X, dtype=np.float64, reset=reset, ensure_min_samples=least)
+            return training_rows(self, X, least=2) if reset else new_rows(self, X)
         X = check_matrix(X, "X") if reset else X
         return validate_data(self, X, reset=reset, skip_check_array=True)
 

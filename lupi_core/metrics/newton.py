@@ -39,19 +39,23 @@ def solve_by_newton(
     # A stiff problem is approached through softer ones, or steps would jam against singular C.
     weight = min(slack, FIRST_STIFFNESS / (1 + len(signs) + (scaled[:, signs > 0] ** 2).sum()))
     n_steps, length, converged = 0, 1.0, False
+    # Reused, since the page faults of fresh arrays cost as much as the products.
+    pairs, stepped = np.empty((2, *scaled.shape))
     while n_steps < max_steps and length >= SMALLEST_STEP and not converged:
         n_steps += 1
         # Each step is taken in coordinates where the current metric is the identity.
-        pairs = root @ scaled
+        np.matmul(root, scaled, out=pairs)
         ratios = np.einsum("ij,ij->j", pairs, pairs)
         beyond = np.flatnonzero(signs * (ratios - 1) > 0)
-        units = pairs.take(beyond, axis=1) / np.sqrt(ratios[beyond])
+        units = pairs.take(beyond, axis=1)
+        units /= np.sqrt(ratios[beyond])
+        pulls = np.multiply(units, weight * (ratios[beyond] - 1), out=stepped[:, : len(beyond)])
         prior = root @ root.T
-        gradient = prior - np.eye(len(root)) + weight * (units * (ratios[beyond] - 1)) @ units.T
+        gradient = prior - np.eye(len(root)) + pulls @ units.T
         step = _newton_step(units, weight, gradient)
 
         values, vectors = np.linalg.eigh(step)
-        changes = np.einsum("ij,ij->j", step @ pairs, pairs)
+        changes = np.einsum("ij,ij->j", np.matmul(step, pairs, out=stepped), pairs)
         cost = partial(
             _cost_along, float(np.vdot(prior, step)), values, ratios, changes, signs, weight
         )

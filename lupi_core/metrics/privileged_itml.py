@@ -6,8 +6,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from lupi_core.arrays import Floats, Seed, check_privileged
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
@@ -24,6 +22,7 @@ from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
 from lupi_core.pairs.moments import Moments
 from lupi_core.parameters import require_choice, require_share
+from lupi_core.validation import training_examples
 
 RULES = ("prose", "printed", "labels")
 SOLVERS = {"newton": solve_by_newton, "projections": solve_by_projections}
@@ -97,8 +96,7 @@ class PrivilegedITML(LinearMetric):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
         """Learn from X, classes y and privileged rows; a privileged row with a NaN is absent."""
         self._check_options()
-        features, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        check_classification_targets(labels)
+        features, labels = training_examples(self, X, y, least=2)
         classes = np.unique(labels, return_inverse=True)[1]
         rng = check_random_state(self.random_state)
         whitener = Whitener.of(Moments.of(features), "X", self.shrinkage)

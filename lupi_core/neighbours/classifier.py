@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Labels
 from lupi_core.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width
 from lupi_core.neighbours.tree import Tree
 from lupi_core.parameters import require_at_least
+from lupi_core.validation import new_rows, training_examples
 
 # The search relies on sums of squares staying finite.
 _LARGEST = 1e100
@@ -70,19 +69,17 @@ class NearestNeighbours(ClassifierMixin, BaseEstimator):
         self
             The fitted classifier.
         """
-        rows, labels = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
-        check_classification_targets(labels)
+        rows, labels = training_examples(self, X, y)
         self._check_count(len(rows))
-        self.rows_ = _within_range(rows)
+        self.rows_ = _within_range(rows.copy())
         self.classes_, self.codes_ = np.unique(labels, return_inverse=True)
-        self._tree = Tree.of(rows)
+        self._tree = Tree.of(self.rows_)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of each row's neighbours, of shape (n_rows, n_classes)."""
-        check_is_fitted(self)
+        queries = _within_range(np.ascontiguousarray(new_rows(self, X)))
         self._check_count(len(self.rows_))
-        queries = _within_range(validate_data(self, X, dtype=np.float64, order="C", reset=False))
         if not hasattr(self, "_tree"):  # a model file holds only the rows
             self._tree = Tree.of(np.ascontiguousarray(self.rows_, dtype=np.float64))
         votes = self.codes_[self._tree.nearest(queries, int(self.n_neighbors))]

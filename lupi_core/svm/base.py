@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats, Ints, Labels
 from lupi_core.fitted import fitted_classes, fitted_floats, fitted_width, require
@@ -22,6 +20,7 @@ from lupi_core.routing import RequestsPrivileged
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
 from lupi_core.svm.solver import Search, Solution, solve
+from lupi_core.validation import new_rows, training_examples
 
 ClassWeight = dict[Any, float] | str | None
 # In a model file. A prediction takes time in proportion to it.
@@ -60,8 +59,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
 
     def pairwise_decision_function(self, X: ArrayLike) -> Floats:
         """Return f(x) for class pairs (0, 1), (0, 2), ..., positive for the later class."""
-        check_is_fitted(self)
-        points = validate_data(self, X, dtype=np.float64, reset=False)
+        points = new_rows(self, X)
         kernel = self._kernel(self.kernel, self.gamma_)
         margins = kernel.expand(points, self.support_vectors_, self.dual_coef_.T)
         margins += self.intercept_
@@ -87,8 +85,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
     def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, list[Pair]]:
         """Check the parameters and the data, and split the rows by pair of classes."""
         self._check_parameters()
-        points, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
+        points, y = training_examples(self, X, y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has one class, {classes[0]}; at least two are needed")

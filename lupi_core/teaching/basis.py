@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, Seed
 from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_transformer, fitted_width
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
+from lupi_core.validation import new_rows, training_examples
 
 
 class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
@@ -107,19 +107,17 @@ class TransformedBasis(_MetricAndClassifier):
             The fitted classifier.
         """
         given = require_taken(self, {"privileged": privileged, **metadata})
-        rows, labels = validate_data(self, X, y)
-        check_classification_targets(labels)
+        rows, labels = training_examples(self, X, y)
         self.metric_ = self._fit_part(self._metric(), rows, labels, given)
-        transformed = self.metric_.transform(rows)
+        transformed = np.asarray(self.metric_.transform(rows))
         self.classifier_ = self._fit_part(self._classifier(), transformed, labels, given)
         self.classes_ = self.classifier_.classes_
         return self
 
     def in_basis(self, X: ArrayLike) -> Floats:
         """Return the rows of X as the classifier sees them, of shape (n_rows, n_transformed)."""
-        check_is_fitted(self)
-        rows: Floats = self.metric_.transform(validate_data(self, X, reset=False))
-        return rows
+        rows = new_rows(self, X)
+        return np.asarray(self.metric_.transform(rows))
 
     def predict(self, X: ArrayLike) -> Labels:
         """Return the class of each row of X, of shape (n_rows,)."""
@@ -157,7 +155,8 @@ class ExtendedGMLVQ(_MetricAndClassifier):
     metric : transformer, default=None
         `PrivilegedITML` (if None) or `MetricFusion`, or a fitted one in a `FrozenEstimator`.
     gmlvq : GMLVQ, default=None
-        The model whose settings both runs use. None is ``GMLVQ()``.
+        The model whose settings both runs use. None is ``GMLVQ()``. One that is already fitted on
+        the same rows, in a `FrozenEstimator`, saves the first run.
     random_state : int or RandomState, default=None
         If given, it seeds both.
 
@@ -216,10 +215,10 @@ class ExtendedGMLVQ(_MetricAndClassifier):
             The fitted classifier.
         """
         given = require_taken(self, {"privileged": privileged, **metadata})
-        rows, labels = validate_data(self, X, y)
+        rows, labels = training_examples(self, X, y)
         first = self._fit_part(self._classifier(), rows, labels, given)
         self.metric_ = self._fit_part(self._metric(), rows, labels, given)
-        second = clone(first).set_params(
+        second = clone(getattr(first, "estimator", first)).set_params(
             initial_prototypes=first.prototypes_,
             initial_omega=self.metric_.components_,
             rank=len(self.metric_.components_),
@@ -232,14 +231,14 @@ class ExtendedGMLVQ(_MetricAndClassifier):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Return the class of each row of X, of shape (n_rows,)."""
-        check_is_fitted(self)
-        labels: Labels = self.gmlvq_.predict(validate_data(self, X, reset=False))
+        rows = new_rows(self, X)
+        labels: Labels = self.gmlvq_.predict(rows)
         return labels
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return GMLVQ's scores: (n_rows, n_classes), or (n_rows,) for two classes."""
-        check_is_fitted(self)
-        scores: Floats = self.gmlvq_.decision_function(validate_data(self, X, reset=False))
+        rows = new_rows(self, X)
+        scores: Floats = self.gmlvq_.decision_function(rows)
         return scores
 
     def check_fitted_arrays(self) -> None:

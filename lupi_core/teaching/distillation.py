@@ -5,8 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
@@ -14,6 +12,7 @@ from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_width
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 from lupi_core.scaling import Standardiser
+from lupi_core.validation import new_rows, training_examples
 
 # Classes less probable than this are left out of a row's soft label, to save time.
 _FAINTEST = 0.01
@@ -104,8 +103,7 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
         require_at_least("imitation", self.imitation, 0)
         if self.imitation > 1:
             raise ValueError(f"imitation must be at most 1, not {self.imitation!r}")
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
+        rows, labels = training_examples(self, X, y)
         extra, known = check_privileged(privileged, len(rows))
         weights = check_weights(require_taken(self, metadata).get("sample_weight"), len(rows))
         labelled = labels != self.unlabelled
@@ -133,14 +131,14 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Return the student's class for each row of X, of shape (n_rows,)."""
-        check_is_fitted(self)
-        labels: Labels = self.student_.predict(validate_data(self, X, reset=False))
+        rows = new_rows(self, X)
+        labels: Labels = self.student_.predict(rows)
         return labels
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the student's scores: (n_rows, n_classes), or (n_rows,) for two classes."""
-        check_is_fitted(self)
-        scores: Floats = self.student_.decision_function(validate_data(self, X, reset=False))
+        rows = new_rows(self, X)
+        scores: Floats = self.student_.decision_function(rows)
         return scores
 
     def check_fitted_arrays(self) -> None:

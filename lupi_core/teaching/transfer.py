@@ -11,12 +11,13 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Floats, Labels, Seed, check_privileged
 from lupi_core.fitted import fitted_floats, fitted_width, require
 from lupi_core.parameters import require_at_least
 from lupi_core.routing import RequestsPrivileged
+from lupi_core.validation import new_rows, training_rows
 
 _BLOCK_ROWS = 1024
 # Beyond this many standard deviations the trend is not extrapolated, nor a target believed.
@@ -99,7 +100,7 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
         require_at_least("n_centres", self.n_centres, 1, Integral)
         require_at_least("width", self.width, 1e-6)
         require_at_least("alpha", self.alpha, 1e-12)
-        rows = validate_data(self, X, dtype=np.float64)
+        rows = training_rows(self, X)
         targets, known = check_privileged(privileged, len(rows))
         scaler = StandardScaler().fit(rows)
         self.mean_, self.scale_ = scaler.mean_, scaler.scale_
@@ -129,8 +130,7 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return X and then the estimates, of shape (n_rows, n_features + n_privileged)."""
-        check_is_fitted(self)
-        rows: Floats = validate_data(self, X, dtype=np.float64, reset=False)
+        rows: Floats = new_rows(self, X)
         if not self.coef_.size:
             return rows
         blocks = gen_batches(len(rows), _BLOCK_ROWS)

@@ -51,15 +51,16 @@ def printed_rule(X, y, W, labels, omegas, owners, epochs, rates, decay, beta=Non
 ONLINE = {"shuffle": False, "tol": 0, "max_iter": 3, "decay": 0.5, "learning_rate": 0.02}
 
 
-@settings(max_examples=25)
+@settings(max_examples=50)
 @given(
     m=st.integers(2, 20),
     counts=st.lists(st.integers(1, 9), min_size=3, max_size=3),
     matrices=st.sampled_from(["global", "global", "class", "prototype"]),
     beta=st.sampled_from([None, 3.0]),
     limited=st.booleans(),
+    learned=st.booleans(),
 )
-def test_online_training_is_the_printed_rule(m, counts, matrices, beta, limited):
+def test_online_training_is_the_printed_rule(m, counts, matrices, beta, limited, learned):
     X, y = problem(40, m)
     W, labels = start(X, y, counts)
     rank = max(2, m // 2) if limited else m
@@ -67,11 +68,12 @@ def test_online_training_is_the_printed_rule(m, counts, matrices, beta, limited)
     activation = {"activation": "sigmoid", "beta": beta} if beta else {}
     model = GMLVQ(
         counts, matrices=matrices, rank=rank, initial_prototypes=W, initial_omega=omega,
-        **activation, **ONLINE,
+        learn_metric=learned, **activation, **ONLINE,
     ).fit(X, y)  # fmt: skip
     owners = {"global": 0 * labels, "class": labels, "prototype": np.arange(len(W))}[matrices]
     omegas = np.repeat(omega[None], owners.max() + 1, axis=0)
-    W, lambdas = printed_rule(X, y, W, labels, omegas, owners, 3, (0.02, 0.001), 0.5, beta)
+    rates = (0.02, 0.001 if learned else 0)
+    W, lambdas = printed_rule(X, y, W, labels, omegas, owners, 3, rates, 0.5, beta)
     assert_allclose(model.prototypes_, W, atol=1e-9)
     assert_allclose(model.lambdas_, lambdas, atol=1e-9)
     assert model.n_iter_ == 3
@@ -246,13 +248,13 @@ def test_bad_parameters_are_named(options, message):
         GMLVQ(**options).fit(*problem())
 
 
-@pytest.mark.parametrize("matrices", ["global", "class"])
-def test_keep_best_returns_the_epoch_with_the_least_weighted_training_error(matrices):
+@pytest.mark.parametrize("setting", [{}, {"matrices": "class"}, {"learn_metric": False}])
+def test_keep_best_returns_the_epoch_with_the_least_weighted_training_error(setting):
     X, y = problem(300, flip_y=0.2)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
 
     def fitted(epochs, **options):
-        model = GMLVQ(4, "sgd", epochs, 0, 0, matrices=matrices, learning_rate=0.3, **options)
+        model = GMLVQ(4, "sgd", epochs, 0, 0, **setting, learning_rate=0.3, **options)
         return model.fit(X, y, weights)
 
     each = [fitted(epochs) for epochs in range(1, 16)]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -62,6 +63,40 @@ def test_the_extended_model_moves_prototypes_under_the_fixed_metric(solver):
     assert not np.allclose(final.prototypes_, gmlvq.fit(X, y).prototypes_)
     nearest = cdist(X, final.prototypes_, "mahalanobis", VI=metric).argmin(axis=1)
     assert_array_equal(model.predict(X), final.prototype_labels_[nearest])
+
+
+def test_a_frozen_gmlvq_stands_for_the_extended_models_first_run():
+    X, y, Z = hidden_subspace(300)
+    gmlvq = lupi.GMLVQ(2, random_state=0)
+    whole = lupi.ExtendedGMLVQ(lupi.MetricFusion(), gmlvq).fit(X, y, privileged=Z)
+    shared = lupi.ExtendedGMLVQ(lupi.MetricFusion(), FrozenEstimator(gmlvq.fit(X, y)))
+    assert_array_equal(shared.fit(X, y, privileged=Z).gmlvq_.prototypes_, whole.gmlvq_.prototypes_)
+
+
+@pytest.mark.parametrize("model", [lupi.GLVQ(), lupi.SMOClassifier(), lupi.Calibrated()])
+def test_masked_features_and_labels_are_not_taken_at_their_hidden_values(model):
+    X, y, _ = hidden_subspace(60)
+    masked = np.ma.masked_greater(X, 2)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X, y).predict(masked)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(masked, y)
+    with pytest.raises(ValueError, match="masked labels"):
+        model.fit(X, np.ma.array(y, mask=X[:, 0] > 1))
+
+
+@pytest.mark.parametrize(
+    "transformer", [Standardiser(), lupi.KnowledgeTransfer(9), lupi.MetricFusion()]
+)
+def test_transformers_give_frames_with_named_columns(transformer):
+    X, y, Z = hidden_subspace(60, m=3)
+    frame = pd.DataFrame(X, columns=["u", "g", "r"], index=np.arange(60) + 7)
+    given = {} if isinstance(transformer, Standardiser) else {"privileged": Z}
+    found = transformer.set_output(transform="pandas").fit_transform(frame, y, **given)
+    assert list(found) == list(transformer.get_feature_names_out())
+    assert found.index.equals(frame.index)
+    with pytest.raises(ValueError, match="same order"):
+        transformer.transform(frame[["r", "g", "u"]])
 
 
 def test_a_grid_search_slices_the_privileged_rows():
