@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lupi_catalogs.building.agreement import agreement_cut_warning
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.building.verify import verify_catalog
 from lupi_catalogs.columns.imaging import (
@@ -64,6 +65,7 @@ __all__ = [
     "Roles",
     "Table",
     "View",
+    "agreement_cut_warning",
     "build_catalog",
     "check_writable",
     "clean_numbers",

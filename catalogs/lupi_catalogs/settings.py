@@ -30,7 +30,8 @@ class Cuts(_Section):
         default=0.6, ge=0, le=1, description="Share of votes for a merger; few reach 0.95."
     )
     keep_unlabelled: bool = Field(
-        default=False, description="Keep the galaxies that get no label: the whole votes table."
+        default=False,
+        description="Keep the galaxies that get no label: the whole votes table, for study.votes.",
     )
     complete_imaging: bool = Field(
         default=True, description="Drop galaxies that lack an imaging feature, unless in `ids`."

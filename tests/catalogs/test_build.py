@@ -19,6 +19,7 @@ from lupi_catalogs import (
     CatalogSettings,
     Cleaning,
     Cuts,
+    agreement_cut_warning,
     build_catalog,
     derive_imaging,
     open_table,
@@ -104,6 +105,23 @@ def test_cuts_are_settings(sandbox, settings, rows_of, tmp_path):
     assert rows_of(tmp_path)["d4000_n"].null_count == len(votes)
     with pytest.raises(CatalogError, match="no galaxy passes the cuts"):
         build_catalog(settings(cuts=Cuts(min_votes=500)), tmp_path)
+
+
+def test_every_galaxy_can_keep_its_votes_and_a_cut_is_warned_of(
+    sandbox, settings, clean, rows_of, tmp_path
+):
+    votes = download(sandbox, "SELECT dr7objid,nvote,p_el,p_cs FROM zooSpec ORDER BY dr7objid")
+    build_catalog(settings(cuts=Cuts(keep_unlabelled=True, complete_imaging=False)), tmp_path)
+    rows = rows_of(tmp_path)
+    assert rows["dr7objid"] == votes["dr7objid"]
+    for name in ("nvote", "p_el", "p_cs"):
+        assert rows[name].to_pylist() == pytest.approx(votes[name].to_pylist(), abs=1e-6)
+    assert agreement_cut_warning(tmp_path) is None
+
+    lost = read_manifest(clean).lost["votes disagree"]
+    for source in (clean, clean / "catalog.parquet"):
+        assert f"left out {lost} others" in agreement_cut_warning(source)
+    assert agreement_cut_warning(clean / "catalog_ids.txt") is None
 
 
 @pytest.mark.parametrize(
