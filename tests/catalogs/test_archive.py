@@ -12,6 +12,7 @@ from astroquery.sdss import SDSS, conf
 from sqlglot.optimizer.qualify import qualify
 
 from lupi_catalogs import ArchiveUnavailable, CatalogError, Cuts, build_catalog
+from lupi_catalogs.archive.doctor import probe_archive
 from lupi_catalogs.archive.replies import Retry, TooLarge, parse_reply
 from lupi_catalogs.building.bulk import read_zoo_table
 from lupi_catalogs.building.selection import cut_votes
@@ -171,3 +172,11 @@ def test_spectra_whose_ids_begin_like_objids():
     assert recognise(751 << 48 | 52251 << 32 | 160 << 22) == ("specobjid", 845594848269461504)
     for plate in (522, 1099):
         assert recognise(spec_obj_id(plate, 52024, 17))[0] == "specobjid"
+
+
+def test_the_sandbox_is_reached_past_a_proxy(settings, monkeypatch):
+    with Sandbox(galaxies=1) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "intranet")
+        assert next(probe_archive(settings())).problem is None
+        assert not proxy.requests

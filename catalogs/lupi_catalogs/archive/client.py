@@ -11,6 +11,7 @@ import pyarrow as pa
 import requests
 from astroquery.sdss import SDSSClass, conf
 
+from lupi_catalogs.archive.proxy import bypass_proxy
 from lupi_catalogs.archive.queries import Query, Source
 from lupi_catalogs.archive.replies import SANDBOX_HEADER, RateLimited, Retry, parse_reply
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
@@ -33,9 +34,8 @@ class SkyServer:
         self._sdss = SDSSClass()
         self._next_request = 0.0
         self._sandbox: str | None = None  # Empty for a real archive; None until it has answered.
-        if urlsplit(settings.skyserver).hostname in ("127.0.0.1", "localhost"):
-            # A cluster's HTTP proxy cannot reach this machine's loopback.
-            self._sdss._session.trust_env = False
+        if (host := urlsplit(settings.skyserver).hostname) in ("127.0.0.1", "localhost"):
+            bypass_proxy(host)
 
     @property
     def simulated(self) -> bool:

@@ -17,6 +17,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
+from lupi_catalogs.archive.proxy import bypass_proxy
 from lupi_flows.errors import LupiError
 
 _START_SECONDS = 300
@@ -29,7 +30,7 @@ def prefect_api(port: int | None = None) -> Iterator[str]:
 
     If none is configured we start one. Given a `port`, it also has a UI and runs schedules.
     """
-    _bypass_proxy_for_loopback()
+    bypass_proxy("127.0.0.1")
     if url := get_current_settings().api.url:
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
@@ -45,13 +46,6 @@ def prefect_api(port: int | None = None) -> Iterator[str]:
         finally:
             APILogWorker.drain_all(timeout=_STOP_SECONDS)
             EventsWorker.drain_all(timeout=_STOP_SECONDS)
-
-
-def _bypass_proxy_for_loopback() -> None:
-    """Compute nodes often have a proxy, which cannot reach this machine's own ports."""
-    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    if listed != "*":
-        os.environ["no_proxy"] = ",".join(filter(None, [listed, "127.0.0.1"]))
 
 
 @contextmanager
