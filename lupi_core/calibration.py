@@ -224,7 +224,7 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         # Imported here, since prediction does not need them.
         from sklearn.model_selection import StratifiedGroupKFold
 
-        from lupi_core.evaluation.splits import fold_numbers
+        from lupi_core.protocol.splits import fold_numbers
 
         if groups is None:
             return fold_numbers(codes, self.folds, seed=0)

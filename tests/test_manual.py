@@ -12,9 +12,9 @@ import pytest
 from pydantic import BaseModel
 
 import lupi_core
+from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.settings import Settings, read_settings
 from lupi_flows.study.outputs import read_summary
-from lupi_flows.study.variants import PAPER_EIGHT, VARIANTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,7 +45,7 @@ def folder(tmp_path_factory, lupi):
 
 def test_the_demo_runs_the_papers_eight_and_says_that_it_is_simulated(folder):
     summary = read_summary(folder / "demo/study")
-    assert summary.simulated and list(summary.variants) == PAPER_EIGHT
+    assert summary.simulated and list(summary.variants) == [*PAPER_EIGHT, "best"]
     assert max(scores.error.mean for scores in summary.variants.values()) < 0.15
     for said in ("demo.txt", "inspect.txt", "predict.txt", "demo/study/report.html"):
         assert "simulated" in (folder / said).read_text().lower()

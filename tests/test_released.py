@@ -30,6 +30,8 @@ def broken_fields(old, new):
 
     # A field that is required inside a new, optional part breaks no stored record.
     known = {k: v for k, v in new.items() if "." not in k or k.rpartition(".")[0] in old}
+    # A new format gets a new number.
+    known |= {name: old[name] for name in old.keys() & known.keys() & {"format_version"}}
     problems = broken_calls(defaults(old), defaults(known))
     for name in old.keys() & new.keys():
         if new[name]["choices"] and (lost := {*old[name]["choices"]} - {*new[name]["choices"]}):

@@ -1,30 +1,16 @@
 """Writing so that a reader, or a resumed run, never sees half a file."""
 
 import json
-import os
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import fsspec
 from filelock import FileLock, Timeout
 
+from lupi_core.atomic import replacing
 from lupi_flows.errors import LupiError
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
-    try:
-        yield temporary
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
@@ -42,21 +28,36 @@ def read_finished(path: Path) -> Any:
 
 def keep_input_safe(source: str | Path, outputs: Iterable[Path]) -> None:
     """Refuse outputs that would replace a table, or become part of its folder of Parquet files."""
-    table = Path(source).expanduser().resolve()
+    table = local_path(source)
+    if table is None:
+        return
     if (table / "manifest.json").exists():
         table /= "catalog.parquet"
     for output in outputs:
-        if table.is_relative_to(output):
+        if table.is_relative_to(output) or _same_file(table, output):
             raise LupiError(f"{source} is an input, and writing {output} would destroy it")
         if table in output.parents:
             raise LupiError(f"{output} is inside {source}, and would be read as part of that table")
+
+
+def local_path(source: str | Path) -> Path | None:
+    """Give the real path behind a path or a URL, or None if it is not on this machine."""
+    storage, path = fsspec.core.url_to_fs(str(source).rpartition("::")[2])
+    return Path(path).resolve() if getattr(storage, "local_file", False) else None
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
 
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Refuse a second run in the same folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    file = folder / ".lock"
+    if file.exists() and (file.is_dir() or file.stat().st_size):
+        raise LupiError(f"{file} is not lupi's, and is in the way; move it, or use another folder")
+    lock = FileLock(file)
     try:
         lock.acquire(blocking=False)
     except Timeout:

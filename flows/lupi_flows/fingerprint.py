@@ -1,25 +1,19 @@
 """Digests by which work is keyed, so that changed data, settings or code are never served stale."""
 
 import hashlib
-import json
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from lupi_core.seeds import digest
+
+__all__ = ["code_digest", "digest", "versions"]
+
 LIBRARIES = ("lupi", "numpy", "scipy", "scikit-learn", "numba", "pyarrow", "dask")
 
 
-def digest(*parts: object) -> str:
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def seed_from(*parts: object) -> int:
-    """Derive a seed that depends on what is computed, and not on where or in which order."""
-    return int(digest(*parts)[:7], 16)
-
-
+@cache
 def versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
 

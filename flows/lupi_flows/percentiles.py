@@ -7,13 +7,11 @@ from typing import Literal, get_args
 
 import numpy as np
 from distributed import Client, KilledWorker
-from pydantic import BaseModel, Field
 
 from lupi_catalogs import Cleaning
 from lupi_core.metrics.precision import Whitener
 from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.percentiles import (
-    SAMPLE_PAIRS,
     check_percentiles,
     exact_from_rows,
     sampled_from_rows,
@@ -22,22 +20,11 @@ from lupi_core.pairs.rows import TILE_ROWS, Rows
 from lupi_flows.errors import LupiError
 from lupi_flows.parquet_rows import ParquetPart, Selection, Span, divide, list_row_groups
 from lupi_flows.progress import Progress, silent
+from lupi_flows.stage_settings import PercentileSettings
+
+__all__ = ["Metric", "PercentileSettings", "Percentiles", "table_percentiles"]
 
 Metric = Literal["euclidean", "mahalanobis"]
-
-
-class PercentileSettings(BaseModel, extra="forbid"):
-    """How percentiles of pair distances are computed."""
-
-    exact_up_to: int = Field(
-        default=50_000, ge=0, description="Use every pair up to this many rows; sample beyond."
-    )
-    sample_pairs: int = Field(
-        default=SAMPLE_PAIRS, ge=1, description="Pairs to sample; a million give ranks within 0.2%."
-    )
-    tile_rows: int = Field(
-        default=TILE_ROWS, ge=1, description="Rows that a worker reads at a time; sets its memory."
-    )
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The protocol of a study: splits, search, scores and paired tests."""
+"""Scores, intervals, verdicts, pure samples and class shares, from held-out predictions."""

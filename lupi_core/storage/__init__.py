@@ -1,7 +1,14 @@
 """Model files: a zip of JSON and plain arrays, whose loading runs no code of the file's."""
 
-from lupi_core.storage.archive import load_model, model_from_bytes, save_model
+from lupi_core.storage.archive import load_model, model_from_bytes, model_to_bytes, save_model
 from lupi_core.storage.kinds import ModelFileError
 from lupi_core.storage.migrations import FORMAT_VERSION
 
-__all__ = ["FORMAT_VERSION", "ModelFileError", "load_model", "model_from_bytes", "save_model"]
+__all__ = [
+    "FORMAT_VERSION",
+    "ModelFileError",
+    "load_model",
+    "model_from_bytes",
+    "model_to_bytes",
+    "save_model",
+]

@@ -53,6 +53,14 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load_model(f"{folder}/model.lupi").predict([[2], [7]]).tolist()
     ['a', 'b']
     """
+    content = model_to_bytes(model)
+    model_from_bytes(content, f"what was to be saved as {path}")
+    with replacing(Path(path)) as temporary:
+        temporary.write_bytes(content)
+
+
+def model_to_bytes(model: Any) -> bytes:
+    """Return the content of the file that `save_model` would write."""
     arrays: list[np.ndarray] = []
     description = {
         "format": _FORMAT,
@@ -60,15 +68,15 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": f"lupi {version('lupi')}",
         "model": encode(model, arrays),
     }
-    with replacing(Path(path)) as temporary, temporary.open("w+b") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            # Members carry no date, so that the same model gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(description))
-            for number, array in enumerate(arrays):
-                content = io.BytesIO()
-                np.save(content, array, allow_pickle=False)
-                archive.writestr(zipfile.ZipInfo(f"arrays/{number}.npy"), content.getvalue())
-        _read(file, f"what was to be saved as {path}")
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        # Members carry no date, so that the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(description))
+        for number, array in enumerate(arrays):
+            content = io.BytesIO()
+            np.save(content, array, allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"arrays/{number}.npy"), content.getvalue())
+    return file.getvalue()
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

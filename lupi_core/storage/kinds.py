@@ -13,10 +13,11 @@ Values = dict[str, Any]
 # a class that is renamed needs a step in migrations.py.
 KINDS: dict[str, str] = {
     "Calibrated": "lupi_core.calibration",
+    "ClassResponse": "lupi_core.evaluation.class_shares",
     "Distilled": "lupi_core.teaching",
     "DSVMPlus": "lupi_core.svm",
     "ExtendedGMLVQ": "lupi_core.teaching",
-    "Familiarity": "lupi_core.labeller",
+    "Familiarity": "lupi_core.familiarity",
     "FrozenEstimator": "sklearn.frozen",
     "GLVQ": "lupi_core.lvq",
     "GMLVQ": "lupi_core.lvq",
@@ -31,6 +32,7 @@ KINDS: dict[str, str] = {
     "OracleSVM": "lupi_core.svm",
     "Pipeline": "sklearn.pipeline",
     "PrivilegedITML": "lupi_core.metrics",
+    "PurityCurves": "lupi_core.evaluation.purity",
     "SMOClassifier": "lupi_core.svm",
     "SoftGMLVQ": "lupi_core.soft",
     "Standardiser": "lupi_core.scaling",

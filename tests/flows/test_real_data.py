@@ -3,13 +3,13 @@ import shlex
 
 import pytest
 
+from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.progress import silent
 from lupi_flows.reproduce.digits import reproduce_digits
 from lupi_flows.reproduce.galaxies import reproduce_galaxies
 from lupi_flows.reproduce.uci import reproduce_uci
 from lupi_flows.study.outputs import read_summary
 from lupi_flows.study.settings import StudySettings
-from lupi_flows.study.variants import PAPER_EIGHT
 
 FEATURES = "u_g,g_r,r_i,i_z,axis_ratio,sersic_g,sersic_r,mu_g,mag_r,concentration"
 PRIVILEGED = "v_disp,sigma,log_sfr,log_ssfr,log_mass"

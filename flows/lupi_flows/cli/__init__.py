@@ -2,12 +2,14 @@
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from lupi_flows.cli import catalog, deploy, pipeline, predict, reproduce, study
+from lupi_flows.cli import catalog, deploy, learning, pipeline, predict, reproduce
+from lupi_flows.cli.inspect import inspect
 from lupi_flows.cli.percentiles import percentiles
-from lupi_flows.cli.terminal import show_messages, stderr
+from lupi_flows.cli.terminal import show_messages, stderr, stdout
 
 app = typer.Typer(
     help="Galaxy classifiers that are taught by spectra and need photometry alone.",
@@ -16,19 +18,40 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(learning.train)
+app.command()(predict.predict)
+app.command()(learning.evaluate)
+app.command()(predict.suggest)
+app.command()(learning.study)
+app.command()(inspect)
+app.command()(learning.report)
 app.command()(pipeline.demo)
 app.command()(pipeline.init)
 app.command()(pipeline.run)
 app.command()(percentiles)
-app.command()(study.study)
-app.command()(predict.predict)
-app.command()(predict.inspect)
 app.add_typer(reproduce.app, name="reproduce")
 app.add_typer(catalog.app, name="catalog")
 app.command()(deploy.serve)
 app.command()(deploy.deployments)
 app.command()(catalog.sandbox)
 app.command()(catalog.doctor)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        stdout.print(f"lupi {version('lupi')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from lupi_flows.cli.learning import print_summary
 from lupi_flows.cli.options import MemoryLimit, Scheduler, Workers
-from lupi_flows.cli.study import print_summary
+from lupi_flows.cli.predict import print_labelled
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 
@@ -17,6 +18,7 @@ SettingsFile = Annotated[Path, Argument(metavar="SETTINGS", help="A file from `l
 
 _DEMO_GALAXIES = 1500
 _DEMO_SPLITS = 5
+_DEMO_LABELS = "labels.parquet"
 
 
 def demo(
@@ -28,15 +30,19 @@ def demo(
     from lupi_catalogs import CatalogSettings
     from lupi_catalogs.sandbox import Sandbox
     from lupi_flows.cluster import ClusterSettings
+    from lupi_flows.predict.stage import run_predict
     from lupi_flows.settings import Settings
-    from lupi_flows.study.settings import StudySettings
+    from lupi_flows.stage_settings import PredictSettings, StudySettings
 
     _keep_real_results_safe(out)
     cluster = ClusterSettings(scheduler=scheduler, workers=workers)
     with Sandbox(_DEMO_GALAXIES) as sandbox:
         catalog = CatalogSettings(skyserver=sandbox.url, min_interval=0)
-        study = StudySettings(splits=_DEMO_SPLITS, tune=False)
+        study = StudySettings(splits=_DEMO_SPLITS, tune=False, model="best")
         _run_pipeline(Settings(out=out, catalog=catalog, study=study, cluster=cluster))
+    labels = out / _DEMO_LABELS
+    stdout.print("\nLabelling the catalogue from its photometry alone:")
+    print_labelled(run_predict(out / "study", out / "catalog", labels, PredictSettings()), labels)
 
 
 def init(
@@ -90,6 +96,10 @@ def _run_pipeline(settings: "Settings") -> None:
 def _keep_real_results_safe(out: Path) -> None:
     from lupi_flows.files import read_finished
 
+    labels = out / _DEMO_LABELS
+    # A Parquet file's notes are in its footer.
+    if labels.exists() and b"{simulated: true}" not in labels.read_bytes()[-100_000:]:
+        raise LupiError(f"{labels} is not the demo's, which would replace it; give another --out")
     for record in (out / "catalog" / "manifest.json", out / "study" / "summary.json"):
         if isinstance(found := read_finished(record), dict) and not found.get("simulated"):
             raise LupiError(

@@ -1,94 +1,120 @@
-"""`lupi predict` and `lupi inspect`."""
+"""`lupi predict` and `lupi suggest`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
-from lupi_flows.cli.options import MemoryLimit, Scheduler, TableArgument, Workers, given
+from lupi_flows.cli.cleaning import Ranges, Sentinels
+from lupi_flows.cli.options import MemoryLimit, Scheduler, TableArgument, Workers
+from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator
+from lupi_flows.cli.table_options import Define, Id, Keep, Model, Where, with_flags
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A study's model.lupi.")]
+if TYPE_CHECKING:
+    from lupi_flows.predict.tally import Labelled
+
+OutFile = Annotated[
+    Path, Option(metavar="PATH", help="Ends in .parquet, .fits, .csv, .ecsv, .vot or .mrt.")
+]
 
 
 def predict(
     model: Model,
     table: TableArgument,
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .parquet, .fits or .csv.")],
-    id: Annotated[str | None, Option(metavar="COLUMN", help="IDs to carry to the output.")] = None,
+    out: OutFile,
+    keep: Keep = None,
+    define: Define = None,
+    where: Where = None,
+    pure: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=PURITY", help="Flag a sample at least this pure. Repeatable."),
+    ] = None,
+    id: Id = None,
     uncertain_below: Annotated[
         float | None, Option(metavar="P", help="Flag labels less probable than this. Default: 0.8.")
     ] = None,
     sentinel: Sentinels = None,
     range: Ranges = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    separator: Separator = None,
+    header_line: HeaderLine = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
-    """Label every row of a table from its photometry."""
-    from lupi_flows.cluster import ClusterSettings, connect
-    from lupi_flows.predict.layout import open_labeller
-    from lupi_flows.predict.settings import PredictSettings
+    """Label every row of a table from its photometry. HATS in, and --out NAME.hats, gives HATS."""
+    flags = dict(locals())
+    from lupi_catalogs import open_table
+    from lupi_flows.cluster import ClusterSettings
+    from lupi_flows.models import open_model
+    from lupi_flows.placement import client_for
     from lupi_flows.predict.stage import run_predict
-    from lupi_flows.predict.writers import writer_for
+    from lupi_flows.stage_settings import PredictSettings
 
-    settings = PredictSettings(
-        **given(id=id, uncertain_below=uncertain_below), cleaning=cleaning_from(sentinel, range)
-    )
+    settings = with_flags(PredictSettings(), flags)
     cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
-    # A mistaken path should not wait for a cluster.
-    writer_for(out)
-    open_labeller(model)
-    with connect(cluster) as client, progress_bars() as progress:
-        found = run_predict(model, table, out, settings, client, progress)
-    counts = [
-        *found.labels.items(),
-        *((f"(unusable: {reason})", count) for reason, count in found.unusable.items()),
-    ]
-    print_table([{"label": name, "rows": f"{count:,}"} for name, count in counts])
+    opened, source = open_model(model), open_table(table, settings.reading)
+    with client_for(cluster, source, "predict") as client, progress_bars() as progress:
+        found = run_predict(opened, source, out, settings, client, progress)
+    print_labelled(found, out)
+
+
+def print_labelled(found: "Labelled", out: Path) -> None:
+    unusable = {f"(unusable: {reason})": count for reason, count in found.unusable.items()}
+    rows = [{"label": n, "rows": f"{count:,}"} for n, count in (found.labels | unusable).items()]
+    for row in rows if found.shares else []:
+        share = found.shares.get(row["label"])
+        text = f"{share.share:.1%} ({share.low:.1%} to {share.high:.1%})" if share else ""
+        row["estimated true share (95% interval)"] = text
+    print_table(rows)
+    for name, sample in found.pure.items():
+        stdout.print(
+            f"pure_{name} flags {sample.rows:,} rows with p_{name} >= {sample.threshold:g}. On "
+            f"held-out rows such a sample was {sample.purity:.1%} pure (at least "
+            f"{sample.least_purity:.1%}) and {sample.completeness:.1%} complete."
+        )
+    others = {
+        "lacked a feature, and have wider probabilities": found.with_gaps,
+        "were trained on, and are flagged trained_on": found.trained_on,
+        "were left out by --where": found.filtered,
+    }
+    for words, count in others.items():
+        if count:
+            stdout.print(f"{count:,} rows {words}.")
     stdout.print(
-        f"Wrote {found.rows:,} {'simulated ' * found.simulated}rows to {out}; "
+        f"Wrote {found.rows:,} {'simulated ' if found.simulated else ''}rows to {out}; "
         f"{found.uncertain:,} are uncertain and {found.unfamiliar:,} unlike the training set."
     )
 
 
-def inspect(model: Model) -> None:
-    """Show what a model is, and where it came from."""
-    from lupi_flows.predict.layout import open_labeller
+def suggest(
+    model: Model,
+    table: TableArgument,
+    out: OutFile,
+    count: Annotated[int, Option(metavar="N", help="How many rows to suggest.")] = 50,
+    keep: Keep = None,
+    define: Define = None,
+    where: Where = None,
+    id: Id = None,
+    seed: Annotated[int, Option(min=0, help="Decides every random choice.")] = 0,
+    sentinel: Sentinels = None,
+    range: Ranges = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    separator: Separator = None,
+    header_line: HeaderLine = None,
+) -> None:
+    """Choose the unlabelled rows that are most worth labelling next."""
+    flags = dict(locals())
+    from lupi_flows.stage_settings import PredictSettings
+    from lupi_flows.suggest import run_suggest
 
-    labeller = open_labeller(model)
-    origin, test = labeller.origin, labeller.origin["test"]
-    sizes = zip(labeller.classes, origin["class_sizes"], strict=True)
-    facts = {
-        "Variant": origin["variant"],
-        "Parameters": ", ".join(f"{k} = {v}" for k, v in origin["parameters"].items()),
-        "Trained on": origin["table"] + " (SIMULATED galaxies)" * origin["simulated"],
-        "Label": f"{origin['label']}: " + ", ".join(f"{n:,} {name}" for name, n in sizes),
-        "Needs": ", ".join(labeller.features),
-        "Taught by": ", ".join(origin["privileged"]),
-        "Verdict": origin["verdict"],
-        "Minimises": origin["goal"].replace("_", " "),
-        "On test rows": f"error {test['error']:.2%}, balanced error {test['balanced_error']:.2%}, "
-        f"calibration error {test['calibration_error']:.3f}",
-        "Written": f"{origin['written']}, with seed {origin['seed']}",
-        "Versions": ", ".join(f"{name} {version}" for name, version in origin["versions"].items()),
-    }
-    for name, value in facts.items():
-        if value:
-            stdout.print(f"{name:<14}{value}")
-    if portrait := origin["portrait"]:
-        ranked = sorted(portrait["relevances"].items(), key=lambda item: -item[1])
-        stdout.print()
-        print_table([{"column": name, "relevance": f"{value:.3f}"} for name, value in ranked])
-        print_table(
-            [
-                {"prototype": f"{number} {labeller.classes[prototype['code']]}"}
-                | {"rows": f"{prototype['rows']:,}"}
-                | {
-                    n: f"{v:.3g}"
-                    for n, v in zip(labeller.features, prototype["position"], strict=True)
-                }
-                for number, prototype in enumerate(portrait["prototypes"])
-            ]
-        )
+    chosen = run_suggest(model, table, count, with_flags(PredictSettings(), flags), out, seed)
+    stdout.print(
+        f"Wrote {len(chosen):,} rows to {out}, the most worthwhile first. They are not a random "
+        "sample, so keep some random labels to measure the error on."
+    )

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from lupi_flows.cli.learning import Budget, Splits, Tune
 from lupi_flows.cli.options import Scheduler, Workers, given, split_names
-from lupi_flows.cli.study import Budget, Features, Label, Out, Privileged, Seed, Splits, Tune
+from lupi_flows.cli.table_options import Features, Label, Out, Privileged, Seed
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
 
 app = typer.Typer(help="Run the paper's experiments, beside its figures.", no_args_is_help=True)
@@ -71,7 +72,7 @@ def _run(
     name: str, data: Path, out: Path, scheduler: str | None, workers: int | None, **flags: Any
 ) -> None:
     from lupi_flows.cluster import ClusterSettings, connect
-    from lupi_flows.study.settings import StudySettings
+    from lupi_flows.stage_settings import StudySettings
 
     experiment = getattr(import_module(f"lupi_flows.reproduce.{name}"), f"reproduce_{name}")
     settings = StudySettings(**given(**flags))

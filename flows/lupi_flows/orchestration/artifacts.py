@@ -11,8 +11,8 @@ from lupi_catalogs import Manifest
 from lupi_flows.predict.stage import Labelled
 from lupi_flows.report import words
 from lupi_flows.report.page import MAIN_FIGURE
-from lupi_flows.study.outputs import REPORT
-from lupi_flows.study.summary import Summary
+from lupi_flows.results.folder import REPORT
+from lupi_flows.results.summary import Summary
 
 
 def verbatim(text: object) -> str:
@@ -20,6 +20,11 @@ def verbatim(text: object) -> str:
     line = " ".join(str(text).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}"
+
+
+def plain(sentence: str) -> str:
+    """Escape a sentence that may hold a user's names, so that Markdown shows it as it is."""
+    return re.sub(r"[\\`*_\[\]<>&!|~#]", r"\\\g<0>", " ".join(sentence.split()))
 
 
 def _publish(key: str, simulated: bool, *paragraphs: str) -> None:
@@ -46,8 +51,8 @@ def show_study(summary: Summary, folder: Path) -> None:
     _publish(
         "lupi-verdict",
         summary.simulated,
-        f"## {words.headline(summary)}",
-        *words.findings(summary),
+        f"## {plain(words.headline(summary))}",
+        *map(plain, words.findings(summary)),
         f"Report: {verbatim(folder / REPORT)}",
     )
     caption = words.SIMULATED if summary.simulated else f"Test rows of {verbatim(summary.table)}"

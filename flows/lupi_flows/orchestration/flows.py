@@ -9,17 +9,22 @@ from lupi_flows.cluster import ClusterSettings
 from lupi_flows.files import exclusive
 from lupi_flows.orchestration import tasks
 from lupi_flows.orchestration.paths import require_absolute
-from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import Labelled
+from lupi_flows.results.summary import Summary
 from lupi_flows.settings import Settings
-from lupi_flows.study.arms import chosen_variants, saved_variant
-from lupi_flows.study.settings import StudySettings
-from lupi_flows.study.summary import Summary
+from lupi_flows.stage_settings import (
+    EvaluateSettings,
+    PredictSettings,
+    StudySettings,
+    TrainSettings,
+)
+from lupi_flows.study.plan import plan_study
 
-__all__ = ["catalog", "pipeline", "predict", "rebuild", "study"]
+__all__ = ["catalog", "evaluate", "pipeline", "predict", "rebuild", "study", "train"]
 
 # Defaults are shown in Prefect's forms. No flow changes them.
 _STUDY, _PREDICT, _CLUSTER = StudySettings(), PredictSettings(), ClusterSettings()
+_TRAIN, _EVALUATE = TrainSettings(), EvaluateSettings()
 
 
 @flow(name="lupi-pipeline", flow_run_name="pipeline {settings.out.name}", persist_result=False)
@@ -27,7 +32,7 @@ def pipeline(settings: Settings) -> Summary:
     """Build the catalogue, then study it."""
     require_absolute(settings=settings)
     # A misspelt variant should not wait for hours of fetching.
-    saved_variant(settings.study, chosen_variants(settings.study, has_spectra=True))
+    plan_study(settings.study)
     out = settings.out.expanduser().absolute()
     with exclusive(out):
         tasks.catalog(settings.catalog, out / "catalog")
@@ -68,6 +73,28 @@ def study(
     """
     require_absolute(table=table, out=out, settings=settings, cluster=cluster)
     return tasks.study(table, out.expanduser(), settings, cluster)
+
+
+@flow(name="lupi-train", flow_run_name="train {out.name}", persist_result=False)
+def train(
+    table: str, out: Path, settings: TrainSettings = _TRAIN, cluster: ClusterSettings = _CLUSTER
+) -> Summary:
+    """Train a model on a table, and measure it on rows that it did not see."""
+    require_absolute(table=table, out=out, settings=settings, cluster=cluster)
+    return tasks.train(table, out.expanduser(), settings, cluster)
+
+
+@flow(name="lupi-evaluate", flow_run_name="evaluate {out.name}", persist_result=False)
+def evaluate(
+    model: Path,
+    table: str,
+    out: Path,
+    settings: EvaluateSettings = _EVALUATE,
+    cluster: ClusterSettings = _CLUSTER,
+) -> Summary:
+    """Score a saved model on the labelled rows of a table."""
+    require_absolute(model=model, table=table, out=out, cluster=cluster)
+    return tasks.evaluate(model, table, out.expanduser(), settings, cluster)
 
 
 @flow(name="lupi-predict", flow_run_name="predict {out.name}", persist_result=False)

@@ -15,14 +15,14 @@ from prefect.states import Cancelled, Completed
 from lupi_catalogs import CatalogError
 from lupi_flows.errors import LupiError
 from lupi_flows.files import exclusive
+from lupi_flows.models import open_model
 from lupi_flows.orchestration import artifacts, tasks
 from lupi_flows.orchestration.paths import require_absolute
 from lupi_flows.orchestration.watching import ProgressArtifacts
-from lupi_flows.predict.layout import open_labeller
-from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
 from lupi_flows.settings import read_settings
-from lupi_flows.study.arms import chosen_variants, saved_variant
+from lupi_flows.stage_settings import PredictSettings
+from lupi_flows.study.plan import plan_study
 from lupi_flows.unattended.inbox import Arrival, Inbox
 from lupi_flows.unattended.publishing import Models, training_key
 
@@ -58,7 +58,7 @@ def refresh(settings_file: Path) -> State[Any]:
     """Fetch what is new and, if the catalogue or the study's settings changed, publish a model."""
     require_absolute(settings_file=settings_file)
     settings = read_settings(settings_file)
-    if not saved_variant(settings.study, chosen_variants(settings.study, has_spectra=True)):
+    if not plan_study(settings.study).saved:
         raise LupiError(
             "none of the study's variants can be saved, so there is no model to publish"
         )
@@ -96,7 +96,7 @@ def classify(settings_file: Path) -> State[Any]:
         if not model.exists():
             return _outcome("NoModel", "The inbox waits for a refresh to publish a model.")
         # A damaged model fails the run, and is not blamed on each table.
-        open_labeller(model)
+        open_model(model)
         failures = {}
         with tasks.cluster_client(settings.cluster) as client:
             for arrival in arrivals:

@@ -16,14 +16,21 @@ from prefect.cache_policies import NO_CACHE
 from lupi_catalogs import ArchiveUnavailable, CatalogSettings, Manifest, build_catalog, open_table
 from lupi_flows.cluster import ClusterSettings, connect
 from lupi_flows.errors import LupiError
+from lupi_flows.evaluate import run_evaluate
+from lupi_flows.intake.recipes import training_recipe
 from lupi_flows.orchestration import artifacts
 from lupi_flows.orchestration.watching import ProgressArtifacts, forward_messages
-from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.placement import client_for
 from lupi_flows.predict.stage import Labelled, run_predict
-from lupi_flows.study.columns import choose_columns
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.results.summary import Summary
+from lupi_flows.stage_settings import (
+    EvaluateSettings,
+    PredictSettings,
+    StudySettings,
+    TrainSettings,
+)
 from lupi_flows.study.stage import run_study
-from lupi_flows.study.summary import Summary
+from lupi_flows.train.stage import run_train
 
 log = logging.getLogger(__name__)
 forward_messages()
@@ -37,9 +44,14 @@ class ClusterLost(LupiError):
 
 @contextmanager
 def cluster_client(settings: ClusterSettings) -> Iterator[Client]:
+    with _retryable(), connect(settings) as client:
+        yield client
+
+
+@contextmanager
+def _retryable() -> Iterator[None]:
     try:
-        with connect(settings) as client:
-            yield client
+        yield
     except LOST_CONNECTION as error:
         raise ClusterLost(
             "the connection to the Dask cluster was lost; finished work is kept"
@@ -74,10 +86,31 @@ def catalog(settings: CatalogSettings, out: Path) -> Manifest:
 def study(
     table: str | Path, out: Path, settings: StudySettings, cluster: ClusterSettings
 ) -> Summary:
-    # A misspelt column should not wait for a cluster.
-    choose_columns(open_table(table), settings)
+    source = open_table(table, settings.reading)
+    training_recipe(source, settings)  # a misspelt column should not wait for a cluster
     with cluster_client(cluster) as client:
-        summary = run_study(table, out, settings, client, ProgressArtifacts())
+        summary = run_study(source, out, settings, client, ProgressArtifacts())
+    artifacts.show_study(summary, out)
+    return summary
+
+
+@retried_task
+def train(table: str, out: Path, settings: TrainSettings, cluster: ClusterSettings) -> Summary:
+    source = open_table(table, settings.reading)
+    training_recipe(source, settings)
+    with _retryable(), client_for(cluster, source, "train") as client:
+        summary = run_train(source, out, settings, client, ProgressArtifacts())
+    artifacts.show_study(summary, out)
+    return summary
+
+
+@retried_task
+def evaluate(
+    model: Path, table: str, out: Path, settings: EvaluateSettings, cluster: ClusterSettings
+) -> Summary:
+    source = open_table(table, settings.reading)
+    with _retryable(), client_for(cluster, source, "predict") as client:
+        summary = run_evaluate(model, source, out, settings, client, ProgressArtifacts())
     artifacts.show_study(summary, out)
     return summary
 
@@ -86,7 +119,8 @@ def study(
 def predict(
     model: Path, table: str, out: Path, settings: PredictSettings, cluster: ClusterSettings
 ) -> Labelled:
-    with cluster_client(cluster) as client:
-        found = run_predict(model, table, out, settings, client, ProgressArtifacts())
+    source = open_table(table, settings.reading)
+    with _retryable(), client_for(cluster, source, "predict") as client:
+        found = run_predict(model, source, out, settings, client, ProgressArtifacts())
     artifacts.show_labels(found, out)
     return found

@@ -1,197 +1,179 @@
 """The predict stage: one output row for every input row, in the same order."""
 
-import hashlib
 import logging
-import math
+import os
 import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import fsspec
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import BaseModel
 
-from lupi_catalogs import Table, open_table
-from lupi_catalogs.files import checksum
-from lupi_core import Labeller
-from lupi_core.labeller import UNFAMILIAR_SHARE
-from lupi_flows.cluster import require_visible, run_all
-from lupi_flows.files import exclusive, keep_input_safe, read_finished, replacing, write_json
+from lupi_catalogs import Table, check_writable, open_table, write_table
+from lupi_catalogs.writing.hats import finish_catalog, is_lupi_catalog
+from lupi_core.arrays import Ints
+from lupi_flows.errors import LupiError
+from lupi_flows.executor import Executor
+from lupi_flows.files import exclusive, keep_input_safe
 from lupi_flows.fingerprint import code_digest, digest
-from lupi_flows.predict.layout import Layout, find_layout, open_labeller, output_schema
-from lupi_flows.predict.settings import PredictSettings
-from lupi_flows.predict.work import Counts, Piece, label_piece
-from lupi_flows.predict.writers import Output, writer_for
+from lupi_flows.models import OpenModel, open_model, paths_of, provenance, table_name
+from lupi_flows.predict.labelling import Labelling
+from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, stored_batches
+from lupi_flows.predict.tally import Labelled, Tally, findings
 from lupi_flows.progress import Progress, silent
+from lupi_flows.stage_settings import PredictSettings
 
 if TYPE_CHECKING:
     from distributed import Client
 
+__all__ = ["Labelled", "predict_in_memory", "run_predict", "tally_table"]
+
 log = logging.getLogger(__name__)
-
-PIECE_ROWS = 500_000
-_NOTABLE_SHIFT = 0.5  # of a feature's mean, in training standard deviations
-
-
-class Labelled(BaseModel):
-    """What a run of `run_predict` found."""
-
-    rows: int
-    labels: dict[str, int]
-    uncertain: int
-    unfamiliar: int
-    unusable: dict[str, int]  # by reason
-    simulated: bool
-    warnings: list[str]
 
 
 def run_predict(
-    model: str | Path,
-    table: str | Path,
+    model: Any,
+    table: Any,
     out: str | Path,
     settings: PredictSettings,
-    client: "Client",
+    client: "Client | None" = None,
     progress: Progress = silent,
 ) -> Labelled:
-    """Label a table into the file `out`. A run that was killed goes on from its finished pieces."""
-    out = Path(out).expanduser().resolve()
-    write, labeller, source = writer_for(out), open_labeller(model), open_table(table)
-    for given in (model, table):
-        keep_input_safe(given, [out])
-    layout = find_layout(labeller, source, settings)
-    schema = output_schema(labeller, source, layout)
-    work = out.with_name(f".{out.name}.work")
-    with exclusive(work):
-        # Workers read a copy, so that publishing a new model cannot change this run halfway.
-        content = Path(model).read_bytes()
-        model_digest = hashlib.sha256(content).hexdigest()
-        (work / "model.lupi").write_bytes(content)
-        files = source.parquet_files or [_as_parquet(source, layout, work)]
-        require_visible(client, [*files, work / "model.lupi"])
-        inputs = (code_digest("lupi_core", "lupi_catalogs", "lupi_flows"), model_digest, layout)
-        pieces = {
-            work / f"{digest(inputs, stamp, piece)}.arrow": piece for stamp, piece in _pieces(files)
-        }
-        counts = _label_pieces(pieces, work / "model.lupi", layout, schema, client, progress)
+    """Label a table into a file. A run that was killed goes on from its finished pieces.
 
-        result = _result(counts, labeller, source, layout, schema)
-        notes = {
-            "format_version": 1,
-            "simulated": result.simulated,
-            "variant": labeller.origin["variant"],
-            "model_sha256": model_digest,
-        }
-        with replacing(out) as temporary:
-            write(
-                temporary, Output(schema, result.rows, counts.widths, notes, _batches(list(pieces)))
-            )
-        shutil.rmtree(work)
-    for warning in result.warnings:
-        log.warning("%s", warning)
+    Parameters
+    ----------
+    model : str, path or Labeller
+        A file is read once, so publishing a new model cannot change a run halfway.
+    table : str, path or table
+        Anything that `lupi_catalogs.open_table` takes.
+    out : str or path
+        Its suffix names the format. For a HATS catalogue, none or ".hats" gives HATS again.
+    settings : PredictSettings
+        The columns to define and to keep, and the samples to flag.
+    client : distributed.Client, optional
+        Without one, the work runs in this process.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+
+    Returns
+    -------
+    Labelled
+    """
+    out = Path(out).expanduser().resolve()
+    opened, source = open_model(model), open_table(table, settings.reading)
+    as_hats = _wants_hats(source, out)
+    for given in (*opened.paths, *paths_of(source)):
+        keep_input_safe(given, [out])
+    carried = tuple(source.hats.carried) if as_hats and source.hats else ()
+    labelling = Labelling(opened, source, settings, carried)
+    with _work_folder(out) as work:
+        # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
+        unfinished = work / "output" / out.name
+        unfinished.parent.mkdir(exist_ok=True)
+        executor, key = Executor(client, work, progress), _key(opened, labelling, settings)
+        files, tally = label_pieces(
+            executor, labelling, source, key, unfinished if as_hats else None
+        )
+        result = _result(labelling, tally, source)
+        notes = provenance(
+            opened.labeller.origin["variant"],
+            table_name(source),
+            result.simulated,
+            model_sha256=opened.sha256,
+        )
+        if as_hats:
+            finish_catalog(unfinished, source, labelling.schema, notes, out.stem)
+            if out.exists():
+                out.replace(work / "replaced")
+        else:
+            write_table(unfinished, labelling.schema, lambda: _outputs(files), notes)
+            with unfinished.open("rb") as written:
+                os.fsync(written.fileno())
+        unfinished.replace(out)
     return result
 
 
-def _as_parquet(table: Table, layout: Layout, work: Path) -> str:
-    """Copy the columns needed, under a name that follows their content."""
-    schema = pa.schema([table.schema.field(name) for name in layout.columns])
-    copy = work / "input.parquet"
-    with pq.ParquetWriter(copy, schema, use_dictionary=False, compression="none") as writer:
-        for batch in table.batches(layout.columns):
-            writer.write_batch(batch.cast(schema))
-    named = work / f"input-{checksum(copy)}.parquet"
-    if not named.exists():
-        copy.replace(named)
-    return str(named)
+def predict_in_memory(
+    model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
+) -> tuple[pa.Table, Ints, Labelled]:
+    """Label a table, and return the output, its rows' numbers in the input, and the findings."""
+    with _labelled_pieces(model, table, settings, client) as (schema, files, found):
+        stored = schema.append(ROW_NUMBERS)
+        output = pa.Table.from_batches(list(stored_batches(files)), stored)
+    return output.drop_columns([""]), output[""].to_numpy(), found
 
 
-def _pieces(files: list[str]) -> Iterator[tuple[str, Piece]]:
-    """Yield runs of row groups, each with a stamp that changes whenever its file does."""
-    first_row = 0
-    for file in files:
-        storage, path = fsspec.core.url_to_fs(file)
-        with storage.open(path) as stream:
-            metadata = pq.read_metadata(stream)
-        stamp, groups, rows = storage.ukey(path), [], 0
-        for group in range(metadata.num_row_groups):
-            groups.append(group)
-            rows += metadata.row_group(group).num_rows
-            if rows >= PIECE_ROWS or group == metadata.num_row_groups - 1:
-                yield stamp, Piece(file, groups, first_row)
-                first_row, groups, rows = first_row + rows, [], 0
-
-
-def _label_pieces(
-    pieces: dict[Path, Piece],
-    model: Path,
-    layout: Layout,
-    schema: pa.Schema,
-    client: "Client",
-    progress: Progress,
-) -> Counts:
-    todo = {
-        f"{piece.file} from row {piece.first_row:,}": path
-        for path, piece in pieces.items()
-        if not (path.exists() and read_finished(path.with_suffix(".json")))
-    }
-    done = len(pieces) - len(todo)
-    progress("Labelling", done, len(pieces))
-    calls = {name: (model, layout, schema, pieces[path], path) for name, path in todo.items()}
-    for name, found in run_all(client, label_piece, calls):
-        write_json(todo[name].with_suffix(".json"), found.model_dump())
-        done += 1
-        progress("Labelling", done, len(pieces))
-    counts = Counts()
-    for path in pieces:
-        counts.add(Counts.model_validate(read_finished(path.with_suffix(".json"))))
-    return counts
-
-
-def _batches(paths: list[Path]) -> Iterator[pa.RecordBatch]:
-    for path in paths:
-        with pa.OSFile(str(path)) as file:
-            reader = pa.ipc.open_file(file)
-            yield from map(reader.get_batch, range(reader.num_record_batches))
-
-
-def _result(
-    counts: Counts, model: Labeller, table: Table, layout: Layout, schema: pa.Schema
+def tally_table(
+    model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
 ) -> Labelled:
-    warnings = _differences(counts)
-    if model.origin["simulated"] and not table.simulated:
-        warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
-    if counts.rows["no_id"]:
+    """Label a table only to count what is found."""
+    with _labelled_pieces(model, table, settings, client) as (_, _, found):
+        return found
+
+
+@contextmanager
+def _labelled_pieces(
+    model: Any, table: Any, settings: PredictSettings, client: "Client | None"
+) -> Iterator[tuple[pa.Schema, list[Path], Labelled]]:
+    opened, source = open_model(model), open_table(table, settings.reading)
+    labelling = Labelling(opened, source, settings)
+    with tempfile.TemporaryDirectory(prefix="lupi-") as work:
+        files, tally = label_pieces(Executor(client, Path(work)), labelling, source, "")
+        yield labelling.schema, files, _result(labelling, tally, source)
+
+
+def _wants_hats(source: Table, out: Path) -> bool:
+    if source.hats is None and out.suffix.lower() == ".hats":
+        raise LupiError(f"{source.source} is not a HATS catalogue, so {out.name} cannot be one")
+    if source.hats is None or out.suffix.lower() not in ("", ".hats"):
+        check_writable(out)
+        return False
+    _require_replaceable(out)
+    return True
+
+
+def _require_replaceable(out: Path) -> None:
+    if out.exists() and not (is_lupi_catalog(out) or (out.is_dir() and not any(out.iterdir()))):
+        raise LupiError(f"{out} holds files that lupi did not write; choose another --out")
+
+
+@contextmanager
+def _work_folder(out: Path) -> Iterator[Path]:
+    """A hidden folder beside the output. It outlives only a run that has finished pieces in it."""
+    work = out.with_name(f".{out.name}.work")
+    if work.is_dir() and any(work.iterdir()) and not (work / ".lock").exists():
+        raise LupiError(
+            f"{work} is not lupi's, and is in the way; move it, or choose another --out"
+        )
+    with exclusive(work):
+        shutil.rmtree(work / "replaced", ignore_errors=True)
+        finished = False
+        try:
+            yield work
+            finished = True
+        finally:
+            if finished or not any(work.glob("*.lupi")):
+                shutil.rmtree(work)
+
+
+def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> str:
+    code = code_digest("lupi_core", "lupi_catalogs", "lupi_flows.predict")
+    return digest(code, model.sha256, settings.model_dump(), labelling.schema)
+
+
+def _outputs(files: list[Path]) -> Iterator[pa.RecordBatch]:
+    return (batch.drop_columns([""]) for batch in stored_batches(files))
+
+
+def _result(labelling: Labelling, tally: Tally, source: Table) -> Labelled:
+    result = findings(labelling.model, tally, labelling.cuts, source.simulated)
+    if no_id := tally["rows"].get("no_id"):
         hint = "; astropy and pandas round such a Parquet column, so write FITS for them"
-        rounded = pa.types.is_integer(schema[0].type)
-        warnings.append(f"{counts.rows['no_id']:,} rows have no {layout.id}{hint * rounded}")
-    return Labelled(
-        rows=counts.rows["all"],
-        labels=counts.labels,
-        uncertain=counts.rows["uncertain"],
-        unfamiliar=counts.rows["unfamiliar"],
-        unusable=counts.reasons,
-        simulated=model.origin["simulated"] or table.simulated,
-        warnings=warnings,
-    )
-
-
-def _differences(counts: Counts) -> list[str]:
-    """Say how the table as a whole differs from the training rows, beyond chance."""
-    usable = counts.rows["all"] - counts.rows["unusable"]
-    if not usable:
-        return []
-    signs = [
-        f"{name} is {abs(shift):.1f} standard deviations {'higher' if shift > 0 else 'lower'}"
-        for name, total in counts.shifts.items()
-        if abs(shift := total / usable) > _NOTABLE_SHIFT + 3 / math.sqrt(usable)
-    ]
-    if counts.rows["unfamiliar"] > 5 * UNFAMILIAR_SHARE * usable + 3:
-        share = counts.rows["unfamiliar"] / usable
-        signs.append(f"{share:.1%} of the rows are unfamiliar, against {UNFAMILIAR_SHARE:.1%}")
-    if not signs:
-        return []
-    return [
-        f"this table is unlike the training set ({'; '.join(signs)}), "
-        "so expect more errors than the study measured, and probabilities that are off"
-    ]
+        rounded = pa.types.is_integer(labelling.schema[0].type)
+        result.warnings.append(f"{no_id:,} rows have no {labelling.id}{hint if rounded else ''}")
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    return result

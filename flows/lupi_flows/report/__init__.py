@@ -1,5 +1,37 @@
-"""What a study found, in words, tables and figures."""
+"""What a finished folder holds, in words, tables and figures."""
 
-from lupi_flows.report.page import write_report
+from pathlib import Path
+from typing import Any
 
-__all__ = ["write_report"]
+from lupi_flows.results.folder import DATA_FILES, REPORT, results_folder
+from lupi_flows.results.summary import Summary, read_summary
+
+__all__ = ["REPORT_FILES", "draw_report", "run_report", "write_report"]
+
+_FIGURES = "errors relevances projection metrics reliability magnitude spectra_curve label_curve"
+# Every file that a report can have, so that a stranger's of that name is found before any work.
+REPORT_FILES = (REPORT, *(f"figures/{name}.png" for name in _FIGURES.split()))
+
+
+def draw_report(folder: Path, target: Path) -> None:
+    """Write the report of a finished folder into the folder `target`."""
+    from lupi_flows.report.page import draw_page
+
+    draw_page(read_summary(folder), target)
+
+
+def write_report(
+    out: Path, summary: Summary, labeller: Any = None, portrait: Any = None, metrics: Any = None
+) -> None:
+    """Write a summary's report into a folder. The other arguments are now part of the summary."""
+    from lupi_flows.report.page import draw_page
+
+    with results_folder(out, REPORT_FILES) as locked:
+        draw_page(summary, locked.staging)
+        locked.publish(keep=[*DATA_FILES, *REPORT_FILES])
+
+
+def run_report(folder: str | Path) -> Path:
+    """Draw a finished folder's report again, and return the path of its page."""
+    write_report(Path(folder), read_summary(folder))
+    return Path(folder, REPORT)

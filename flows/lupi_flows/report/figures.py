@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lupi_flows.report.words import GOALS
-from lupi_flows.study.portrait import Portrait
-from lupi_flows.study.summary import BASELINE, Interval, Summary
-from lupi_flows.study.variants import VARIANTS
+from lupi_flows.results.summary import BASELINE, Interval, Portrait, Summary
 
 Matrix = list[list[float]]
 
@@ -83,12 +81,12 @@ def projection(classes: list[str], portrait: Portrait | None) -> Figure | None:
     for code in range(len(classes)):
         x, y = points[codes == code].T
         axes.scatter(x, y, s=5, alpha=0.4, color=_colour(code), linewidths=0)
-        own = np.array([p.projected for p in portrait.prototypes if p.code == code])
+        own = np.array(
+            [p.projected for p in portrait.prototypes if p.code == code and p.projected]
+        ).reshape(-1, 2)
         style: dict[str, Any] = {"s": 110, "marker": "*", "edgecolors": "black", "zorder": 3}
         handles.append(axes.scatter(*own.T, color=_colour(code), linewidths=0.6, **style))
-    seen = np.vstack(
-        [np.percentile(points, [0.5, 99.5], axis=0), [p.projected for p in portrait.prototypes]]
-    )
+    seen = np.percentile(points, [0.5, 99.5], axis=0)
     margins = 0.1 * np.ptp(seen, axis=0) + 1e-9
     x_limits, y_limits = zip(seen.min(axis=0) - margins, seen.max(axis=0) + margins, strict=True)
     axes.set(xlim=x_limits, ylim=y_limits)
@@ -101,9 +99,8 @@ def metrics(features: list[str], found: dict[str, tuple[Matrix, Matrix]]) -> Fig
     """The prior, and the first metric that each kind of teacher learned from it."""
     shown: dict[str, tuple[str, Matrix]] = {}
     for name, (prior, learned) in found.items():
-        teacher = VARIANTS[name].teacher
         shown.setdefault("", ("Before: precision matrix", prior))
-        shown.setdefault(teacher.name if teacher else name, (f"After: {name}", learned))
+        shown.setdefault(name, (f"After: {name}", learned))
     if not shown:
         return None
     figure, panels = _panels(len(shown), 9, 3.6, sharey=True)
@@ -164,7 +161,9 @@ def curve(summary: Summary, kind: str) -> Figure | None:
     points = [point for point in summary.curves if point.curve == kind]
     families: dict[str, list[str]] = {}
     for name in dict.fromkeys(point.variant for point in points):
-        families.setdefault(VARIANTS[name].baseline or name, []).append(name)
+        families.setdefault(
+            (name in summary.about and summary.about[name].baseline) or name, []
+        ).append(name)
     if not families:
         return None
     figure, panels = _panels(len(families), 9, 3.4, sharey=True)

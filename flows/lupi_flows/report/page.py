@@ -9,33 +9,25 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from lupi_core import Labeller
-from lupi_flows.files import replacing
 from lupi_flows.report import figures, words
-from lupi_flows.study.outputs import REPORT
-from lupi_flows.study.portrait import Portrait
-from lupi_flows.study.summary import Summary
-from lupi_flows.study.variants import VARIANTS
+from lupi_flows.results.folder import REPORT
+from lupi_flows.results.summary import Summary
 
 MAIN_FIGURE = Path("figures", "errors.png")
 
 
-def write_report(
-    out: Path,
-    summary: Summary,
-    labeller: Labeller | None,
-    portrait: Portrait | None,
-    metrics: dict[str, tuple[figures.Matrix, figures.Matrix]],
-) -> None:
+def draw_page(summary: Summary, out: Path) -> None:
+    portrait, features = summary.portrait, summary.rows.columns.features
+    (out / MAIN_FIGURE).parent.mkdir(exist_ok=True)
     classes = [str(name) for name in summary.rows.classes]
     with matplotlib.rc_context(figures.STYLE):
         drawn = {
             "errors": figures.errors(summary),
-            "relevances": figures.relevances(labeller.origin["portrait"]["relevances"])
-            if labeller and portrait
+            "relevances": figures.relevances(dict(zip(features, portrait.relevances, strict=True)))
+            if portrait
             else None,
             "projection": figures.projection(classes, portrait),
-            "metrics": figures.metrics(summary.rows.columns.features, metrics),
+            "metrics": figures.metrics(features, summary.metrics),
             "reliability": figures.reliability(summary, classes),
             "magnitude": figures.by_magnitude(summary),
             "spectra_curve": figures.curve(summary, "spectra"),
@@ -56,26 +48,23 @@ def write_report(
     page = templates.get_template("report.html.j2").render(
         summary=summary,
         words=words,
-        variants=VARIANTS,
+        variants=summary.about,
         images=images,
         classes=classes,
         portrait=portrait,
         array=np.array,
         settings=summary.settings.model_dump_json(indent=1),
     )
-    with replacing(out / REPORT) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    (out / REPORT).write_text(page, encoding="utf-8")
 
 
 def _save(figure: Figure | None, path: Path, simulated: bool) -> str | None:
     """Write a figure, and return it as a data URL."""
     if figure is None:
-        path.unlink(missing_ok=True)
         return None
     if simulated:
         figure.supxlabel("Simulated data", x=0.01, ha="left", color="#b00020", fontsize=8)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=150)
-    with replacing(path) as temporary:
-        temporary.write_bytes(image.getvalue())
+    path.write_bytes(image.getvalue())
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

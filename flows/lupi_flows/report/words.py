@@ -1,9 +1,9 @@
 """The verdict and the main table as text, for the terminal, the page and Prefect alike."""
 
-from lupi_flows.study.summary import BASELINE, Gain, Interval, Summary
+from lupi_flows.results.summary import BASELINE, Gain, Interval, Summary
 
 SIMULATED = "SIMULATED DATA: these figures come from the sandbox, and say nothing about galaxies."
-GOALS = {"error": "error", "balanced_error": "balanced error"}
+GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
 
 
 def percent(value: Interval, signed: bool = False) -> str:

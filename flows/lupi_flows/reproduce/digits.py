@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,26 +14,28 @@ from matplotlib.figure import Figure
 from lupi_catalogs import Cleaning, clean_numbers, open_table
 from lupi_catalogs.files import checksum
 from lupi_core.arrays import Floats
-from lupi_core.evaluation.splits import UNLABELLED, with_fewer_labels
-from lupi_flows.cluster import require_visible, run_all
+from lupi_core.atomic import replacing
+from lupi_core.protocol.controls import under_control
+from lupi_core.protocol.dataset import UNLABELLED, Dataset
+from lupi_core.protocol.splits import with_fewer_labels
+from lupi_core.protocol.trainer import Trainer, Tuning
+from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
+from lupi_core.seeds import digest, seed_from
 from lupi_flows.errors import LupiError
-from lupi_flows.files import read_finished, replacing, write_json
-from lupi_flows.fingerprint import code_digest, digest, seed_from
+from lupi_flows.executor import Executor, Job
+from lupi_flows.fingerprint import code_digest
 from lupi_flows.progress import Progress
 from lupi_flows.report.figures import COLOURS, STYLE
 from lupi_flows.reproduce.comparison import Comparison, find_data, store
-from lupi_flows.study.arms import Arm
-from lupi_flows.study.settings import StudySettings
-from lupi_flows.study.training import Sample, Search, Trainer
-from lupi_flows.study.variants import PAPER_EIGHT
+from lupi_flows.stage_settings import StudySettings
 
 if TYPE_CHECKING:
     from distributed import Client
 
 SIZES = (40, 50, 60, 70, 80, 90)
 SVMS = ["svm", "svm+", "dsvm+"]
-ARMS = [Arm(name) for name in PAPER_EIGHT + SVMS]
-ARMS += [Arm(name, "shuffled") for name in ("it-tb", "svm+", "dsvm+")]
+COMPARED = [VARIANTS[name] for name in PAPER_EIGHT + SVMS]
+COMPARED += [VARIANTS[name].under("shuffled") for name in ("it-tb", "svm+", "dsvm+")]
 # What the paper's validation chose (Table V). It gives none for the SVMs, which are tuned here.
 TABLE_V = {"prototypes": 1, "k": 4, "a_star": 5, "b_star": 80, "a": 5, "b": 95, "slack": 0.01}
 # Nor does it give its rates; this one did best on the validation digits.
@@ -54,27 +57,20 @@ def reproduce_digits(
     paths = tuple(find_data(data, "digits", stem) for stem in stems)
     content = digest([checksum(path) for path in paths])
     n_test = len(_load(paths, content)[1].codes)
-    require_visible(client, paths)
-    budget, code = settings.budget if settings.tune else 1, code_digest("lupi_core", "lupi_flows")
-    calls = {
-        f"sample {number} of {size} digits": (
-            paths,
-            content,
-            size,
-            seed_from(settings.seed, size, number),
-            budget,
+    executor = Executor(client, out / "work", progress)
+    executor.require_visible(paths)
+    budget = settings.budget if settings.tune else 1
+    code = code_digest("lupi_core", "lupi_flows.reproduce")
+    jobs = []
+    for size, number in product(SIZES, range(settings.splits)):
+        sample = (content, size, seed_from(settings.seed, size, number), budget)
+        jobs.append(
+            Job(f"sample {number} of {size} digits", digest(code, sample), (paths, *sample))
         )
-        for size in SIZES
-        for number in range(settings.splits)
-    }
-    files = {name: out / "work" / f"{digest(code, call[1:])}.json" for name, call in calls.items()}
-    todo = {name: call for name, call in calls.items() if read_finished(files[name]) is None}
-    for done, (name, found) in enumerate(run_all(client, _count_mistakes, todo), 1):
-        write_json(files[name], found)
-        progress("Samples", len(calls) - len(todo) + done, len(calls))
+    found = executor.map("Samples", _count_mistakes, jobs)
 
-    counts = np.reshape([read_finished(f) for f in files.values()], (len(SIZES), -1, len(ARMS)))
-    mistakes = {str(arm): counts[:, :, place] for place, arm in enumerate(ARMS)}
+    counts = np.reshape(found, (len(SIZES), -1, len(COMPARED)))
+    mistakes = {str(variant): counts[:, :, place] for place, variant in enumerate(COMPARED)}
     _draw(mistakes, out / "digits.png")
     by_size = [
         {"variant": name}
@@ -109,13 +105,13 @@ def _numbers(path: Path) -> Floats:
 
 
 @lru_cache(maxsize=1)
-def _load(paths: tuple[Path, ...], content: str) -> tuple[Sample, Sample]:
+def _load(paths: tuple[Path, ...], content: str) -> tuple[Dataset, Dataset]:
     train, poetic, test = map(_numbers, paths)
     if not np.array_equal(train[:, 0], poetic[:, 0]):
         raise LupiError(f"{paths[1]} must describe the rows of {paths[0]}, in the same order")
     return (
-        Sample(train[:, 1:], (train[:, 0] == 8).astype(np.int64), poetic[:, 1:]),
-        Sample(test[:, 1:], (test[:, 0] == 8).astype(np.int64), np.empty((len(test), 0))),
+        Dataset(train[:, 1:], (train[:, 0] == 8).astype(np.int64), poetic[:, 1:]),
+        Dataset(test[:, 1:], (test[:, 0] == 8).astype(np.int64), np.empty((len(test), 0))),
     )
 
 
@@ -126,19 +122,17 @@ def _count_mistakes(
     train = pool[with_fewer_labels(pool.codes, size, seed) != UNLABELLED]
     trainers: dict[Any, Trainer] = {}
     counts = []
-    for arm in ARMS:
-        # Pixels share a unit, and scaling each alone would blow up those that are rarely lit.
-        recipe = replace(arm.recipe, joint_scale=True)
-        family = recipe.baseline or recipe.name
-        search = Search(budget, 5, "error", {})
+    for variant in COMPARED:
+        family = (variant.baseline or variant).name
+        tuning = Tuning(budget)
         if family in TABLE_V_GAMMA:
-            search = Search(1, 5, "error", TABLE_V | RATES | {"gamma": TABLE_V_GAMMA[family]})
-        trainer = trainers.setdefault(
-            (family, arm.spectra), Trainer(train.under(arm.spectra, seed), search, seed)
-        )
+            tuning = Tuning(fixed=TABLE_V | RATES | {"gamma": TABLE_V_GAMMA[family]})
+        data = under_control(train, variant.treatment, seed)
+        trainer = trainers.setdefault((family, variant.treatment), Trainer(data, tuning, seed))
         # Fewer images than pixels: every covariance is singular, and every fit would say so.
         with warnings.catch_warnings(action="ignore"):
-            fitted = trainer.fit(recipe, trainer.tune(recipe))
+            # Pixels share a unit, and scaling each alone would blow up those that are rarely lit.
+            fitted = trainer.fit(replace(variant, joint_scale=True))
         counts.append(int((fitted.predict(test.X) != test.codes).sum()))
     return counts
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.progress import Progress
 from lupi_flows.report.words import SIMULATED, percent
 from lupi_flows.reproduce.comparison import Comparison, store
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.stage_settings import StudySettings
 from lupi_flows.study.stage import run_study
-from lupi_flows.study.variants import PAPER_EIGHT
 
 if TYPE_CHECKING:
     from distributed import Client

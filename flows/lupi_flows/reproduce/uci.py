@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
-from lupi_core.evaluation.relevance import by_relevance
-from lupi_core.evaluation.splits import held_out
+from lupi_core.atomic import replacing
+from lupi_core.protocol.privileged_selection import by_relevance
+from lupi_core.protocol.splits import held_out
+from lupi_core.protocol.variants import PAPER_EIGHT
+from lupi_core.seeds import seed_from
 from lupi_flows.errors import LupiError
-from lupi_flows.files import replacing
-from lupi_flows.fingerprint import seed_from
 from lupi_flows.progress import Progress
 from lupi_flows.reproduce.comparison import Comparison, find_data, store
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.stage_settings import StudySettings
 from lupi_flows.study.stage import run_study
-from lupi_flows.study.variants import PAPER_EIGHT
 
 if TYPE_CHECKING:
     from distributed import Client

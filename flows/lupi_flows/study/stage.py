@@ -1,163 +1,139 @@
-"""The study stage: a table in; results, verdicts, a report and a model out."""
+"""The study stage: a table in; scores, verdicts, a report and a model out."""
 
-import json
-import logging
 from collections import Counter
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lupi_catalogs import open_table
-from lupi_core import Labeller, save_model
-from lupi_flows.cluster import require_visible
+from lupi_core.arrays import Bools
+from lupi_core.protocol.dataset import Dataset
+from lupi_core.protocol.variant import Variant
 from lupi_flows.errors import LupiError
-from lupi_flows.files import exclusive, keep_input_safe, write_json
-from lupi_flows.fingerprint import versions
+from lupi_flows.intake.recipes import training_recipe
 from lupi_flows.progress import Progress, silent
-from lupi_flows.report import write_report
-from lupi_flows.study.arms import Arm, chosen_variants, curve_arms, saved_variant, study_arms
-from lupi_flows.study.outputs import MODEL, SUMMARY, WRITTEN, write_tables
-from lupi_flows.study.portrait import Portrait
-from lupi_flows.study.rows import ALL_ROWS, Rows, prepare_rows
-from lupi_flows.study.settings import StudySettings
-from lupi_flows.study.steps import Steps, Unit
-from lupi_flows.study.summary import Summary, Tally
-from lupi_flows.study.work import Point
+from lupi_flows.results.scoring import magnitudes_of
+from lupi_flows.results.summary import Account, Summary
+from lupi_flows.stage_settings import StudySettings
+from lupi_flows.study.comparison import Comparison
+from lupi_flows.study.plan import plan_study
+from lupi_flows.study.trials import Series, run_trials
+from lupi_flows.train import choices
+from lupi_flows.train.fits import warnings_of
+from lupi_flows.train.run import running
 
 if TYPE_CHECKING:
     from distributed import Client
 
-log = logging.getLogger(__name__)
-
 
 def run_study(
-    table: str | Path,
+    table: Any,
     out: str | Path,
     settings: StudySettings,
-    client: "Client",
+    client: "Client | None" = None,
     progress: Progress = silent,
+    *,
+    own: Sequence[Variant] = (),
+    report: bool = True,
 ) -> Summary:
-    """Run a study into the folder `out`, reusing whatever an earlier run finished there."""
-    source, out = open_table(table), Path(out).expanduser().resolve()
-    keep_input_safe(table, [out / name for name in WRITTEN])
-    with exclusive(out):
-        work = out / "work"
-        rows, path = prepare_rows(source, settings, settings.scratch or str(work))
-        variants = chosen_variants(settings, has_spectra=bool(rows.columns.privileged))
-        if any(Arm(name).recipe.uses_spectra for name in variants):
-            _require_spectra(rows)
-        saved = Arm(name) if (name := saved_variant(settings, variants)) else None
-        arms = study_arms(variants, settings.controls)
-        units = _units(arms, variants, rows, settings)
-        require_visible(client, [path])
-        _remove_earlier_rows(work, path)
+    """Run a study into a folder, reusing whatever an earlier run finished there.
 
-        steps = Steps(rows, path, settings, work, client, progress)
-        splits = [*range(settings.splits), *([ALL_ROWS] if saved else [])]
-        setups = steps.setups(splits, any(arm.recipe.uses_thresholds for arm in arms))
-        outcomes = steps.outcomes(units, setups, saved)
-        labeller, portrait = steps.model(saved, setups[ALL_ROWS]) if saved else (None, None)
-        if not steps.fitted:
-            log.info("Nothing had changed, so nothing was fitted.")
+    Parameters
+    ----------
+    table : str, path or table
+        Anything that `lupi_catalogs.open_table` takes.
+    out : str or path
+        The folder for the results.
+    settings : StudySettings
+        The columns, variants, splits and tuning.
+    client : distributed.Client, optional
+        Without one, the work runs in this process.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+    own : sequence of Variant, default=()
+        Variants to compare besides those that the settings name.
+    report : bool, default=True
+        Whether to draw the report.
 
-        tally = Tally(outcomes, rows, settings.goal)
-        verdicts, gains = tally.judge(variants) if settings.controls else ({}, {})
-        used = [place for split in range(settings.splits) for place in setups[split].privileged]
-        summary = Summary(
-            table=Path(source.source).name,
-            simulated=source.simulated,
-            verdicts=verdicts,
-            variants={name: tally.scores(Arm(name)) for name in variants},
-            controls={str(arm): tally.scores(arm) for arm in arms if str(arm) not in variants},
-            gains=gains,
-            curves=tally.curves(),
-            model=tally.saved_model(saved, labeller.origin["parameters"])
-            if saved and labeller
-            else None,
-            selected=dict(Counter(rows.columns.privileged[place] for place in used).most_common()),
-            percentile_rank_error=steps.rank_error,
-            warnings=tally.warnings(),
-            rows=rows,
-            settings=settings,
-            versions=versions(),
+    Returns
+    -------
+    Summary
+    """
+    source = open_table(table, settings.reading)
+    recipe, select = training_recipe(source, settings, widen=settings.tune)
+    plan = plan_study(settings, bool(recipe.privileged), own)
+    base = choices.base_split(settings, select)
+    with running(source, out, settings, recipe, select, plan.variants, client, progress) as run:
+        rows = run.prepared.file
+        data = rows.load().data
+        # All variants must meet the same test rows, so one that takes no gaps rules them out.
+        tests_gaps = all(variant.takes_gaps for variant in plan.variants) or data.complete.all()
+        tested = replace(base, test_share=settings.test_share, tests_gaps=bool(tests_gaps))
+        splits = [replace(tested, number=number) for number in range(settings.splits)]
+        tests = [split.test_rows(data) for split in splits]
+        account = _with_split_sizes(run.prepared.account, data, tests, settings)
+
+        series = run_trials(run.executor, rows, plan, splits, settings.tune_curves)
+        trained = run.train(base, plan.saved) if plan.saved else None
+
+        comparison = Comparison(series, data, tests, account, settings.goal)
+        judged = [v for v in plan.variants if v.baseline] if settings.controls else []
+        verdicts = {variant.name: comparison.judge(variant, len(judged)) for variant in judged}
+        magnitudes = magnitudes_of(rows.table(["code", "magnitude"]))
+        fits = [(each.variant, outcome["fit"]) for each in series for outcome in each.outcomes]
+        return run.finish(
+            trained,
+            list(comparison.fit_rows()),
+            report,
+            verdicts={name: found for name, (found, _) in verdicts.items()},
+            gains={name: gains for name, (_, gains) in verdicts.items()},
+            variants={str(v): comparison.scores(v, magnitudes) for v in plan.variants},
+            controls={str(v): comparison.scores(v, magnitudes) for v in plan.controls},
+            curves=comparison.curves(judged),
+            about=choices.about([*plan.variants, *plan.controls]),
+            metrics=_learned_metrics(series),
+            selected=_selected(series, account),
+            percentile_rank_error=max(record["rank_error"] for _, record in fits),
+            warnings=warnings_of(fits),
+            rows=account,
         )
-        for warning in summary.warnings:
-            log.warning("%s", warning)
-
-        write_tables(out, outcomes, variants, summary)
-        if labeller:
-            privileged = [rows.columns.privileged[place] for place in setups[ALL_ROWS].privileged]
-            save_model(_with_origin(labeller, portrait, privileged, summary), out / MODEL)
-        elif (out / MODEL).exists():
-            (out / MODEL).replace(out / f"earlier-{MODEL}")
-            log.warning(
-                "none of these variants can be saved; the last model is now earlier-%s", MODEL
-            )
-        metrics = {
-            unit.arm.variant: o.metric
-            for unit, o in outcomes.items()
-            if o.metric and not unit.point
-        }
-        write_report(out, summary, labeller, portrait, metrics)
-        # Only pydantic's own JSON spells out the infinite end of a range.
-        write_json(out / SUMMARY, json.loads(summary.model_dump_json()), indent=1)
-    return summary
 
 
-def _require_spectra(rows: Rows) -> None:
-    columns = rows.columns
-    if columns.privileged and not columns.select and rows.counts["labelled_with_spectra"] < 4:
+def _with_split_sizes(
+    account: Account, data: Dataset, tests: list[Bools], settings: StudySettings
+) -> Account:
+    if not all(test.any() for test in tests):
+        cause = f"none meets {settings.test_where}" if settings.test_where else "too few are usable"
+        raise LupiError(f"there is no labelled row to test on: {cause}")
+    training = data.without(tests[0] if data.reserved is None else data.reserved)
+    sizes = np.bincount(training.codes[training.labelled], minlength=len(account.classes))
+    if sizes.min() < 2:
         raise LupiError(
-            f"only {rows.counts['labelled_with_spectra']} labelled rows have all the privileged "
-            f"columns ({', '.join(columns.privileged)}); leave out the emptiest"
+            f"the test rows leave {sizes.min()} of {account.classes[sizes.argmin()]!r} to train "
+            "on, and a class needs two"
         )
-
-
-def _units(arms: list[Arm], variants: list[str], rows: Rows, settings: StudySettings) -> list[Unit]:
-    if too_many := [count for count in settings.label_curve if count > rows.n_train]:
+    if too_many := [count for count in settings.label_curve if count > sizes.sum()]:
         raise LupiError(
-            f"the label curve asks for {too_many[0]:,} labels, but a split has {rows.n_train:,}"
+            f"the label curve asks for {too_many[0]:,} labels, but a split has {sizes.sum():,}"
         )
-    points = [Point("spectra", share) for share in sorted(set(settings.spectra_curve))]
-    points += [Point("labels", count) for count in sorted(set(settings.label_curve))]
-    splits = range(settings.splits)
-    units = [Unit(arm, split) for arm in arms for split in splits]
-    on_curves = curve_arms(variants, settings.controls)
-    return units + [
-        Unit(a, split, point) for point in points for a in on_curves for split in splits
+    return account.model_copy(update={"n_train": int(sizes.sum()), "n_test": int(tests[0].sum())})
+
+
+def _selected(series: list[Series], account: Account) -> dict[str, int]:
+    taught = next((each for each in series if each.variant.uses_spectra), None)
+    used = [
+        n for outcome in (taught.outcomes if taught else []) for n in outcome["fit"]["privileged"]
     ]
+    return dict(Counter(account.columns.privileged[n] for n in used).most_common())
 
 
-def _remove_earlier_rows(work: Path, current: str) -> None:
-    for file in work.glob("rows-*"):
-        if str(file) != current:
-            file.unlink()
-
-
-def _with_origin(
-    labeller: Labeller, portrait: Portrait | None, privileged: list[str], summary: Summary
-) -> Labeller:
-    rows, columns = summary.rows, summary.rows.columns
-    assert summary.model is not None
-    recipe = Arm(summary.model.variant).recipe
-    # Validation can choose to do without the teacher.
-    taught = recipe.learner.uses_spectra or hasattr(labeller.classifier, "metric_")
-    labeller.features, labeller.classes = columns.features, list(rows.classes)
-    labeller.origin |= {
-        "table": summary.table,
-        "content": rows.content,
-        "simulated": summary.simulated,
-        "label": columns.label,
-        "id": columns.id,
-        "privileged": privileged if taught else [],
-        "class_sizes": rows.class_sizes,
-        "goal": summary.settings.goal,
-        "seed": summary.settings.seed,
-        "cleaning": summary.settings.cleaning.model_dump(),
-        "test": summary.model.model_dump(include={"error", "balanced_error", "calibration_error"}),
-        "verdict": summary.verdicts.get(summary.model.variant),
-        "portrait": portrait and portrait.brief(columns.features),
-        "written": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": summary.versions,
-    }
-    return labeller
+def _learned_metrics(series: list[Series]) -> dict[str, Any]:
+    """The first metric that each kind of teacher learned, under its variant's name."""
+    firsts: dict[str, tuple[str, Any]] = {}
+    for variant, point, (first, *_) in series:
+        if variant.teacher and first["metric"] and not (point or variant.control):
+            firsts.setdefault(variant.teacher.name, (variant.name, first["metric"]))
+    return dict(firsts.values())

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from lupi_catalogs import Manifest
 from lupi_catalogs.files import checksum
+from lupi_core.atomic import replacing
 from lupi_flows.errors import LupiError
-from lupi_flows.files import read_finished, replacing, write_json
+from lupi_flows.files import read_finished, write_json
 from lupi_flows.fingerprint import digest
-from lupi_flows.study.outputs import MODEL, REPORT, SUMMARY
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.results.folder import MODEL, REPORT
+from lupi_flows.results.summary import SUMMARY
+from lupi_flows.stage_settings import StudySettings
 
 
 def training_key(manifest: Manifest, settings: StudySettings) -> str:

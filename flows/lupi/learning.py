@@ -1,0 +1,207 @@
+"""Training, studying and evaluating."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from lupi_core import Labeller
+    from lupi_flows.result import Result
+
+
+def train(
+    table: Any,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    privileged: Sequence[str] | None = None,
+    *,
+    votes: Mapping[str, str] | None = None,
+    vote_count: str | None = None,
+    define: Mapping[str, str] | None = None,
+    where: str | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    client: "Client | None" = None,
+    **settings: Any,
+) -> "Result":
+    """Train a model on a table, and measure it on rows that it did not see.
+
+    Parameters
+    ----------
+    table : path, DataFrame, astropy Table or Arrow table
+        Rows may lack a label, a spectrum or some features.
+    label : str, optional
+        The column of classes. A catalogue that lupi built knows its own columns.
+    features : sequence of str, optional
+        The columns that prediction will need.
+    privileged : sequence of str, optional
+        Columns for training only, such as measurements of spectra. Unlabelled rows that have
+        them teach the model too.
+    votes : mapping of str to str, optional
+        In place of a label, each class's column of fractions, percentages or counts.
+    vote_count : str, optional
+        The column of the number of votes.
+    define : mapping of str to str, optional
+        New columns as SQL, such as ``{"u_g": "mag_u - mag_g"}``. The model keeps them.
+    where : str, optional
+        Train only on rows that meet this SQL condition.
+    seed : int, default=0
+        Decides every random choice.
+    out : str or path, optional
+        A folder for the results, where a later call resumes.
+    client : distributed.Client, optional
+        A Dask cluster whose workers can see `out`.
+    **settings
+        Any other field of `TrainSettings`, such as `weight`, `group`, `id` or `goal`; and
+        `sentinels` and `ranges`, which add to the values that count as missing.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import lupi, pandas as pd
+    >>> table = pd.DataFrame({"u": range(20), "g": 1, "kind": ["blue"] * 10 + ["red"] * 10})
+    >>> result = lupi.train(table, label="kind", features=["u_g"], define={"u_g": "u - g"})
+    >>> result.model.classes, len(result.heldout)
+    (['blue', 'red'], 20)
+    """
+    from lupi_flows.calls import converter_for, settings_from
+    from lupi_flows.result import Result
+    from lupi_flows.stage_settings import TrainSettings
+    from lupi_flows.train.stage import run_train
+
+    columns = {"label": label, "features": features, "privileged": privileged, "votes": votes}
+    recipe = {"vote_count": vote_count, "define": define, "where": where}
+    wanted = settings_from(TrainSettings, **columns, **recipe, seed=seed, **settings)
+    return Result(
+        lambda folder, report: run_train(table, folder, wanted, client, report=report),
+        out,
+        converter_for(table),
+    )
+
+
+def study(
+    table: Any,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    privileged: Sequence[str] | None = None,
+    *,
+    variants: Sequence[Any] | Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    client: "Client | None" = None,
+    **settings: Any,
+) -> "Result":
+    """Compare classifiers on a table, and test against placebos whether its spectra helped.
+
+    Parameters
+    ----------
+    table : path, DataFrame, astropy Table or Arrow table
+        As for `train`.
+    label : str, optional
+        The column of classes.
+    features : sequence of str, optional
+        The columns that prediction will need.
+    privileged : sequence of str, optional
+        Columns for training only.
+    variants : sequence or mapping, optional
+        Names of built-in variants, scikit-learn classifiers, or `Variant` objects; a mapping
+        names your own. By default the paper's eight, boosted-trees and best.
+    out : str or path, optional
+        A folder for the results, where a later call resumes.
+    client : distributed.Client, optional
+        A Dask cluster whose workers can see `out`. A tuned study takes minutes without one.
+    **settings
+        Every keyword of `train`, and any field of `StudySettings`, such as `splits`,
+        `label_curve` or `test_where`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import lupi, pandas as pd
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> table = pd.DataFrame({"x": range(40), "kind": ["low"] * 20 + ["high"] * 20})
+    >>> result = lupi.study(table, "kind", ["x"], variants=["best", GaussianNB()], splits=2)
+    >>> list(result.summary.variants)
+    ['best', 'GaussianNB']
+    """
+    from lupi_flows.calls import converter_for, settings_from, split_variants
+    from lupi_flows.result import Result
+    from lupi_flows.stage_settings import StudySettings
+    from lupi_flows.study.stage import run_study
+
+    names, own = split_variants(variants)
+    columns = {"label": label, "features": features, "privileged": privileged}
+    wanted = settings_from(StudySettings, **columns, variants=names, **settings)
+    return Result(
+        lambda folder, report: run_study(table, folder, wanted, client, own=own, report=report),
+        out,
+        converter_for(table),
+    )
+
+
+def evaluate(
+    model: "Labeller | str | Path",
+    table: Any,
+    label: str | None = None,
+    *,
+    define: Mapping[str, str] | None = None,
+    recalibrate: bool = False,
+    out: str | Path | None = None,
+    client: "Client | None" = None,
+    **settings: Any,
+) -> "Result":
+    """Score a saved model on the labelled rows of a table.
+
+    Parameters
+    ----------
+    model : Labeller or path
+        Its recipe prepares the table, but its training filter drops no row.
+    table : path, DataFrame, astropy Table or Arrow table
+        The rows to score.
+    label : str, optional
+        The column of true classes; by default the model's own label or votes.
+    define : mapping of str to str, optional
+        Definitions that replace the model's, as where this table names a column differently.
+    recalibrate : bool, default=False
+        Also adapt the probabilities to this table. The result's model is then the adapted one.
+    out : str or path, optional
+        A folder for the results.
+    client : distributed.Client, optional
+        A Dask cluster whose workers can see `out`.
+    **settings
+        Any other field of `EvaluateSettings`, such as `where` or `votes`; `sentinels`; `ranges`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import lupi, pandas as pd
+    >>> table = pd.DataFrame({"x": range(20), "kind": ["low"] * 10 + ["high"] * 10})
+    >>> model = lupi.train(table, label="kind", features=["x"]).model
+    >>> other = pd.DataFrame({"y": [1, 2, 17, 18], "kind": ["low", "low", "high", "low"]})
+    >>> lupi.evaluate(model, other, define={"x": "y"}).summary.model.error
+    0.25
+    """
+    from lupi_flows.calls import converter_for, settings_from
+    from lupi_flows.evaluate import run_evaluate
+    from lupi_flows.models import open_model
+    from lupi_flows.result import Result
+    from lupi_flows.stage_settings import EvaluateSettings
+
+    opened, asked = open_model(model), {"label": label, "define": define}
+    wanted = settings_from(EvaluateSettings, **asked, recalibrate=recalibrate, **settings)
+    return Result(
+        lambda folder, report: run_evaluate(opened, table, folder, wanted, client, report=report),
+        out,
+        converter_for(table),
+        opened.labeller,
+    )

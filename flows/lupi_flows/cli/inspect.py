@@ -1,0 +1,119 @@
+"""`lupi inspect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator, reading_from
+from lupi_flows.cli.terminal import print_table, stdout
+
+if TYPE_CHECKING:
+    from lupi_catalogs import Table
+    from lupi_flows.models import OpenModel
+
+_WIDEST_VALUE = 24
+
+
+def inspect(
+    model: Annotated[str, Argument(metavar="MODEL|TABLE", help="A model.lupi, or any table.")],
+    format: Format = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    separator: Separator = None,
+    header_line: HeaderLine = None,
+) -> None:
+    """Show what a model is and where it came from, or what a table's columns hold."""
+    from lupi_catalogs import open_table
+
+    if _is_a_model(Path(model).expanduser()):
+        from lupi_flows.models import open_model
+
+        _show_model(open_model(model))
+    else:
+        _show_table(
+            open_table(model, reading_from(format, encoding, names, separator, header_line))
+        )
+
+
+def _is_a_model(path: Path) -> bool:
+    if path.suffix == ".lupi" or (path / "model.lupi").is_file():
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"lupi-model" in file.read(200)
+
+
+def _show_table(table: "Table") -> None:
+    from lupi_catalogs.tables.survey import survey_columns
+
+    n_rows, columns = survey_columns(table)
+    simulated = "SIMULATED " if table.simulated else ""
+    stdout.print(f"{table.source}: {n_rows:,} {simulated}rows, {len(columns):,} columns\n")
+    print_table(
+        [
+            {
+                "column": column.name,
+                "type": column.kind,
+                "unit": column.unit,
+                "missing": f"{column.missing:,}",
+                "lowest": _shown(column.lowest),
+                "highest": _shown(column.highest),
+                "values": ", ".join(f"{_shown(v)} ({n:,})" for v, n in column.values.items()),
+            }
+            for column in columns
+        ]
+    )
+
+
+def _shown(value: Any) -> str:
+    text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= _WIDEST_VALUE else f"{text[: _WIDEST_VALUE - 3]}..."
+
+
+def _show_model(opened: "OpenModel") -> None:
+    model, recipe = opened.labeller, opened.recipe
+    origin, test = model.origin, model.origin["test"]
+    sizes = zip(model.classes, origin["class_sizes"], strict=True)
+    scores = f"error {test['error']:.2%}, balanced error {test['balanced_error']:.2%}, "
+    scores += f"log loss {test['log_loss']:.3f}, " if "log_loss" in test else ""
+    facts = {
+        "Variant": origin["variant"],
+        "Parameters": ", ".join(f"{k} = {v}" for k, v in origin["parameters"].items()),
+        "Trained on": origin["table"] + (" (SIMULATED galaxies)" if origin["simulated"] else ""),
+        "Where": recipe.where,
+        "Recalibrated": origin.get("recalibrated_on"),
+        "Label": f"{origin['label']}: " + ", ".join(f"{n:,} {name}" for name, n in sizes),
+        "Votes": ", ".join(f"{name} = {column}" for name, column in recipe.votes.items()),
+        "Needs": ", ".join(model.features),
+        "Defines": "; ".join(f"{name} = {sql}" for name, sql in recipe.define.items()),
+        "Taught by": ", ".join(origin["privileged"]),
+        "Verdict": origin["verdict"],
+        "Minimises": origin["goal"].replace("_", " "),
+        "On test rows": f"{scores}calibration error {test['calibration_error']:.3f}",
+        "Selection": origin.get("selection"),
+        "Written": f"{origin['written']}, with seed {origin['seed']}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in origin["versions"].items()),
+    }
+    for name, value in facts.items():
+        if value:
+            stdout.print(f"{name:<14}{value}")
+    if portrait := origin["portrait"]:
+        ranked = sorted(portrait["relevances"].items(), key=lambda item: -item[1])
+        stdout.print()
+        print_table([{"column": name, "relevance": f"{value:.3f}"} for name, value in ranked])
+        rows = []
+        for number, prototype in enumerate(portrait["prototypes"]):
+            values = ("" if value is None else f"{value:.3g}" for value in prototype["position"])
+            row = {"prototype": f"{number} {model.classes[prototype['code']]}"}
+            row["rows"] = f"{prototype['rows']:,}"
+            if "share" in prototype:
+                row["share"] = f"{prototype['share']:.1%}"
+            # A space keeps a feature's name apart from those of the other columns.
+            row |= {f" {n}": value for n, value in zip(model.features, values, strict=True)}
+            if "examples" in prototype:
+                row["for example"] = ", ".join(prototype["examples"])
+            rows.append(row)
+        print_table(rows)

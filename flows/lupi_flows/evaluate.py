@@ -1,0 +1,225 @@
+"""The evaluate stage: scoring a saved model on a labelled table, and adapting it to that table."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from lupi_catalogs import CatalogError, Recipe, Table, View, open_table
+from lupi_core import save_model
+from lupi_core.evaluation.class_shares import ClassResponse
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.purity import PurityCurves
+from lupi_core.evaluation.recalibration import composed, fit_correction, out_of_fold_corrected
+from lupi_core.evaluation.scores import Goal, calibration_error, score
+from lupi_core.labeller import Labeller
+from lupi_flows.errors import LupiError
+from lupi_flows.executor import Executor
+from lupi_flows.fingerprint import versions
+from lupi_flows.intake.prepare import Prepared, prepare
+from lupi_flows.intake.recipes import chosen_id
+from lupi_flows.intake.scan import Scan
+from lupi_flows.models import among_ids, open_model, paths_of, provenance, surveys_of, table_name
+from lupi_flows.progress import Progress, silent
+from lupi_flows.report import REPORT_FILES, draw_report
+from lupi_flows.results.fit_tables import fit_row, write_fit_tables
+from lupi_flows.results.folder import DATA_FILES, HELDOUT, MODEL, results_folder
+from lupi_flows.results.scoring import as_variant_scores, model_scores
+from lupi_flows.results.summary import (
+    About,
+    Recalibration,
+    Summary,
+    write_summary,
+)
+from lupi_flows.stage_settings import EvaluateSettings, StudySettings, TargetSettings
+from lupi_flows.train.heldout import Scored, predict_held_out
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
+
+_FOLDS = 5
+_FEWEST_TO_RECALIBRATE = 10
+
+
+def run_evaluate(
+    model: Any,
+    table: Any,
+    out: str | Path,
+    settings: EvaluateSettings,
+    client: "Client | None" = None,
+    progress: Progress = silent,
+    *,
+    report: bool = True,
+) -> Summary:
+    """Score a saved model on every labelled row of a table.
+
+    Parameters
+    ----------
+    model : str, path or Labeller
+        Its recipe prepares the table, but its training filter does not apply.
+    table : str, path or table
+        Anything that `lupi_catalogs.open_table` takes.
+    out : str or path
+        The folder for the predictions and the report, and for a recalibrated model.
+    settings : EvaluateSettings
+        What differs from the model's recipe.
+    client : distributed.Client, optional
+        Without one, the work runs in this process.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+    report : bool, default=True
+        Whether to draw the report.
+
+    Returns
+    -------
+    Summary
+    """
+    opened, source = open_model(model), open_table(table, settings.reading)
+    labeller, origin, name = opened.labeller, opened.labeller.origin, table_name(source)
+    recipe, warnings = _recipe_for(source, opened.recipe, settings)
+    scan = Scan(source, recipe, allows_gaps=labeller.raw)
+    scan.view.check_ranges(settings.cleaning)
+    simulated = source.simulated or origin["simulated"]
+    inputs: list[str] = [*opened.paths, *paths_of(source)]
+    with results_folder(out, [*DATA_FILES, *REPORT_FILES], inputs) as folder:
+        folder.require_no_training()
+        work, staging = folder.temporary, folder.staging
+        prepared = prepare(
+            scan, work, str(work), seed=settings.seed, n_folds=_FOLDS, classes=labeller.classes
+        )
+        executor, account = Executor(client, work, progress), prepared.account
+        executor.require_visible([prepared.file.path])
+        notes = provenance(origin["variant"], name, simulated, model_sha256=opened.sha256)
+        held, rows = scored = predict_held_out(
+            executor, prepared, [labeller], staging / HELDOUT, notes
+        )
+        warnings += _seen_in_training(labeller, scored, prepared.recipe, name, settings)
+        facts = {"variant": origin["variant"], "parameters": origin["parameters"]}
+        scores = model_scores(held, rows, PurityCurves.of(held), account, **facts)
+        recalibration = None
+        if settings.recalibrate:
+            adapted, recalibration = _recalibrated(labeller, scored, opened.recipe, prepared, name)
+            save_model(adapted, staging / MODEL)
+        asked = {field: getattr(settings, field) for field in TargetSettings.model_fields}
+        description = f"The saved model, trained on {origin['table']}."
+        summary = Summary(
+            kind="evaluate",
+            table=name,
+            simulated=simulated,
+            sources=surveys_of(source),
+            model=scores,
+            variants={scores.variant: as_variant_scores(scores, held, rows, account, 0)},
+            about={scores.variant: About(description=description, baseline=None, cites=[])},
+            recalibration=recalibration,
+            recipe=prepared.recipe,
+            selection=prepared.selection,
+            warnings=warnings,
+            rows=account,
+            settings=StudySettings.model_validate(asked | {"goal": origin["goal"], "splits": 1}),
+            versions=versions(),
+        )
+        for warning in warnings:
+            log.warning("%s", warning)
+        fit = fit_row(held, origin["parameters"], variant=scores.variant, split=0, seconds=0)
+        write_fit_tables(staging, [fit], summary)
+        write_summary(staging, summary)
+        if report:
+            draw_report(staging, staging)
+        folder.publish(keep=[MODEL])
+    return summary
+
+
+def _recipe_for(
+    table: Table, stored: Recipe, settings: EvaluateSettings
+) -> tuple[Recipe, list[str]]:
+    """Lay the settings over a model's recipe, less the optional columns that this table lacks."""
+    recipe = stored.for_another_table(settings.define, settings.where, settings.cleaning)
+    recipe.privileged, warnings = [], []
+    if settings.label or settings.votes:
+        recipe.label, recipe.votes, recipe.vote_count = settings.label, settings.votes, None
+
+    def available(name: str) -> bool:
+        try:
+            return bool(View(table.schema, table.source, recipe).add(name))
+        except CatalogError:
+            return False
+
+    for part in ("vote_count", "weight", "group", "magnitude"):
+        name = getattr(recipe, part)
+        if name and not getattr(settings, part) and not available(name):
+            if part == "weight":
+                warnings.append(
+                    f"the model was trained with the weights {name}; these rows have none"
+                )
+            name = None
+        setattr(recipe, part, getattr(settings, part) or name)
+    if recipe.magnitude is None and available("mag_r"):
+        recipe.magnitude = "mag_r"
+    if lacking := [n for n in (recipe.label, *recipe.votes.values()) if n and not available(n)]:
+        try:
+            View(table.schema, table.source, recipe).add(lacking[0])
+        except CatalogError as error:
+            raise LupiError(f"{error} Name the true classes with --label or --votes") from None
+    likely = (table.roles.id if table.roles else None, stored.id)
+    recipe.id = chosen_id(table, recipe, settings.id, likely)
+    if stored.where and not settings.where:
+        log.info("The model was trained where %s; here every row is scored.", stored.where)
+    return recipe, warnings
+
+
+def _seen_in_training(
+    model: Labeller, scored: Scored, recipe: Recipe, table: str, settings: EvaluateSettings
+) -> list[str]:
+    harm = "so these scores flatter the model; those of its own training report are held out"
+    comparable = settings.id or str(recipe.id).lower() == str(model.origin["id"]).lower()
+    if recipe.id and comparable and model.trained_ids is not None:
+        seen = int(among_ids(scored.rows["id"], model.trained_ids).sum())
+        return [f"{seen:,} of these rows have IDs that it was trained on, {harm}"] if seen else []
+    if table == model.origin["table"] and Path(table).suffix:
+        return [f"the model was trained on a table of this name, {harm}"]
+    return []
+
+
+def _recalibrated(
+    model: Labeller, scored: Scored, stored: Recipe, prepared: Prepared, table: str
+) -> tuple[Labeller, Recalibration]:
+    """Correct a model's probabilities, and measure the effect out of fold."""
+    held, folds = scored.held, scored.rows["fold"].to_numpy()
+    used, selection = prepared.recipe, prepared.selection
+    sizes = np.bincount(held.truth, held.weight, len(model.classes))
+    if len(held) < _FEWEST_TO_RECALIBRATE or not sizes.all() or len(np.unique(folds)) < 2:
+        raise LupiError(
+            f"recalibrating needs {_FEWEST_TO_RECALIBRATE} labelled rows, with some of each "
+            f"class; there are {len(held)}, and the fewest are of {model.classes[sizes.argmin()]}"
+        )
+    values = 1 / sizes if model.origin["goal"] == "balanced_error" else model.class_values
+    corrected = out_of_fold_corrected(held, folds, values)
+    effect = Recalibration(before=_headline_scores(held), after=_headline_scores(corrected))
+    # The adapted model reads tables like this one.
+    recipe = stored.model_copy(update=used.model_dump(include={"define", "label", "votes"}))
+    recipe.cleaning, recipe.vote_count = used.cleaning, used.vote_count
+    changes: Any = {
+        "test": effect.after | {"rows": len(held)},
+        "recipe": recipe.model_dump(),
+        "cleaning": used.cleaning.model_dump(),
+        "recalibrated_on": table,
+        "selection": selection and selection.warning(),
+    }
+    adapted = replace(
+        model,
+        calibration=composed(model.calibration, fit_correction(held)),
+        class_values=values,
+        purity=PurityCurves.of(corrected),
+        response=ClassResponse.of(corrected),
+        origin=model.origin | changes,
+    )
+    return adapted, effect
+
+
+def _headline_scores(held: HeldOut) -> dict[str, float]:
+    scores = {goal: score(held, goal) for goal in get_args(Goal)}
+    return scores | {"calibration_error": calibration_error(held)}

@@ -1,0 +1,44 @@
+"""Random samples that depend on the rows' numbers alone, and not on how a table is cut up."""
+
+import numpy as np
+import pyarrow as pa
+
+from lupi_core.arrays import Floats, Ints
+
+
+def uniform(rows: Ints) -> Floats:
+    """Hash row numbers to the interval from 0 to 1 (SplitMix64)."""
+    state = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray((state >> np.uint64(11)) / 2.0**53)
+
+
+class Reservoir:
+    """Keeps at most `size` of the rows that it is shown, in their order."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._limit = size, 1.0
+        self._parts: list[pa.Table] = []
+        self._draws: list[Floats] = []
+
+    def add(self, batch: pa.RecordBatch, rows: Ints) -> None:
+        draws = uniform(rows)
+        self._parts.append(pa.table(batch.filter(draws <= self._limit)))
+        self._draws.append(draws[draws <= self._limit])
+        if sum(map(len, self._draws)) > 1.5 * self._size:
+            self._shrink()
+
+    def table(self) -> pa.Table | None:
+        if not self._parts:
+            return None
+        self._shrink()
+        return self._parts[0]
+
+    def _shrink(self) -> None:
+        draws = np.concatenate(self._draws)
+        if len(draws) > self._size:
+            self._limit = float(np.partition(draws, self._size - 1)[self._size - 1])
+        kept = draws <= self._limit
+        self._parts = [pa.concat_tables(self._parts).filter(kept).combine_chunks()]
+        self._draws = [draws[kept]]

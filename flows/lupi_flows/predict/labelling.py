@@ -1,0 +1,203 @@
+"""Labelling one batch of a table: the columns that go in, and those that come out."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lupi_catalogs import CatalogError, Table, View, clean_numbers, exact_ids
+from lupi_catalogs.tables.table import described, description_of
+from lupi_core.arrays import Floats, Ints
+from lupi_core.evaluation.purity import Cut
+from lupi_core.labeller import LARGEST_VALUE, Labeller
+from lupi_flows.errors import LupiError
+from lupi_flows.intake.recipes import ROW, chosen_id
+from lupi_flows.models import OpenModel, among_ids
+from lupi_flows.predict.tally import Tally, tally_of
+from lupi_flows.stage_settings import PredictSettings
+
+log = logging.getLogger(__name__)
+
+
+class LabelledBatch(NamedTuple):
+    output: pa.RecordBatch
+    rows: Ints  # the input's row numbers
+    features: Floats
+    tally: Tally
+
+
+class Labelling:
+    """A model bound to a table's columns. It holds no data, and so can be sent to a worker.
+
+    Attributes
+    ----------
+    inputs : list of str
+        The table's columns that `label` needs.
+    schema : pyarrow.Schema
+        Of the output.
+    cuts : dict
+        By class, the threshold of each pure sample that was asked for.
+    """
+
+    def __init__(
+        self, model: OpenModel, table: Table, settings: PredictSettings, also: tuple[str, ...] = ()
+    ) -> None:
+        """`also` names columns that the output must keep under their own names."""
+        self.model, self._uncertain_below = model.labeller, settings.uncertain_below
+        recipe = model.recipe.for_another_table(settings.define, settings.where, settings.cleaning)
+        self._view, self._cleaning = View(table.schema, table.source, recipe), recipe.cleaning
+        self._view.check_ranges(settings.cleaning)
+        self._features = [self._feature(name) for name in self.model.features]
+        _refuse_unused_definitions(settings, model)
+        self.cuts = {name: _cut(self.model, name, purity) for name, purity in settings.pure.items()}
+
+        likely = (table.roles.id if table.roles else None, recipe.id)
+        self.id = chosen_id(table, recipe, settings.id, likely)
+        same_ids = self.id and (settings.id or self.id.lower() == str(recipe.id).lower())
+        self._flags_trained = bool(same_ids) and self.model.trained_ids is not None
+        carried = [self.id, *(table.position or ()), *also, *settings.keep]
+        self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
+        self.inputs = self._view.inputs
+        self.schema = self._schema()
+
+    def _feature(self, name: str) -> str:
+        try:
+            return self._view.add(name)
+        except CatalogError as error:
+            hint = "" if "--define" in str(error) else f" To rename one, add --define {name}=NAME"
+            raise LupiError(f"the model needs {name}: {error}{hint}") from None
+
+    def _schema(self) -> pa.Schema:
+        model, text, flag = self.model, pa.string(), pa.bool_()
+        own = [
+            ("label", pa.array(model.classes).type, f"Predicted {model.origin['label']}"),
+            *((f"p_{c}", pa.float64(), f"Calibrated probability of {c}") for c in model.classes),
+            ("prototype", pa.int32(), "The nearest prototype, as lupi inspect numbers them"),
+            ("uncertain", flag, f"The label's probability is below {self._uncertain_below:g}"),
+            ("unfamiliar", flag, "Farther out than 99.5% of the training rows"),
+            ("unusable", flag, "No label could be given"),
+            ("reason", text, "Why the row is unusable"),
+            ("missing", pa.int32(), "Features that the row lacked"),
+        ]
+        for name, cut in self.cuts.items():
+            about = (
+                f"p_{name} >= {cut.threshold:g}, for a purity of at least {cut.least_purity:.3f}"
+            )
+            own.append((f"pure_{name}", flag, about))
+        if self._flags_trained:
+            own.append(("trained_on", flag, "The model was trained on a label of this ID"))
+        number = described(ROW, pa.int64(), "", "Row of the input, from 0", "meta.record")
+        first = [] if self.id else [number]
+        last = [described(name, kind, "", about, _ucd(name)) for name, kind, about in own]
+        taken = {field.name.lower() for field in (*first, *last)}
+        return pa.schema([*first, *(self._carried_field(n, taken) for n in self._carried), *last])
+
+    def _carried_field(self, name: str, taken: set[str]) -> pa.Field:
+        source = self._view.field(name)
+        kind, about = source.type, {"description": "From the input", **description_of(source)}
+        if name == self.id:
+            kind = exact_ids(pa.array([], kind), name).type
+            kind = pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
+            about = {"description": "Identifier, from the input", "ucd": "meta.id;meta.main"}
+            about |= description_of(source)
+        elif pa.types.is_nested(kind):
+            raise LupiError(f"column {name} holds {kind}, which cannot be carried to the output")
+        if name.lower() in taken:
+            log.info("The input's %s is carried as input_%s.", name, name)
+            name = f"input_{name}"
+        return described(name, kind, **about)
+
+    def label(self, stored: pa.RecordBatch, first_row: int) -> LabelledBatch:
+        model = self.model
+        batch, places = self._view.apply(stored)
+        named = pa.record_batch([batch[name] for name in self._features], model.features)
+        X = clean_numbers(named, model.features, self._cleaning)[0]
+        gaps = ~(np.abs(X) < LARGEST_VALUE)
+        missing, unusable = gaps.sum(axis=1, dtype=np.int32), np.zeros(len(X), dtype=bool)
+        if missing.any():
+            X[gaps] = np.nan
+            unusable = model.unusable(X)
+            # A stand-in keeps the rows in place; what is found for it is masked below.
+            X[unusable] = model.familiarity.mean
+        if not len(X):
+            empty = pa.RecordBatch.from_pylist([], self.schema)
+            return LabelledBatch(empty, places, X, tally_of(model, None, X, {}, len(stored)))
+
+        found, usable = model.judge(X), ~unusable
+        p = found.probabilities
+        flags = {
+            "uncertain": (p[np.arange(len(X)), found.codes] < self._uncertain_below) & usable,
+            "unfamiliar": found.unfamiliar & usable,
+            "unusable": unusable,
+        }
+        names = list(map(str, model.classes))
+        extra = {
+            f"pure_{name}": (p[:, names.index(name)] >= cut.threshold) & usable
+            for name, cut in self.cuts.items()
+        }
+        carried = {name: batch[name] for name in self._carried}
+        if self.id:
+            carried[self.id] = exact_ids(batch[self.id], self.id)
+        if self._flags_trained and self.id and model.trained_ids is not None:
+            extra["trained_on"] = among_ids(carried[self.id], model.trained_ids)
+        reasons = np.zeros(len(X), dtype=np.int64)
+        reasons[unusable] = 1 + gaps[unusable].argmax(axis=1)
+        mask = unusable if unusable.any() else None
+        columns: list[Any] = [
+            *([] if self.id else [first_row + places]),
+            *carried.values(),
+            pa.array(model.classes).take(pa.array(found.codes, mask=mask)),
+            *(pa.array(column, mask=mask) for column in p.T),
+            pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest, mask=mask),
+            *flags.values(),
+            pa.array(["", *(f"no valid {name}" for name in model.features)]).take(reasons),
+            missing,
+            *extra.values(),
+        ]
+        output = pa.record_batch(columns, self.schema.names).cast(self.schema)
+        counted = flags | extra | {"with_gaps": (missing > 0) & usable, "reasons": reasons}
+        tally = tally_of(model, found, X, counted, len(stored))
+        tally["rows"]["no_id"] = output[0].null_count
+        return LabelledBatch(output, first_row + places, X, tally)
+
+
+def _ucd(name: str) -> str:
+    if name.startswith("p_"):
+        return "stat.probability"
+    return {"label": "src.class", "missing": "meta.number", "reason": "meta.note"}.get(
+        name, "meta.code"
+    )
+
+
+def _refuse_unused_definitions(settings: PredictSettings, model: OpenModel) -> None:
+    """A misspelt name would leave the model's own definition silently in force."""
+    recipe = model.recipe
+    texts = [*recipe.features, *recipe.define.values(), *recipe.derive.values(), *settings.keep]
+    texts += filter(None, [settings.where, settings.id, recipe.id, recipe.label])
+    for name in settings.define:
+        others = [sql for other, sql in settings.define.items() if other != name]
+        if not any(name.lower() in text.lower() for text in (*texts, *others)):
+            raise LupiError(
+                f"--define {name} has no effect: the model needs {', '.join(recipe.features)}; "
+                "to carry a new column to the output, add it to --keep"
+            )
+
+
+def _cut(model: Labeller, name: str, purity: float) -> Cut:
+    names = list(map(str, model.classes))
+    if name not in names:
+        raise LupiError(f"--pure {name}: the model's classes are {', '.join(names)}")
+    if model.purity is None:
+        raise LupiError(
+            "this model, of format 1, has no held-out record to set a threshold by; train it "
+            "again, or run `lupi evaluate --recalibrate` on labelled rows that it has not seen"
+        )
+    if cut := model.purity.cut(names.index(name), purity):
+        return cut
+    best = model.purity.purest(names.index(name))
+    raise LupiError(
+        f"no sample of {name} is surely {100 * purity:g}% pure. The best that the held-out rows "
+        f"can vouch for is {np.floor(100 * best.least_purity):.0f}% ({best.purity:.0%} measured, "
+        f"and {best.completeness:.0%} complete); more labels of {name} would raise it"
+    )

@@ -1,0 +1,93 @@
+"""Labelling a table in pieces, each read and written by whoever runs its job."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lupi_catalogs import Piece, Table, open_table
+from lupi_catalogs.files import checksum
+from lupi_catalogs.writing.hats import write_partition
+from lupi_core.atomic import replacing
+from lupi_flows.executor import Executor, Job
+from lupi_flows.fingerprint import digest
+from lupi_flows.predict.labelling import LabelledBatch, Labelling
+from lupi_flows.predict.tally import Tally, total
+
+PIECE_ROWS = 500_000
+BATCH_ROWS = 32_768
+ROW_NUMBERS = pa.field("", pa.int64())  # nameless, so that it clashes with no column of a user's
+
+
+def labelled_batches(
+    labelling: Labelling, source: Table | Piece, first_row: int = 0
+) -> Iterator[LabelledBatch]:
+    for batch in source.batches(labelling.inputs, BATCH_ROWS):
+        yield labelling.label(batch, first_row)
+        first_row += len(batch)
+
+
+def label_pieces(
+    executor: Executor, labelling: Labelling, table: Table, key: str, hats: Path | None = None
+) -> tuple[list[Path], Tally]:
+    """Write each piece's labels to the executor's folder, or as a partition of `hats`.
+
+    Each file has the input's row numbers as a last column. Returns the files in order.
+    """
+    work, pieces = executor.folder, table.pieces(PIECE_ROWS)
+    if pieces is None and executor.client:
+        pieces = open_table(_as_parquet(table, labelling.inputs, work)).pieces(PIECE_ROWS)
+    if pieces is None:
+        jobs = [Job("the table", None, (labelling, table, 0, work / "whole.arrows", None))]
+    else:
+        executor.require_visible([*dict.fromkeys(piece.file for piece in pieces), work])
+        keys = [digest(key, piece.key, piece.first_row, bool(hats)) for piece in pieces]
+        jobs = [
+            Job(
+                f"{piece.file} from row {piece.first_row:,}",
+                own,
+                (labelling, piece, piece.first_row, hats or work / f"{own}.arrows", hats),
+            )
+            for piece, own in zip(pieces, keys, strict=True)
+        ]
+    tallies = executor.map("Labelling", _label_piece, jobs)
+    return [job.arguments[3] for job in jobs], total(labelling.model, tallies)
+
+
+def stored_batches(files: Iterable[Path]) -> Iterator[pa.RecordBatch]:
+    for file in files:
+        with pa.OSFile(str(file)) as stream:
+            yield from pa.ipc.open_stream(stream)
+
+
+def _label_piece(
+    labelling: Labelling, source: Table | Piece, first_row: int, out: Path, hats: Path | None
+) -> Tally:
+    tallies = []
+
+    def outputs() -> Iterator[LabelledBatch]:
+        for labelled in labelled_batches(labelling, source, first_row):
+            tallies.append(labelled.tally)
+            yield labelled
+
+    if hats and isinstance(source, Piece) and source.partition:
+        write_partition(hats, source.partition, labelling.schema, (b.output for b in outputs()))
+    else:
+        schema = labelling.schema.append(ROW_NUMBERS)
+        with replacing(out) as temporary, pa.ipc.new_stream(str(temporary), schema) as writer:
+            for batch in outputs():
+                writer.write_batch(pa.record_batch([*batch.output.columns, batch.rows], schema))
+    return total(labelling.model, tallies)
+
+
+def _as_parquet(table: Table, columns: list[str], work: Path) -> Path:
+    """Copy the columns for workers to read, under a name that follows their content."""
+    schema = pa.schema([table.schema.field(name) for name in columns])
+    copy = work / "input.parquet"
+    with pq.ParquetWriter(copy, schema, use_dictionary=False, compression="none") as writer:
+        for batch in table.batches(columns):
+            writer.write_batch(batch.cast(schema))
+    named = work / f"input-{checksum(copy)}.parquet"
+    # A piece's key follows its file's time of change, so an earlier copy must be left as it is.
+    return named if named.exists() else copy.replace(named)

@@ -1,0 +1,165 @@
+"""What labelling found in a table as a whole. The tallies of its parts add up."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+from pydantic import BaseModel
+
+from lupi_core.arrays import Floats, Ints
+from lupi_core.familiarity import UNFAMILIAR_SHARE
+from lupi_core.labeller import Assessment, Labeller
+
+if TYPE_CHECKING:
+    from lupi_core.evaluation.purity import Cut
+
+_SHIFT_CAP = 5.0
+_NOTABLY_RARER = 0.8
+_NOTABLE_SHIFT = 0.5  # of a feature's mean, in training standard deviations
+
+
+class Tally(TypedDict):
+    rows: dict[str, int]  # all, filtered, and those with each flag
+    labels: Ints
+    reasons: Ints  # unusable rows, by the first feature that they lack
+    shifts: Floats  # sums of each feature, in training standard deviations
+    cells: Floats  # for the class shares
+
+
+class ClassShare(BaseModel):
+    """A class's share of the usable rows, with its 95% interval."""
+
+    share: float
+    low: float
+    high: float
+
+
+class PureSample(BaseModel):
+    """The rows flagged for a class, with the purity and completeness that held-out rows showed."""
+
+    rows: int
+    threshold: float
+    purity: float
+    least_purity: float
+    completeness: float
+
+
+class Labelled(BaseModel):
+    """What labelling a table found."""
+
+    rows: int
+    labels: dict[str, int]
+    uncertain: int
+    unfamiliar: int
+    unusable: dict[str, int]  # by reason
+    simulated: bool
+    warnings: list[str]
+    filtered: int = 0  # rows that `where` left out
+    with_gaps: int = 0  # rows labelled despite a missing feature
+    trained_on: int = 0
+    shares: dict[str, ClassShare] = {}
+    pure: dict[str, PureSample] = {}
+
+
+def tally_of(
+    model: Labeller, found: Assessment | None, X: Floats, flags: dict[str, Any], n_read: int
+) -> Tally:
+    """Count a batch. `flags` marks rows, and under "reasons" numbers the first missing feature."""
+    n_features, n_classes = len(model.features), len(model.classes)
+    usable = ~flags["unusable"] if found else np.empty(0, dtype=bool)
+    codes, p = (found.codes, found.probabilities) if found else _nothing(n_classes)
+    reasons = flags.get("reasons", np.empty(0, dtype=np.int64))
+    marked = {name: int(np.count_nonzero(f)) for name, f in flags.items() if name != "reasons"}
+    return Tally(
+        rows=marked | {"all": len(X), "filtered": n_read - len(X)},
+        labels=np.bincount(codes[usable], minlength=n_classes),
+        reasons=np.bincount(reasons, minlength=1 + n_features)[1:],
+        shifts=model.standardised(X).clip(-_SHIFT_CAP, _SHIFT_CAP).sum(axis=0),
+        cells=model.response.tally(p, 1.0 * usable) if model.response else np.empty(0),
+    )
+
+
+def _nothing(n_classes: int) -> tuple[Ints, Floats]:
+    return np.empty(0, dtype=np.int64), np.empty((0, n_classes))
+
+
+def total(model: Labeller, tallies: Iterable[Tally]) -> Tally:
+    whole = tally_of(model, None, np.empty((0, len(model.features))), {}, 0)
+    rows = Counter[str]()
+    for part in tallies:
+        rows.update(part["rows"])
+        for name in ("labels", "reasons", "shifts", "cells"):
+            whole[name] += part[name]
+    return {**whole, "rows": dict(rows)}
+
+
+def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: bool) -> Labelled:
+    rows, names = Counter(tally["rows"]), list(map(str, model.classes))
+    usable = rows["all"] - rows["unusable"]
+    warnings, shares = _differences(model, tally, usable), {}
+    if model.origin["simulated"] and not simulated:
+        warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
+    if model.response and usable:
+        found = model.response.shares(tally["cells"])
+        shares = {
+            name: ClassShare(share=share, low=low, high=high)
+            for name, share, low, high in zip(names, *found[:3], strict=True)
+        }
+        if found.misfit or _many_unfamiliar(model, tally, usable):
+            warnings.append(
+                "the class shares assume that each class looks as it did in training, and here "
+                "that seems false, so do not trust them or any purity; label a random sample of "
+                "this table, and adapt the model with `lupi evaluate --recalibrate`"
+            )
+    if cuts and (selection := model.origin.get("selection")):
+        warnings.append(f"the purity was measured on the labelled rows. {selection}")
+    mix = dict(zip(names, model.response.mix, strict=True)) if model.response else {}
+    warnings += [
+        f"{name} is rarer here ({shares[name].share:.1%}) than in training ({mix[name]:.1%}), "
+        "so its sample is less pure than it was there"
+        for name in cuts
+        if name in shares and shares[name].high < _NOTABLY_RARER * mix[name]
+    ]
+    return Labelled(
+        rows=rows["all"],
+        labels=dict(zip(names, tally["labels"].tolist(), strict=True)),
+        unusable={
+            f"no valid {name}": int(count)
+            for name, count in zip(model.features, tally["reasons"], strict=True)
+            if count
+        },
+        simulated=model.origin["simulated"] or simulated,
+        warnings=warnings,
+        shares=shares,
+        pure={n: PureSample(rows=rows[f"pure_{n}"], **cut._asdict()) for n, cut in cuts.items()},
+        **{n: rows[n] for n in ("uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on")},
+    )
+
+
+def _many_unfamiliar(model: Labeller, tally: Tally, usable: int) -> bool:
+    # With few training rows, the farthest of them is the limit, and more lie beyond it.
+    expected = max(UNFAMILIAR_SHARE, 1 / max(sum(model.origin["class_sizes"]), 1))
+    return tally["rows"]["unfamiliar"] > 5 * expected * usable + 3
+
+
+def _differences(model: Labeller, tally: Tally, usable: int) -> list[str]:
+    """Say how the table as a whole differs from the training rows, beyond chance."""
+    if not usable:
+        return []
+    chance = 3 / math.sqrt(max(min(usable, sum(model.origin["class_sizes"])), 1))
+    signs = [
+        f"{name} is {abs(shift):.1f} standard deviations {'higher' if shift > 0 else 'lower'}"
+        for name, shift in zip(model.features, tally["shifts"] / usable, strict=True)
+        if abs(shift) > _NOTABLE_SHIFT + chance
+    ]
+    if _many_unfamiliar(model, tally, usable):
+        share = tally["rows"]["unfamiliar"] / usable
+        signs.append(f"{share:.1%} of the rows are unfamiliar, against {UNFAMILIAR_SHARE:.1%}")
+    if not signs:
+        return []
+    return [
+        f"this table is unlike the training set ({'; '.join(signs)}), "
+        "so expect more errors than were measured, and probabilities that are off"
+    ]

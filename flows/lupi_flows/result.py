@@ -1,0 +1,111 @@
+"""What `lupi.train`, `lupi.study` and `lupi.evaluate` return: a finished folder, opened."""
+
+import html
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lupi_catalogs import open_table
+from lupi_catalogs.tables.table import read_whole
+from lupi_core import Labeller, load_model
+from lupi_flows.report import REPORT_FILES, run_report, words
+from lupi_flows.results.folder import (
+    DATA_FILES,
+    HELDOUT,
+    MODEL,
+    REPORT,
+    published_files,
+    results_folder,
+)
+from lupi_flows.results.summary import Summary
+
+
+class Result:
+    """A model, its held-out predictions and its scores. In a notebook it shows its report.
+
+    Attributes
+    ----------
+    model : Labeller or None
+        The trained model; after `evaluate`, the one scored or its recalibrated copy. None if a
+        study had no variant that can be saved.
+    summary : Summary
+        Every score, interval and verdict, as in summary.json.
+    folder : pathlib.Path
+        Where its files are. Without `out`, a temporary folder that lasts as long as the result.
+
+    Examples
+    --------
+    >>> import lupi, pandas as pd
+    >>> table = pd.DataFrame({"x": range(20), "kind": ["low"] * 10 + ["high"] * 10})
+    >>> result = lupi.train(table, label="kind", features=["x"])
+    >>> list(result.heldout.columns)
+    ['truth', 'label', 'p_high', 'p_low', 'row']
+    """
+
+    def __init__(
+        self,
+        run: Callable[[Path, bool], Summary],
+        out: str | Path | None,
+        convert: Callable[[pa.Table], Any],
+        model: Labeller | None = None,
+    ) -> None:
+        self.folder = Path(out or tempfile.mkdtemp(prefix="lupi-")).expanduser().resolve()
+        if not out:
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        # Without a folder to keep, the report is drawn only if someone looks at it.
+        self.summary = summary = run(self.folder, bool(out))
+        has_own = summary.recalibration if summary.kind == "evaluate" else summary.model
+        self.model: Labeller | None = load_model(self.folder / MODEL) if has_own else model
+        self._convert = convert
+
+    @cached_property
+    def heldout(self) -> Any:
+        """A table of each labelled row's truth, and its prediction by a fit that never saw it."""
+        if self.summary.model is None:
+            return None
+        table = open_table(self.folder / HELDOUT)
+        return self._convert(read_whole(table, table.columns))
+
+    @property
+    def report(self) -> Path:
+        """The report's page."""
+        page = self.folder / REPORT
+        return page if page.exists() else run_report(self.folder)
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the model, the predictions and the report, as the command would have.
+
+        Parameters
+        ----------
+        folder : str or path
+            Files there that lupi did not write are never replaced.
+
+        Returns
+        -------
+        pathlib.Path
+            The folder.
+        """
+        source = self.report.parent
+        with results_folder(folder, [*DATA_FILES, *REPORT_FILES]) as target:
+            if self.summary.kind == "evaluate":
+                target.require_no_training()
+            for name in published_files(source):
+                (target.staging / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(source / name, target.staging / name)
+            target.publish(keep=[MODEL])
+        return target.path
+
+    def __repr__(self) -> str:
+        warning = [words.SIMULATED] if self.summary.simulated else []
+        return "\n".join([*warning, words.headline(self.summary), *words.findings(self.summary)])
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook's.
+        page = html.escape(self.report.read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48rem;border:0"></iframe>'

@@ -1,0 +1,151 @@
+"""From the trials' held-out predictions to scores, gains and verdicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lupi_core.arrays import Bools, Floats
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.intervals import Design, labels_needed, over_splits, verdict
+from lupi_core.protocol import controls
+from lupi_core.protocol.dataset import Dataset
+from lupi_core.protocol.variant import Variant
+from lupi_flows.results.fit_tables import fit_row
+from lupi_flows.results.scoring import confusion_counts, mistakes_by_magnitude
+from lupi_flows.results.summary import (
+    BASELINE,
+    Account,
+    CurvePoint,
+    Gain,
+    Interval,
+    Scores,
+    Verdict,
+)
+from lupi_flows.stage_settings import Goal
+from lupi_flows.study.trials import Series
+
+Point = controls.CurvePoint | None
+
+
+class Comparison:
+    """Every variant met the same test rows, so their scores can be paired split by split."""
+
+    def __init__(
+        self,
+        series: Sequence[Series],
+        data: Dataset,
+        tests: Sequence[Bools],
+        account: Account,
+        goal: Goal,
+    ) -> None:
+        self._series = {(str(each.variant), each.point): each for each in series}
+        self._tests, self._account, self._goal = tests, account, goal
+        self._truths = [
+            HeldOut(rows.codes, rows.codes, None, rows.shares, rows.weight, rows.group)
+            for rows in (data[test] for test in tests)
+        ]
+        self._fixed_test = data.reserved is not None
+        self._n_tested = int(np.any(tests, axis=0).sum())
+
+    def _held(self, variant: Variant, point: Point = None) -> list[HeldOut]:
+        outcomes = self._series[str(variant), point].outcomes
+        return [
+            replace(truth, labels=outcome["labels"], probabilities=outcome["probabilities"])
+            for outcome, truth in zip(outcomes, self._truths, strict=True)
+        ]
+
+    def _design(self, point: Point) -> Design:
+        n_train, n_test = self._account.n_train, self._account.n_test
+        overlap = 1.0 if self._fixed_test else None
+        if point and point.curve == "labels":
+            overlap = point.value / (n_train if self._fixed_test else n_train + n_test)
+        return Design(n_train, n_test, self._n_tested, overlap)
+
+    def _interval(self, variant: Variant, goal: Goal, point: Point = None) -> Interval | None:
+        splits = self._held(variant, point)
+        if goal == "log_loss" and splits[0].probabilities is None:
+            return None
+        mean, low, high, _ = over_splits(splits, goal, self._design(point))
+        if low is None or high is None:
+            return Interval(mean=mean)
+        return Interval(
+            mean=mean, low=max(low, 0), high=high if goal == "log_loss" else min(high, 1)
+        )
+
+    def scores(self, variant: Variant, magnitudes: Floats) -> Scores:
+        splits, account = self._held(variant), self._account
+        by_magnitude = [
+            mistakes_by_magnitude(held, magnitudes[test], account)
+            for held, test in zip(splits, self._tests, strict=True)
+        ]
+        return Scores.model_validate(
+            {goal: self._interval(variant, goal) for goal in ("error", "balanced_error")}
+            | {
+                "log_loss": self._interval(variant, "log_loss"),
+                "confusion": np.sum([confusion_counts(h, account) for h in splits], 0).tolist(),
+                "by_magnitude": np.sum(by_magnitude, axis=0).tolist(),
+                "seconds": sum(o["fit"]["seconds"] for o in self._series[str(variant), None][2]),
+            }
+        )
+
+    def judge(
+        self, variant: Variant, comparisons: int, point: Point = None
+    ) -> tuple[Verdict, dict[str, Gain]]:
+        """Test a taught variant against those of its controls that were run."""
+        own, design = self._held(variant, point), self._design(point)
+        gains = {
+            str(other.control or BASELINE): over_splits(
+                self._held(other, point), self._goal, design, own, comparisons
+            )
+            for other in variant.controls()
+            if (str(other), point) in self._series
+        }
+        found = verdict(gains[BASELINE], gains["shuffled"])
+        return found, {name: Gain(**gain._asdict()) for name, gain in gains.items()}
+
+    def curves(self, judged: Sequence[Variant]) -> list[CurvePoint]:
+        """Score every point, and judge those of the label curve as one family of tests."""
+        on_labels = {point for _, point in self._series if point and point.curve == "labels"}
+        names, found = {str(variant) for variant in judged}, []
+        for variant, point, _ in self._series.values():
+            if point is None:
+                continue
+            entry = CurvePoint.model_validate(
+                point._asdict()
+                | {"variant": variant.name, "control": variant.control}
+                | {"score": self._interval(variant, self._goal, point)}
+                | {"log_loss": self._interval(variant, "log_loss", point)}
+            )
+            if point in on_labels and str(variant) in names:
+                entry.verdict, entry.gains = self.judge(variant, len(names) * len(on_labels), point)
+            if entry.verdict == "helped" and variant.baseline:
+                needed = self._labels_needed(variant.baseline, entry.score.mean, sorted(on_labels))
+                entry.worth_labels = round(needed or self._account.n_train)
+                entry.worth_more = needed is None
+            found.append(entry)
+        return found
+
+    def _labels_needed(
+        self, baseline: Variant, score: float, points: list[controls.CurvePoint]
+    ) -> float | None:
+        scores = [
+            over_splits(self._held(baseline, point), self._goal, self._design(point)).mean
+            for point in (*points, None)
+        ]
+        return labels_needed(score, [*(p.value for p in points), self._account.n_train], scores)
+
+    def fit_rows(self) -> Iterator[dict[str, Any]]:
+        for variant, point, outcomes in self._series.values():
+            for split, held in enumerate(self._held(variant, point)):
+                record = outcomes[split]["fit"]
+                yield fit_row(
+                    held,
+                    record["parameters"],
+                    variant=variant.name,
+                    control=variant.control,
+                    split=split,
+                    seconds=record["seconds"],
+                    **(point._asdict() if point else {}),
+                )

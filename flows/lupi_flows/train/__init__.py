@@ -1,0 +1,1 @@
+"""Training one model, with a held-out prediction for every labelled row."""

@@ -1,0 +1,142 @@
+"""Confidence intervals for scores, and the verdicts that rest on them."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from lupi_core.arrays import Bools, Floats
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.scores import Goal, losses, row_shares
+
+Verdict = Literal["helped", "no measurable gain", "hurt"]
+
+ALPHA = 0.05
+POWER = 0.8
+
+
+class Estimate(NamedTuple):
+    """A mean with its 95% interval, where one can be given."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+    detectable: float | None = None  # a true mean this large puts `low` above 0 four times in five
+
+
+class Design(NamedTuple):
+    """How the splits of a study share their rows.
+
+    Attributes
+    ----------
+    n_train, n_test : int
+        Labelled rows in one split.
+    n_tested : int
+        Different rows that some split tested.
+    overlap : float or None
+        The share of one split's training labels that another has too, where they are drawn
+        apart from the test rows: on the label curve, or with a fixed test set. None where each
+        split trains on all that it does not test.
+    """
+
+    n_train: int
+    n_test: int
+    n_tested: int
+    overlap: float | None = None
+
+
+def over_splits(
+    splits: Sequence[HeldOut],
+    goal: Goal,
+    design: Design,
+    less: Sequence[HeldOut] | None = None,
+    comparisons: int = 1,
+) -> Estimate:
+    """Estimate a score, or by how much it exceeds that of the predictions `less`.
+
+    The interval holds, with 95% confidence, for all of `comparisons` at once (Bonferroni).
+    """
+    means, counting, one_row = [], [], []
+    for place, held in enumerate(splits):
+        values, shares = losses(held, goal), row_shares(held, goal)
+        if less is not None:
+            values = values - losses(less[place], goal)
+        means.append(shares @ values)
+        counting.append(_counting_variance(held, values, shares, goal == "balanced_error"))
+        one_row.append(shares.max())
+    mean, n_splits = float(np.mean(means)), len(means)
+    if n_splits < 2:
+        return Estimate(mean)
+    # Scores move in whole rows, so splits that happen to agree do not prove there is no scatter.
+    scatter = max(np.var(means, ddof=1), (np.mean(one_row) / 2) ** 2)
+    # However many splits there are, only so many rows were ever tested.
+    noise = np.mean(counting) * design.n_test / design.n_tested
+    if design.overlap is None:
+        # Nadeau & Bengio (2003): splits share most rows, and are far from independent.
+        variance = max(scatter * (1 / n_splits + design.n_test / design.n_train), noise)
+    else:
+        variance = scatter * (1 / n_splits + design.overlap) + noise
+    error = float(np.sqrt(variance))
+    reach = float(stdtrit(n_splits - 1, 1 - ALPHA / 2 / comparisons)) * error
+    detectable = reach + float(stdtrit(n_splits - 1, POWER)) * error
+    return Estimate(mean, mean - reach, mean + reach, detectable)
+
+
+def over_rows(held: HeldOut, goal: Goal) -> Estimate:
+    """Estimate a score from one prediction for each row, allowing for counting noise alone."""
+    values, shares = losses(held, goal), row_shares(held, goal)
+    if goal == "error":
+        return proportion(held, values > 0)
+    mean = float(shares @ values)
+    variance = _counting_variance(held, values, shares, goal == "balanced_error")
+    # A rare class that happens to be all right, or all wrong, is still uncertain by a row.
+    reach = float(ndtri(1 - ALPHA / 2) * np.sqrt(variance + shares.max() ** 2))
+    high = mean + reach if goal == "log_loss" else min(mean + reach, 1)
+    return Estimate(mean, max(mean - reach, 0), high)
+
+
+def proportion(held: HeldOut, successes: Bools, tail: float = ALPHA / 2) -> Estimate:
+    """Estimate a share of the rows, with Clopper-Pearson bounds at the effective sample size."""
+    shares = row_shares(held, "error")
+    mean, size = float(np.clip(shares @ successes, 0, 1)), 1 / float(shares @ shares)
+    if held.group is not None and (
+        noise := _counting_variance(held, successes.astype(float), shares)
+    ):
+        size = min(size, mean * (1 - mean) / noise) if 0 < mean < 1 - 1e-12 else size
+    hits, misses = mean * size, (1 - mean) * size
+    low = float(betaincinv(hits, misses + 1, tail)) if hits > 1e-9 else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses > 1e-9 else 1.0
+    return Estimate(mean, low, high)
+
+
+def _counting_variance(
+    held: HeldOut, values: Floats, shares: Floats, by_class: bool = False
+) -> float:
+    """Give the variance of a weighted mean under a new draw of the rows, or of their groups."""
+    strata = held.truth if by_class else np.zeros(len(held), dtype=np.int64)
+    totals = np.bincount(strata, shares)
+    means = np.bincount(strata, shares * values) / np.where(totals > 0, totals, 1)
+    deviations = shares * (values - means[strata])
+    if held.group is not None:
+        deviations = np.asarray(np.bincount(held.group, deviations), dtype=float)
+    return float(deviations @ deviations)
+
+
+def verdict(over_baseline: Estimate, over_placebo: Estimate) -> Verdict:
+    """Judge a variant by its gains: the other's score less its own."""
+    if all(gain.low is not None and gain.low > 0 for gain in (over_baseline, over_placebo)):
+        return "helped"
+    if over_baseline.high is not None and over_baseline.high < 0:
+        return "hurt"
+    return "no measurable gain"
+
+
+def labels_needed(score: float, labels: Sequence[float], scores: Sequence[float]) -> float | None:
+    """Read off a learning curve how many labels reach a score; None if it never does."""
+    best_so_far = np.minimum.accumulate(scores)
+    if score < best_so_far[-1]:
+        return None
+    reached = int(np.argmax(best_so_far <= score))
+    between = [reached, max(reached - 1, 0)]
+    return float(np.exp(np.interp(score, best_so_far[between], np.log(labels)[between])))

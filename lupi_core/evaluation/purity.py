@@ -1,0 +1,63 @@
+"""Pure samples: the threshold on a class's probability that guarantees a purity."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lupi_core.arrays import Floats
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.intervals import ALPHA, proportion
+
+THRESHOLDS = np.r_[0:50:5, 50:100:2, 99, 99.5, 99.8, 99.9] / 100
+
+
+class Cut(NamedTuple):
+    """The rows whose probability is at least `threshold`, as held-out rows showed them."""
+
+    threshold: float
+    purity: float
+    least_purity: float
+    completeness: float
+
+
+@dataclass
+class PurityCurves:
+    """Purity and completeness against threshold, each of shape (n_classes, n_thresholds).
+
+    A class's lower bounds hold at all thresholds at once with 95% confidence (Bonferroni), so
+    they still hold for a threshold that was chosen by looking at them.
+    """
+
+    thresholds: Floats
+    purity: Floats
+    least_purity: Floats
+    completeness: Floats
+
+    @classmethod
+    def of(cls, held: HeldOut) -> Self:
+        purity, least, completeness = np.zeros((3, held.p.shape[1], len(THRESHOLDS)))
+        bare = HeldOut(held.truth, held.labels, weight=held.weight, group=held.group)
+        for code, probabilities in enumerate(held.p.T):
+            class_weight = held.weights[held.truth == code].sum()
+            for place, threshold in enumerate(THRESHOLDS):
+                sample = bare[probabilities >= threshold]
+                if not (len(sample) and class_weight):
+                    break
+                members = sample.truth == code
+                found = proportion(sample, members, ALPHA / len(THRESHOLDS))
+                purity[code, place], least[code, place] = found.mean, found.low
+                completeness[code, place] = min(sample.weights[members].sum() / class_weight, 1)
+        return cls(THRESHOLDS, purity, least, completeness)
+
+    def cut(self, code: int, purity: float) -> Cut | None:
+        """Give the most complete sample that is surely this pure, if there is one."""
+        sure = np.flatnonzero(self.least_purity[code] >= purity)
+        return self.at(code, int(sure[0])) if len(sure) else None
+
+    def purest(self, code: int) -> Cut:
+        return self.at(code, int(self.least_purity[code].argmax()))
+
+    def at(self, code: int, place: int) -> Cut:
+        curves = (self.purity, self.least_purity, self.completeness)
+        return Cut(float(self.thresholds[place]), *(float(c[code, place]) for c in curves))

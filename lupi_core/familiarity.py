@@ -1,0 +1,68 @@
+"""Telling whether a row is like those that a model was trained on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lupi_core.arrays import Floats
+
+# The share of rows like its training rows that a model finds unfamiliar.
+UNFAMILIAR_SHARE = 0.005
+_WILD = 10  # widths of the central 90% beyond it
+
+
+@dataclass
+class Familiarity:
+    """An ellipsoid around the training rows, by Mahalanobis distance.
+
+    Attributes
+    ----------
+    mean, spread : ndarray of shape (n_features,)
+        Of the training rows, without their wild values. Format 1 has no spread.
+    whitening : ndarray of shape (n_features, n_features)
+    limit : float
+        The squared distance beyond which a row is unfamiliar.
+    """
+
+    mean: Floats
+    whitening: Floats
+    limit: float
+    spread: Floats | None = None
+
+    @classmethod
+    def of(cls, X: Floats) -> Self:
+        with warnings.catch_warnings(action="ignore"):  # every row may lack a feature
+            low, high = np.nanquantile(X, [0.05, 0.95], axis=0)
+            reach = np.where(high > low, _WILD * (high - low), np.inf)
+            tame = np.where((low - reach > X) | (high + reach < X), np.nan, X)
+            mean = np.nan_to_num(np.nanmean(tame, axis=0))
+            spread = np.nan_to_num(np.nanstd(tame, axis=0))
+        spread[spread == 0] = 1
+        scaled = np.nan_to_num((tame - mean) / spread)
+        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(X))
+        region = cls(mean, (axes / np.sqrt(variances.clip(1e-6))).T / spread, 0.0, spread)
+        inside = float(np.quantile(region.distances(tame), 1 - UNFAMILIAR_SHARE))
+        # A row draws the ellipsoid towards itself; this is its leave-one-out distance.
+        region.limit = inside * (len(X) + 1) / max(len(X) - 1 - inside, 0.01)
+        return region
+
+    def distances(self, X: Floats) -> Floats:
+        """Give squared distances, each over the features that its row has."""
+        offsets = (X - self.mean).T
+        whitened = self.whitening @ offsets
+        squared: Floats = np.einsum("ij,ij->j", whitened, whitened)
+        gappy = np.flatnonzero(np.isnan(squared))
+        if len(gappy):
+            missing = np.isnan(X[gappy])
+            whitened = self.whitening @ np.nan_to_num(offsets[:, gappy])
+            patterns = np.packbits(missing, axis=1)
+            patterns = np.ascontiguousarray(patterns).view(f"V{patterns.shape[1]}").ravel()
+            _, firsts, kinds = np.unique(patterns, return_index=True, return_inverse=True)
+            for kind, first in enumerate(firsts):
+                # The marginal distance is the least that any value of the missing features gives.
+                free = np.linalg.qr(self.whitening[:, missing[first]]).Q
+                alike = whitened[:, kinds == kind]
+                squared[gappy[kinds == kind]] = ((alike - free @ (free.T @ alike)) ** 2).sum(axis=0)
+        return squared

@@ -1,0 +1,76 @@
+"""The rows that a variant learns from, or is tested on."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from lupi_core.arrays import Bools, Floats, Ints
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Features, targets and privileged columns, row for row.
+
+    Attributes
+    ----------
+    X : array of shape (n_rows, n_features)
+        NaN where a value is missing.
+    codes : array of shape (n_rows,)
+        Classes from 0 up, or -1 for no label. With votes, the class that has most.
+    Z : array of shape (n_rows, n_privileged)
+        NaN where a value is missing.
+    votes : array of shape (n_rows, n_classes), optional
+        Each class's share of a row's votes, times the number of labels that they are worth.
+    weight : array of shape (n_rows,), optional
+        How much a row counts, in fits and in scores.
+    group : array of shape (n_rows,), optional
+        Numbers from 0 up. No split or fold divides a group.
+    reserved : array of shape (n_rows,), optional
+        The rows to test on, in place of a random share.
+    """
+
+    X: Floats
+    codes: Ints
+    Z: Floats
+    votes: Floats | None = None
+    weight: Floats | None = None
+    group: Ints | None = None
+    reserved: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+
+    @property
+    def labelled(self) -> Bools:
+        labelled: Bools = self.codes != UNLABELLED
+        return labelled
+
+    @property
+    def complete(self) -> Bools:
+        """The rows that have every feature."""
+        return np.asarray(~np.isnan(self.X).any(axis=1))
+
+    @property
+    def shares(self) -> Floats | None:
+        """Each class's share of the votes; zeros for an unlabelled row."""
+        if self.votes is None:
+            return None
+        totals = self.votes.sum(axis=1, keepdims=True)
+        return np.asarray(self.votes / np.where(totals > 0, totals, 1))
+
+    def with_labels_hidden(self, hidden: Bools) -> Self:
+        votes = None if self.votes is None else self.votes * ~hidden[:, None]
+        return replace(self, codes=np.where(hidden, UNLABELLED, self.codes), votes=votes)
+
+    def without(self, held: Bools) -> Self:
+        """Leave out some rows, and every other row of their groups, labelled or not."""
+        if self.group is not None:
+            held = np.isin(self.group, self.group[held])
+        return self[~held]

@@ -1,0 +1,199 @@
+"""Tuning and fitting on training rows. Nothing here is ever given a test row."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from lupi_core.arrays import Floats, Ints
+from lupi_core.calibration import class_scores, out_of_fold_calibration
+from lupi_core.evaluation.scores import Goal, confusion, error_of
+from lupi_core.protocol.dataset import Dataset
+from lupi_core.protocol.search import Parameters, candidates, halve
+from lupi_core.protocol.splits import fold_numbers
+from lupi_core.protocol.thresholds import PERCENTILE_NAMES, pair_thresholds
+from lupi_core.protocol.variant import FitContext, Method, Thresholds, Variant
+from lupi_core.routing import fit_with, takes
+from lupi_core.scaling import Standardiser
+from lupi_core.seeds import digest, seed_from
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How parameters are chosen. A budget of 1 keeps the defaults."""
+
+    budget: int = 1
+    folds: int = 5
+    goal: Goal = "error"
+    fixed: Parameters = field(default_factory=dict)
+    exact_up_to: int = 50_000  # rows; beyond, pair percentiles come from `sample_pairs`
+    sample_pairs: int = 1_000_000
+
+
+class Fitted(NamedTuple):
+    """A fitted classifier, with the way that it takes its features."""
+
+    variant: Variant
+    parameters: Parameters
+    scaler: Standardiser
+    classifier: Any
+
+    def prepared(self, X: Floats) -> Floats:
+        if self.variant.raw:
+            return X
+        scaled = self.scaler.transform(X)
+        # A reference that cannot take gaps gets the mean.
+        return scaled if self.variant.takes_gaps else np.nan_to_num(scaled)
+
+    def predict(self, X: Floats) -> Ints:
+        return np.asarray(self.classifier.predict(self.prepared(X)))
+
+
+class Trainer:
+    """Fits variants on one dataset. Variants that ask for the same teacher share one fit of it."""
+
+    def __init__(self, data: Dataset, tuning: Tuning, seed: int) -> None:
+        if data.weight is not None:
+            # An unlabelled row may have no weight, and then gets the average.
+            relative = data.weight / data.weight[data.labelled].mean()
+            data = replace(data, weight=np.nan_to_num(relative, nan=1))
+        self.data, self.tuning, self.seed = data, tuning, seed
+        self.class_sizes = np.bincount(data.codes[data.labelled])
+        self.thresholds: Thresholds | None = None
+        self._teachers: dict[str, Any] = {}
+
+    @cached_property
+    def _folds(self) -> Ints:
+        seed = seed_from(self.seed, "folds")
+        return fold_numbers(self.data.codes, self.tuning.folds, seed, self.data.group)
+
+    def _held(self, fold: int) -> Dataset:
+        return self.data[(self._folds == fold) & self.data.labelled]
+
+    def fit(self, variant: Variant) -> Fitted:
+        """Fit on all rows, with the parameters that validation prefers."""
+        choices, n_classes = self._candidates(variant), len(self.class_sizes)
+
+        def validate(candidate: int, fold: int) -> Floats:
+            held = self._held(fold)
+            predicted = self._fit_without(fold, variant, choices[candidate]).predict(held.X)
+            return confusion(held.codes, predicted, n_classes, held.weight)
+
+        chosen = 0
+        if len(choices) > 1:
+            balanced = self.tuning.goal == "balanced_error"
+            n_folds = int(self._folds.max()) + 1
+            chosen = halve(len(choices), n_folds, validate, lambda c: error_of(c, balanced))
+        return self._fit(variant, choices[chosen], None)
+
+    def calibration(self, fitted: Fitted) -> Floats | None:
+        """Learn to turn a fit's scores into probabilities, from out-of-fold scores."""
+        if fitted.variant.raw:
+            return None
+
+        def scores_without(fold: int) -> Floats:
+            other = self._fit_without(fold, fitted.variant, fitted.parameters)
+            return class_scores(other.classifier, other.prepared(self._held(fold).X))
+
+        folds = np.where(self.data.labelled, self._folds, -1)
+        return out_of_fold_calibration(scores_without, folds, self.data.codes, self.data.weight)
+
+    def _candidates(self, variant: Variant) -> list[Parameters]:
+        """Draw each method's candidates by its name, so that variants and controls try the same."""
+        budget, drawn = self.tuning.budget, []
+        for method in variant.methods:
+            fixed = {k: v for k, v in self.tuning.fixed.items() if k in method.default}
+            grids = [{k: v for k, v in grid.items() if k not in fixed} for grid in method.grids]
+            seed = seed_from(self.seed, method.name)
+            drawn.append(candidates(method.default | fixed, grids, budget, seed))
+        joined = [
+            {key: value for own in drawn for key, value in own[place % len(own)].items()}
+            for place in range(budget)
+        ]
+        return list({digest(choice): choice for choice in joined}.values())
+
+    def _fit_without(self, fold: int, variant: Variant, parameters: Parameters) -> Fitted:
+        # A candidate that struggles will lose; only the final fit's warnings are news.
+        with warnings.catch_warnings(action="ignore"):
+            return self._fit(variant, parameters, fold)
+
+    def _fit(self, variant: Variant, parameters: Parameters, fold: int | None) -> Fitted:
+        rows = self.data if fold is None else self.data[self._folds != fold]
+        labelled = rows[rows.labelled]
+        sizes = np.bincount(labelled.codes, minlength=len(self.class_sizes))
+        if not sizes.all():
+            raise ValueError("a validation fold holds every group of one class")
+        scaler = Standardiser(variant.cap, variant.joint_scale).fit(labelled.X)
+        given = rows if variant.learner.uses_unlabelled else labelled
+        context = FitContext(
+            seed=self.seed,
+            class_sizes=sizes,
+            n_rows=len(given),
+            n_features=labelled.X.shape[1],
+            class_weight="balanced" if self.tuning.goal == "balanced_error" else None,
+            thresholds=self._shared_thresholds,
+        )
+        classifier = variant.learner.build(parameters, context)
+        if method := variant.teacher:
+            own = {key: parameters[key] for key in method.default}
+            key = digest(method.name, own, scaler.get_params(), fold)
+            if key not in self._teachers:
+                self._teachers[key] = _teach(method, own, context, rows, scaler)
+            classifier = _joined(variant, FrozenEstimator(self._teachers[key]), classifier)
+        fitted = Fitted(variant, parameters, scaler, classifier)
+        fit_with(classifier, fitted.prepared(given.X), given.codes, **_metadata(fitted, given))
+        return fitted
+
+    def _shared_thresholds(self) -> Thresholds:
+        if self.thresholds is None:
+            tuning = self.tuning
+            fixed = [tuning.fixed[name] for name in PERCENTILE_NAMES if name in tuning.fixed]
+            labelled = self.data[self.data.labelled]
+            self.thresholds = pair_thresholds(
+                labelled, fixed, tuning.exact_up_to, tuning.sample_pairs
+            )
+        return self.thresholds
+
+
+def evidence_weights(data: Dataset) -> Floats | None:
+    """The weight of each row for a learner of vote shares: more votes count for more."""
+    if data.votes is None:
+        return data.weight
+    worth = np.where(data.labelled, data.votes.sum(axis=1), 1.0)
+    return worth if data.weight is None else worth * data.weight
+
+
+def _metadata(fitted: Fitted, given: Dataset) -> dict[str, Any]:
+    """What a classifier's `fit` gets besides the features and the labels."""
+    variant, classifier = fitted.variant, fitted.classifier
+    metadata: dict[str, Any] = {}
+    if variant.learner.uses_spectra:
+        metadata["privileged"] = given.Z if variant.raw else Standardiser().fit_transform(given.Z)
+    if given.group is not None and takes(classifier, "groups"):
+        metadata["groups"] = given.group
+    if given.votes is not None and takes(classifier, "shares"):
+        metadata |= {"shares": given.shares, "sample_weight": evidence_weights(given)}
+    elif given.weight is not None and takes(classifier, "sample_weight"):
+        metadata["sample_weight"] = given.weight
+    elif given.weight is not None:
+        warnings.warn("this method is fitted unweighted, and scored with the weights", stacklevel=1)
+    return metadata
+
+
+def _teach(
+    method: Method, parameters: Parameters, context: FitContext, rows: Dataset, scaler: Standardiser
+) -> Any:
+    if not method.uses_unlabelled:
+        rows = rows[rows.labelled]
+    spectra = {"privileged": rows.Z} if method.uses_spectra else {}
+    return method.build(parameters, context).fit(scaler.transform(rows.X), rows.codes, **spectra)
+
+
+def _joined(variant: Variant, teacher: Any, classifier: Any) -> Any:
+    from lupi_core.teaching import ExtendedGMLVQ, TransformedBasis
+
+    join = ExtendedGMLVQ if variant.joined_by == "extension" else TransformedBasis
+    return join(teacher, classifier)
