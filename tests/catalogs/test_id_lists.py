@@ -4,9 +4,18 @@ import shutil
 
 import astropy.table
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
-from lupi_catalogs import CatalogError, build_catalog, rebuild_catalog, verify_catalog
+from lupi_catalogs import (
+    CatalogError,
+    ImportSettings,
+    Join,
+    build_catalog,
+    import_catalog,
+    rebuild_catalog,
+    verify_catalog,
+)
 from lupi_catalogs.building.id_list import read_ids
 
 A, B = 587727178986356823, 587727227300741210
@@ -103,6 +112,29 @@ def test_objects_to_classify_are_kept_with_nulls(sandbox, settings, rows_of, tmp
         reasons = {row["id"]: row["reason"] for row in csv.DictReader(file)}
     assert list(reasons) == list(map(str, absent)) and all(reasons.values())
     assert verify_catalog(tmp_path) == []
+
+
+def test_each_row_of_a_list_leads_to_its_galaxy(sandbox, settings, rows_of, tmp_path):
+    galaxies, spectra = sandbox.ids()[:2], sandbox.ids(kind="specobjid")[:2]
+    ids = [spectra[1], "", galaxies[0], A, spectra[1]]
+    lines = ["objid,mine,requested", *(f"{x},{'abcde'[i]},{i}" for i, x in enumerate(ids))]
+    out = tmp_path / "out"
+    build_catalog(settings(ids=listed(tmp_path, lines)), out)
+    rows = pq.read_table(out / "id_list.parquet").to_pydict()
+    assert rows["dr7objid"] == [galaxies[1], None, galaxies[0], None, galaxies[1]]
+    assert rows["list_row"] == rows["requested_list"] == [0, 1, 2, 3, 4]
+
+    join = Join(table=out / "id_list.parquet")
+    import_catalog(ImportSettings(table=out, joins=[join], label="mine"), tmp_path / "labelled")
+    labelled = rows_of(tmp_path / "labelled").to_pydict()
+    assert dict(zip(labelled["mine"], labelled["dr7objid"], strict=True)) == {
+        "c": galaxies[0],
+        "a": galaxies[1],
+    }
+
+    (out / "id_list.parquet").write_text("not lupi's")
+    with pytest.raises(CatalogError, match="was not written by lupi"):
+        build_catalog(settings(ids=tmp_path / "ids.txt"), out)
 
 
 def test_adding_ids_fetches_only_those(sandbox, settings, tmp_path):

@@ -1,6 +1,10 @@
+import decimal
+
 import astropy.table
 import astropy.units as u
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from astropy.coordinates import SkyCoord
 
@@ -14,6 +18,8 @@ from lupi_catalogs import (
     rebuild_catalog,
     verify_catalog,
 )
+from lupi_catalogs.building import joining
+from tests.catalogs.reading import written
 
 A = 587727178986356823
 
@@ -74,6 +80,79 @@ def test_a_join_by_position_agrees_with_astropy(rows_of, tmp_path):
     assert 30 < near.sum() < 140
     assert rows["row"].to_pylist() == np.where(near, nearest, None).tolist()
     np.testing.assert_allclose(rows["separation"].drop_null(), separation.arcsec[near], atol=1e-4)
+
+
+def imported(folder, main, other, **choices):
+    """Join two tables, given as text or as Arrow, and give the catalogue's rows."""
+    paths = [folder / "main", folder / "other"]
+    for path, table in zip(paths, (main, other), strict=True):
+        path.write_text(table) if isinstance(table, str) else pq.write_table(table, path)
+    settings = ImportSettings(table=paths[0], joins=[Join(table=paths[1])], **choices)
+    import_catalog(settings, folder / "out")
+    return pq.read_table(folder / "out/catalog.parquet")
+
+
+def test_a_join_of_many_batches_agrees_with_a_dictionary(tmp_path, monkeypatch):
+    monkeypatch.setattr(joining, "_COLUMNS_AT_ONCE", 1)
+    rng = np.random.default_rng(0)
+    ours, theirs = A + rng.integers(90_000, size=70_001), A + rng.integers(90_000, size=80_000)
+    other = pa.table({"id": theirs.astype(np.uint64), "n": range(80_000), "m": -np.arange(80_000)})
+    rows = imported(tmp_path, pa.table({"id": ours}), other, id="id", cleaning={"sentinels": []})
+    first = dict(zip(theirs.tolist()[::-1], range(79_999, -1, -1), strict=True))
+    expected = [first.get(objid) for objid in ours.tolist()]
+    assert rows["n"].to_pylist() == expected
+    assert rows["m"].to_pylist() == [n and -n for n in expected]
+
+
+def test_joined_columns_keep_their_types_and_names(tmp_path):
+    other = pa.table(
+        {
+            "id": [2, 1],
+            'a"; DROP TABLE pairs': pa.array([2**64 - 1, None], pa.uint64()),
+            "place": pa.array([1, 2], pa.timestamp("ns", "Europe/Warsaw")),
+            "exposure": pa.array([1, None], pa.duration("ns")),
+            "nothing": pa.nulls(2),
+            "exact": [decimal.Decimal("1.10"), None],
+            "epochs": [[1.5], [2.5, None]],
+            "word": pa.array(["NA", ""], pa.large_string()),
+        }
+    )
+    assert imported(tmp_path, "id\n1\n2\n", other, id="id").equals(other.take([1, 0]))
+    for choices, message in [
+        ({"label": "epochs"}, "not one label"),
+        ({"radius": 1, "position": ("epochs", "id")}, "not one position"),
+    ]:
+        with pytest.raises(CatalogError, match=f"epochs holds a list in each row, {message}"):
+            imported(tmp_path, other, other, id="id", **choices)
+
+
+def test_padded_ids_find_integers_but_are_names_among_names(tmp_path):
+    other = "id,kind\n01,a\n10,b\n000,c\nx1,d\n"
+    assert imported(tmp_path, "id\n1\n10\n0\n", other, id="id")["kind"].to_pylist() == list("abc")
+    assert imported(tmp_path, "id\n1\n01\n", other, id="id")["kind"].to_pylist() == [None, "a"]
+
+
+@pytest.mark.parametrize(
+    "position",
+    ["10 00 00,-00 30.0", "10:00.0,-0:30:00", "10h00m00s,\u221200d30m", "150d00m00s,-0.5"],
+)
+def test_positions_as_people_write_them(tmp_path, position):
+    main = astropy.table.Table({"pos": SkyCoord([150, 150] * u.deg, [0.5, -0.5] * u.deg)})
+    main.write(tmp_path / "main.fits")
+    other = written(tmp_path, f"name,RAJ2000,DEJ2000\nA,{position}\nB,,\n")
+    settings = ImportSettings(table=tmp_path / "main.fits", joins=[Join(table=other)], radius=0.01)
+    import_catalog(settings, tmp_path / "out")
+    assert pq.read_table(tmp_path / "out/catalog.parquet")["name"].to_pylist() == [None, "A"]
+
+
+def test_the_command_takes_reading_flags_and_a_rebuild_repeats_them(lupi, tmp_path):
+    written(tmp_path, "1 Łódź\n".encode("cp1250"))
+    flags = ["--names", "id,site", "--encoding", "cp1250", "--separator", "space"]
+    lupi("catalog", "import", "table.csv", "--out", "out", *flags, cwd=tmp_path)
+    assert pq.read_table(tmp_path / "out/catalog.parquet").to_pylist() == [
+        {"id": 1, "site": "Łódź"}
+    ]
+    assert rebuild_catalog(tmp_path / "out", tmp_path / "again") == []
 
 
 @pytest.mark.parametrize(

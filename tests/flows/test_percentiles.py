@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
@@ -87,6 +88,26 @@ def test_parts_are_few_and_read_each_row_once_in_small_blocks(files, cut_groups)
     assert len(parts) <= parquet_rows.MAX_PARTS
     assert max(map(len, blocks)) <= 3
     assert_array_equal(np.concatenate(blocks), POINTS[FINITE])
+
+
+def test_masks_arrays_and_folder_names_are_seen(client, tmp_path):
+    values = np.ma.masked_greater(np.random.default_rng(0).normal(size=(2, 20, 2)), 1)
+    for field, rows in enumerate(values):
+        (tmp_path / f"field={field}").mkdir()
+        Table({"mag": rows}).write(tmp_path / f"field={field}/part.parquet")
+    result = table_percentiles(
+        [str(tmp_path)],
+        ["mag[1]", "field"],
+        [50],
+        metric="euclidean",
+        settings=PercentileSettings(),
+        client=client,
+    )
+    points = np.ma.compress_rows(
+        np.ma.column_stack([values[..., 1].ravel(), np.repeat([0, 1], 20)])
+    )
+    assert result.rows_used == len(points) < 40
+    assert_allclose(result.values, np.median(pdist(points) ** 2))
 
 
 def test_a_singular_covariance_is_reported(run):

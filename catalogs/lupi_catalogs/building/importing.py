@@ -28,7 +28,7 @@ from lupi_catalogs.tables.table import Roles, Table, read_whole, resolve_column
 
 logger = logging.getLogger(__name__)
 
-_CELLS_AT_ONCE = 20_000_000
+_CELLS_AT_ONCE = 5_000_000
 
 
 def import_catalog(settings: ImportSettings, out: Path) -> Manifest:

@@ -1,5 +1,6 @@
 """The text formats of `astropy.io.ascii`: ECSV, MRT, CDS, IPAC, SExtractor, fixed width, ..."""
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from astropy.io import ascii
+from astropy.table import MaskedColumn
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
@@ -19,6 +21,8 @@ from lupi_catalogs.tables.memory import ChunkedTable, MemoryTable, from_astropy,
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import Text
 from lupi_catalogs.tables.table import Table
+
+logger = logging.getLogger(__name__)
 
 # These state each column's type, so "NA" or "-" in a column of text is text.
 _TYPED = ("cds", "mrt", "ipac", "daophot", "rdb", "tdat", "qdp", "mesa")
@@ -89,6 +93,7 @@ def open_ascii(
     keywords: dict[str, Any] = {"names": options.names, "delimiter": options.separator}
     if form in ("cds", "mrt"):
         lines = [line.rstrip("\n") for line in description] + lines
+        _warn_of_undescribed_bytes(lines, file.name)
     elif form in ("latex", "aastex"):
         _require_one_table(lines, file.name)
     elif form in ("fixed_width", "fixed_width_no_header") and not options.separator:
@@ -99,8 +104,14 @@ def open_ascii(
             form = "fixed_width" if has_header else "fixed_width_no_header"
             keywords["col_starts"] = _column_starts(lines, bool(has_header))
     keywords = {name: value for name, value in keywords.items() if value is not None}
+    if form == "ipac":
+        keywords["converters"] = {
+            "*": [(_integers, ascii.IntType), *map(ascii.convert_numpy, (float, str))]
+        }
     if form in _TYPED:
-        return from_astropy(_read(lines, form, **keywords), file.name, [str(file.path)])
+        return from_astropy(
+            _with_degrees(_read(lines, form, **keywords)), file.name, [str(file.path)]
+        )
     rows, _ = to_arrow(_read(lines, form, converters={"*": str}, **keywords), file.name)
     return MemoryTable(_typed(rows, latex=form in ("latex", "aastex")), file.name, [str(file.path)])
 
@@ -109,6 +120,35 @@ def _read(lines: list[str], form: str, **keywords: Any) -> Any:
     # Astropy warns of every unit that bends a standard; none changes a value.
     with warnings.catch_warnings(action="ignore"):
         return ascii.read(lines, format=form, guess=False, fast_reader=False, **keywords)
+
+
+def _with_degrees(table: Any) -> Any:
+    """Add `RAdeg` and `DEdeg` to a table that has each part of a position in its own column."""
+    names = set(table.colnames)
+    if not {"RAh", "RAm", "DE-", "DEd", "DEm"} <= names or names & {"RAdeg", "DEdeg"}:
+        return table
+    if re.search("19[05]0", table["RAh"].description or ""):
+        return table  # Of another equinox, so it must not be matched with J2000 positions.
+
+    def total(whole: str, minutes: str, seconds: str) -> Any:
+        parts = [np.ma.array(table[name], float) for name in (whole, minutes)]
+        last = np.ma.filled(np.ma.array(table[seconds], float), 0) if seconds in names else 0
+        return parts[0] + parts[1] / 60 + last / 3600
+
+    sign = np.where(np.ma.filled(table["DE-"], "+").astype(str) == "-", -1, 1)
+    for name, degrees, about in [
+        ("RAdeg", 15 * total("RAh", "RAm", "RAs"), "Right ascension, from RAh, RAm and RAs"),
+        ("DEdeg", sign * total("DEd", "DEm", "DEs"), "Declination, from DE-, DEd, DEm and DEs"),
+    ]:
+        table[name] = MaskedColumn(np.ma.getdata(degrees), mask=degrees.mask, description=about)
+        table[name].unit = "deg"
+    return table
+
+
+def _integers(cells: list[str]) -> Any:
+    """Astropy knows only signed integers, which a specObjID can exceed."""
+    numbers = list(map(int, cells))
+    return np.array(numbers, np.uint64 if max(numbers, default=0) >= 2**63 else np.int64)
 
 
 def _typed(rows: pa.Table, latex: bool) -> pa.Table:
@@ -132,6 +172,18 @@ def _column_starts(lines: list[str], has_header: bool) -> list[int]:
     edges = np.flatnonzero(np.diff(filled, prepend=False)).reshape(-1, 2).tolist()
     starts = [start for start, stop in edges if not has_header or lines[0][start:stop].strip()]
     return [0, *starts[1:]]
+
+
+def _warn_of_undescribed_bytes(lines: list[str], name: str) -> None:
+    rule = max((i for i, x in enumerate(lines) if x.startswith(("------", "======"))), default=0)
+    ends = re.findall(r"^ *(?:\d+ *-)? *(\d+) +\d*[AIFE]\d", "\n".join(lines[:rule]), re.MULTILINE)
+    described = max(map(int, ends), default=0)
+    longest = max((len(line.rstrip()) for line in lines[rule + 1 :]), default=0)
+    if 0 < described < longest:
+        logger.warning(
+            f"{name} has rows of {longest} bytes, but its description covers only {described}; "
+            "check that the two belong together."
+        )
 
 
 def _require_one_table(lines: list[str], name: str) -> None:

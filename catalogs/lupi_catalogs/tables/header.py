@@ -38,9 +38,10 @@ _PROSE_WORDS = frozenset(
 )
 _UNITS_OUTSIDE_ASTROPY = re.compile(
     r"[-#.]*|none|unitless|dex|mags?|abmag|ab|vega|degrees?|arcsecs?|pixels?|msun|lsun|counts?"
-    r"|[hd]+:m+:s+|j2000|\[.*\]|\(.*\)|int(eger)?\d*|float\d*|double|long|str(ing)?|char|real",
+    r"|[hd]+:m+:s+|j2000|\[.*\]|\(.*\)",
     re.IGNORECASE,
 )
+_TYPE = re.compile(r"(?i:int(eger)?\d*|float\d*|double|long|str(ing)?|char|real)|\d*[NS]")
 _NUMERIC_SHARE = 0.8
 _MOST_HEADER_ROWS = 20
 
@@ -54,11 +55,12 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """The first rows of a file as one separator splits them, and their commonest width."""
+    """A file's first rows as one separator splits them, their commonest width, and comments."""
 
     rows: list[Row]
     width: int
     separator: str
+    comments: list[Row]
 
     @cached_property
     def first_filled(self) -> int:
@@ -85,9 +87,11 @@ class Rows:
     def header_fits(self) -> bool:
         """Whether a row of names as wide as the table stands above the data."""
         top = self.rows[self.first_filled]
+        if self.is_data(top):
+            return any(len(comment.cells) == self.width for comment in self.comments)
         if self.separator == " " and re.search("[,;|]", "".join(top.cells)):
             return False
-        return not self.is_data(top) if self.numeric else self.first_filled == 0
+        return bool(self.numeric) or self.first_filled == 0
 
     def is_data(self, row: Row) -> bool:
         """Names may be numbers, such as wavelengths, but not above every column of numbers."""
@@ -134,8 +138,16 @@ def is_units(cells: list[str]) -> bool:
     return 3 * sum(map(_is_unit, known)) >= 2 * len(known)
 
 
+def bare_units(cells: list[str]) -> list[str]:
+    """Give a row's units without brackets, and blank where a cell says that there is none."""
+    if all(map(_TYPE.fullmatch, cells)):
+        return []
+    units = [cell[1:-1] if re.fullmatch(r"\[.*\]|\(.*\)", cell) else cell for cell in cells]
+    return ["" if re.fullmatch(r"[-#.]*|(?i:none|unitless)", unit) else unit for unit in units]
+
+
 def _is_unit(cell: str) -> bool:
-    if _UNITS_OUTSIDE_ASTROPY.fullmatch(cell):
+    if _UNITS_OUTSIDE_ASTROPY.fullmatch(cell) or _TYPE.fullmatch(cell):
         return True
     if is_value(cell) or len(cell) > 40:
         return False

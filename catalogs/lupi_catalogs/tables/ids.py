@@ -44,13 +44,12 @@ def exact_ids(array: pa.Array, column: str) -> pa.Array:
 
 def look_rounded(ids: pa.Array) -> bool:
     """Whether SDSS objIDs were rounded, by a spreadsheet or a float, and written in full again."""
-    values = np.unique(ids.drop_null().to_numpy())
-    if len(values) < _FEWEST_TO_JUDGE:
-        return False
-    if not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all():
+    values = ids.drop_null().to_numpy()
+    if not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all() or not len(values):
         return False
     # A specObjID can begin with the same digits, and rightly ends in ten zero bits.
-    return bool((values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any()))
+    rounded = (values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any())
+    return bool(rounded and len(np.unique(values)) >= _FEWEST_TO_JUDGE)
 
 
 def _whole_numbers(array: pa.Array, column: str) -> pa.Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.header import Row, Rows, is_prose, is_rule, is_units, is_value
+from lupi_catalogs.tables.header import Row, Rows, bare_units, is_prose, is_rule, is_units, is_value
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import Text
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 # Commas come late because they are also decimal marks, and spaces because they are everywhere.
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 2000
+_MOST_TITLES = 20
+_MOST_COMMENTS = 200
 _SAMPLE_CHARACTERS = 200_000
 
 
@@ -62,7 +64,7 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     separator = options.separator
     if lines and (stated := re.match(r'"?sep=(.)', lines[0])):
         lines[0], separator = "\n", separator or stated[1]
-    comments = {text.start + i: x for i, x in enumerate(lines, start=1) if is_comment(x)}
+    comments = _top_comments(lines, text.start)
     body = ["\n" if is_comment(line) else line for line in lines]
     if options.header_line:
         if not 0 <= (place := options.header_line - text.start - 1) < len(lines):
@@ -76,15 +78,19 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     def split(separator: str) -> Rows:
         rows = _first_rows(body, separator, text.start)
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        if 2 * widths.total() > len(rows) or (widths.total() > 1 and len(rows[-1].cells) > 1):
-            return Rows(rows, widths.most_common(1)[0][0], separator)
-        return Rows(rows, 1, separator)
+        splits = 2 * widths.total() > len(rows) or (widths.total() > 1 and len(rows[-1].cells) > 1)
+        commented = [
+            row
+            for line, comment in comments[-_MOST_COMMENTS:]
+            for row in _first_rows([_uncommented(comment)], separator, line - 1)
+        ]
+        return Rows(rows, widths.most_common(1)[0][0] if splits else 1, separator, commented)
 
     rows = split(separator) if separator else _best_split(name, list(map(split, _SEPARATORS)))
     if not rows.rows:
         raise CatalogError(f"{name} holds no table: its cells are all empty")
     check_columns(rows.width, name)
-    header, below = _find_header(name, rows, comments, options)
+    header, below = _find_header(name, rows, options)
     names = options.names or header.cells
     if len(names) != rows.width and (options.names or len(rows.rows) > 1):
         if options.names:
@@ -93,8 +99,22 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
         raise ragged(name, row, len(names), rows.separator)
     units = [row.cells for row in below if not is_rule(row.cells) and is_units(row.cells)]
     return Layout(
-        rows.separator, names, max(r.line for r in [header, *below]), next(iter(units), [])
+        rows.separator,
+        names,
+        max(r.line for r in [header, *below]),
+        bare_units(units[0]) if units else [],
     )
+
+
+def _top_comments(lines: list[str], before: int) -> list[tuple[int, str]]:
+    """Give the numbered comments that stand above the first few rows, as a header could."""
+    comments, rows = [], 0
+    for number, line in enumerate(lines, start=before + 1):
+        if is_comment(line):
+            comments.append((number, line))
+        elif (rows := rows + bool(line.strip())) > _MOST_TITLES:
+            break
+    return comments
 
 
 def _first_rows(lines: list[str], separator: str, before: int) -> list[Row]:
@@ -132,9 +152,7 @@ def _best_split(name: str, splits: list[Rows]) -> Rows:
     return best
 
 
-def _find_header(
-    name: str, rows: Rows, comments: dict[int, str], options: ReadOptions
-) -> tuple[Row, list[Row]]:
+def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list[Row]]:
     """Give the row of names, and the rows of units and rules between it and the data."""
     if options.header_line:
         header, below = rows.rows[0], rows.preamble(1)
@@ -153,12 +171,11 @@ def _find_header(
 
     heads = [row for row in above if could_name(row)]
     candidates = heads[:1] + [row for row in heads[1:] if not is_units(row.cells)]
+    data = next((row for row in rows.rows[first:] if rows.is_data(row)), top)
     commented = [
-        row._replace(line=line)
-        for line, comment in comments.items()
-        if line < (above[-1] if above else top).line
-        for row in _first_rows([_uncommented(comment)], rows.separator, 0)
-        if len(row.cells) == rows.width and not rows.is_data(row)
+        row
+        for row in rows.comments
+        if row.line < data.line and len(row.cells) == rows.width and not rows.is_data(row)
     ]
     if not heads or (len(heads) == 1 and commented and is_units(heads[0].cells)):
         heads = [row for row in commented if could_name(row)]
@@ -168,7 +185,7 @@ def _find_header(
         lines = " or ".join(f"line {r.line} ({' '.join(r.cells)[:40]})" for r in candidates[-3:])
         raise CatalogError(f"{name} is ambiguous: its header could be {lines}; give --header-line")
     if not candidates:
-        raise _no_header(name, rows, next((r for r in rows.rows[first:] if rows.is_data(r)), top))
+        raise _no_header(name, rows, data)
     header = candidates[0]
     prose = [row for row in above if not could_name(row) and not is_rule(row.cells)]
     if prose or 2 * sum(map(is_value, header.cells)) > rows.width:

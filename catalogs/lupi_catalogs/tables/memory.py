@@ -97,6 +97,8 @@ def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTa
 def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:
     """Give an astropy table's columns as they would be stored, and the shapes of its arrays."""
     check_columns(len(table.columns), source)
+    if not table.columns:
+        raise CatalogError(f"{source} has no columns")
     fields, arrays, shapes, left_out = [], [], {}, []
     for name, column in _plain_columns(table):
         values = np.asarray(getattr(column, "unmasked", column))

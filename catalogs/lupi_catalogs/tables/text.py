@@ -69,7 +69,7 @@ class TextTable(Table):
             self._layout.separator == ";"
             and all(seen.integer or not seen.point_number for seen in evidence.values())
         )
-        units = dict(zip(self._names, map(_bare_unit, self._layout.units), strict=False))
+        units = dict(zip(self._names, self._layout.units, strict=False))
         return pa.schema(
             described(name, seen.kind(decimal_comma), units.get(name, ""))
             for name, seen in evidence.items()
@@ -160,8 +160,3 @@ def _ends_in_quotes(line: str, begins_in_quotes: bool, separator: str) -> bool:
         return begins_in_quotes
     # A quotation mark in the middle of a cell, as in 3.5", opens nothing.
     return not begins_in_quotes and any(c.lstrip().startswith('"') for c in line.split(separator))
-
-
-def _bare_unit(cell: str) -> str:
-    unit = cell.strip("[]() ")
-    return unit if unit.strip("-#.") and unit.lower() not in ("none", "unitless") else ""

@@ -19,11 +19,12 @@ _BYTE_BY_BYTE = re.compile(r"\s*Byte-by-byte Description of file:?(.*)", re.IGNO
 _SIGNS = {
     "ecsv": r"\A\s*# %ECSV",
     "cds": r"(?i)^ *Byte-by-byte Description of file",
-    "ipac": r"\A(?:(?:\\.*| *)\n)*(?:\|.*\| *\n){1,4}(?: *\n)*(?:[^|\n]|\Z)(?!.*\|)",
+    # Names between bars, above types between bars or above rows with no bars.
+    "ipac": r"\A(?:(?:\\.*| *)\n)*\|.*\| *\n"
+    r"(?:(?:\|[- ]*(?:char|date|double|float|int|long|real)[- ]*)+\||(?:\|.*\n){,3}\n*[^|\n]+$)",
     "daophot": r"\A(?:#.*\n)*?#N .*\n#U .*\n#F ",
     "aastex": r"^[ \t]*\\startdata",
     "latex": r"^[ \t]*\\begin\{tabular\}",
-    "rdb": r"\A(?:#.*\n)*.*\t.*\n\d*[NS](?:\t\d*[NS])+\n",
     "rst": r"\A *=+(?: +=+)+ *\n.*\n *=+(?: +=+)+ *\n",
     "tdat": r"\A(?:#.*\n)*<HEADER>",
 }
@@ -63,7 +64,7 @@ def _shown_format(file: File, sample: list[str]) -> str | None:
             "If the page holds the table, add --format html"
         )
     form = next((form for form, sign in _SIGNS.items() if re.search(sign, top, re.M)), None)
-    if form == "cds" and re.search(r"^File Summary:", top, re.MULTILINE):
+    if form == "cds" and file.path.name.lower().startswith("readme"):
         raise CatalogError(f"{file.name} is a ReadMe; name one of the data files beside it")
     return form or ("sextractor" if _numbers_its_columns(sample) else None)
 
@@ -94,7 +95,7 @@ def _readme_section(file: File) -> list[str]:
         exists = readme.path.is_file()
     # A ReadMe is ASCII by the standard, and any byte is a character of Latin-1.
     lines = Text(readme, "latin-1").sample() if exists else []
-    name = re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", path.name)
+    name = re.sub(r"(\.\d+)?(\.(gz|bz2|xz|zst))?$", "", path.name)  # CDS numbers a file's parts.
     for start, line in enumerate(lines):
         patterns = re.split(r"[,\s]+", found[1]) if (found := _BYTE_BY_BYTE.match(line)) else []
         if any(fnmatch.fnmatchcase(name, pattern.removesuffix(".gz")) for pattern in patterns):

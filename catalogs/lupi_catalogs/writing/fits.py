@@ -97,6 +97,12 @@ def _stored(values: pa.Array, storage: _Storage) -> Any:
     return stored
 
 
+def _card_text(text: str) -> str:
+    """Astropy can part a doubled quote mark between two cards, which spoils both."""
+    text = to_ascii(text)
+    return text if len(text) + text.count("'") <= _LONGEST_VALUE else text.replace("'", "`")
+
+
 def _header(schema: pa.Schema, storages: list[_Storage], notes: dict[str, Any]) -> Any:
     header = fits.BinTableHDU().header
     header["TFIELDS"] = len(schema)
@@ -109,11 +115,11 @@ def _header(schema: pa.Schema, storages: list[_Storage], notes: dict[str, Any]) 
         cards = {
             "TTYPE": name,
             "TFORM": storage.form,
-            "TUNIT": to_ascii(unit and (unit_in("fits", unit) or unit))[:_LONGEST_VALUE],
+            "TUNIT": _card_text(unit and (unit_in("fits", unit) or unit)),
             "TNULL": storage.null,
             "TZERO": storage.zero,
-            "TUCD": to_ascii(about.get("ucd", "")),
-            "TCOMM": to_ascii(description),
+            "TUCD": _card_text(about.get("ucd", "")),
+            "TCOMM": _card_text(description),
         }
         header.extend((f"{key}{number}", value) for key, value in cards.items() if value)
         fields.append(described(name, field.type, "", description, about.get("ucd", "")))

@@ -1,0 +1,153 @@
+"""What lupi writes, as astropy and fitsverify read it."""
+
+import csv
+import datetime
+import shutil
+import subprocess
+
+import pyarrow as pa
+import pytest
+from astropy import units
+from astropy.io import fits, votable
+from astropy.table import Table
+
+from lupi_catalogs import CatalogError, check_writable, write_table
+from lupi_catalogs.tables.table import described
+from tests.catalogs.reading import columns_of
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NOTES = {"model_sha256": "0123456789abcdef", "input": "a <b> & 'c'.fits", "simulated": True}
+SCHEMA = pa.schema(
+    [
+        described("objid", pa.uint64(), "", "Identifier", "meta.id;meta.main"),
+        described(
+            "ra",
+            pa.float64(),
+            "deg",
+            "Right ascension, J2000: " + "long " * 20 + "end",
+            "pos.eq.ra",
+        ),
+        described("label", pa.string(), "", "Predicted class"),
+        described("p_spiral", pa.float64(), "", "Probability"),
+    ]
+)
+ROWS = {
+    "objid": [587727178986356823, None, 3],
+    "ra": [150.123456789, None, 0.001],
+    "label": ["a <b> & 'c'", None, "NA"],
+    "p_spiral": [1e-30, None, 0.5],
+}
+SUFFIXES = ["parquet", "fits", "csv", "ecsv", "vot", "mrt"]
+
+
+def write(path, table, notes=NOTES):
+    write_table(path, table.schema, lambda: table.to_batches(2), notes)
+    return path
+
+
+def by_astropy(path):
+    return Table.read(path, **({"format": "ascii.mrt"} if path.suffix == ".mrt" else {}))
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot", "mrt"])
+def test_astropy_reads_values_masks_and_descriptions(tmp_path, suffix):
+    path = write(tmp_path / f"t.{suffix}", pa.table(ROWS, SCHEMA))
+    table = by_astropy(path)
+    assert {n: [x or None for x in c.tolist()] for n, c in table.columns.items()} == ROWS
+    assert table["ra"].unit == units.deg
+    assert (
+        table["ra"].description.split()
+        == SCHEMA.field("ra").metadata[b"description"].decode().split()
+    )
+    assert suffix == "mrt" or table["ra"].meta["ucd"] == "pos.eq.ra"
+    assert NOTES["model_sha256"].encode() in path.read_bytes()
+
+
+def test_parquet_keeps_notes_and_descriptions_for_astropy(tmp_path):
+    table = by_astropy(write(tmp_path / "t.parquet", pa.table(ROWS, SCHEMA)))
+    assert table.meta == NOTES and table["label"].description == "Predicted class"
+    assert table["label"].tolist() == ["a <b> & 'c'", "None", "NA"]
+
+
+def test_a_votable_is_valid(tmp_path):
+    path = write(tmp_path / "t.vot", pa.table(ROWS, SCHEMA))
+    infos = votable.parse(path, verify="exception").get_first_table().infos
+    assert {info.name: info.value for info in infos} == {k: str(v) for k, v in NOTES.items()}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_no_rows_and_other_flat_types(tmp_path, suffix):
+    empty = by_astropy(write(tmp_path / f"t.{suffix}", SCHEMA.empty_table()))
+    assert len(empty) == 0 and empty.colnames == SCHEMA.names
+    columns = {
+        "day": [datetime.date(2020, 2, 29)],
+        "kind": pa.array(["E"]).dictionary_encode(),
+        "nothing": pa.nulls(1),
+        "small": pa.array([-128], pa.int8()),
+    }
+    found = columns_of(write(tmp_path / f"t.{suffix}", pa.table(columns)))
+    assert [str(cell) for (cell,) in found.values()] == ["2020-02-29", "E", "None", "-128"]
+
+
+def awkward():
+    names = ["p_спираль", "p_" + "x" * 80, "p_" + "x" * 81, "p_e", "p_E", "p_" + "'" * 40]
+    table = pa.table({name: [0.5, None] for name in names})
+    table = table.append_column(described("ra", pa.float64(), "hourangle", "é " * 60), [[1.5, 2]])
+    extra = {
+        "label": ["спираль", "a\nb"],
+        "ok": [True, None],
+        "big": pa.array([2**64 - 2, None], pa.uint64()),
+        "short": pa.array([-32768, None], pa.int16()),
+    }
+    for name, values in extra.items():
+        table = table.append_column(name, pa.array(values))
+    return table
+
+
+def test_fits_holds_any_name_or_class(tmp_path, caplog):
+    table = awkward().append_column("two  spaces", [[1, 2]])
+    path = write(tmp_path / "t.fits", table, {"input": "Łódź " * 30})
+    with fits.open(path) as hdus:
+        hdus.verify("exception")
+    expected = table.to_pydict() | {"label": [ascii("спираль")[1:-1], "a\\nb"]}
+    found = columns_of(path)
+    assert list(found.values()) == list(expected.values())
+    assert len(set(map(str.lower, found))) == len(found) and "two  spaces" in found
+    read = by_astropy(path)
+    assert read.columns[0].description == "p_спираль" and str(read["ra"].unit) == "hourangle"
+    assert "cannot have a column named 'p_спираль'" in caplog.text and "only ASCII" in caplog.text
+
+
+@pytest.mark.skipif(not shutil.which("fitsverify"), reason="needs fitsverify")
+def test_fitsverify_finds_no_error_or_warning(tmp_path):
+    for table in (pa.table(ROWS, SCHEMA), awkward(), SCHEMA.empty_table()):
+        path = write(tmp_path / "t.fits", table, {"input": "Łódź " * 30})
+        done = subprocess.run(["fitsverify", path], capture_output=True, text=True)
+        assert "found 0 warning(s) and 0 error(s)" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "ecsv", "vot"])
+def test_other_formats_keep_any_name_or_class(tmp_path, suffix):
+    table = awkward().drop_columns("big")
+    assert columns_of(write(tmp_path / f"t.{suffix}", table)) == table.to_pydict()
+
+
+def test_csv_defuses_formulas_and_leaves_angles(tmp_path):
+    plain, risky = (
+        ["+10:20:30.1", "-00 30.0", "-1e-5", "-", "E"],
+        ["=1", "-A1", "+1+1", "@x", "-1\n=1"],
+    )
+    with write(tmp_path / "t.csv", pa.table({"=name": plain + risky})).open() as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    assert cells == ["'=name", *plain, *(f"'{text}" for text in risky)]
+
+
+def test_what_cannot_be_written_is_refused_at_once(tmp_path):
+    with pytest.raises(CatalogError, match="is a folder"):
+        check_writable(tmp_path)
+    with pytest.raises(CatalogError, match="end the name with"):
+        check_writable(tmp_path / "t.xls")
+    with pytest.raises(CatalogError, match="column label holds a list"):
+        write(tmp_path / "t.fits", pa.table({"label": [["E"]]}))
+    assert not list(tmp_path.iterdir())
