@@ -228,7 +228,8 @@ def print_summary(summary: "Summary", out: Path) -> None:
     print_table(words.results_table(summary))
     stdout.print(words.headline(summary), style="bold")
     for sentence in words.findings(summary):
-        stdout.print(sentence)
+        is_warning = sentence == words.selection_warning(summary)
+        stdout.print(sentence, style="yellow" if is_warning else "")
     stdout.print(f"\nReport: {out / REPORT}")
     if summary.recalibration or (summary.model and summary.kind != "evaluate"):
         stdout.print(f"Model:  {out / MODEL}")

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lupi_flows.report.words import GOALS
+from lupi_flows.report.formatting import GOALS
 from lupi_flows.results.summary import BASELINE, Interval, Portrait, Summary
 
 Matrix = list[list[float]]

@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from lupi_flows.report import figures, words
+from lupi_flows.report import figures, verdicts, words
 from lupi_flows.results.folder import REPORT
 from lupi_flows.results.summary import Summary
 
@@ -48,6 +48,7 @@ def draw_page(summary: Summary, out: Path) -> None:
     page = templates.get_template("report.html.j2").render(
         summary=summary,
         words=words,
+        verdicts=verdicts,
         variants=summary.about,
         images=images,
         classes=classes,

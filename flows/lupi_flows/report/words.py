@@ -1,95 +1,156 @@
-"""The verdict and the main table as text, for the terminal, the page and Prefect alike."""
+"""What a run found, as text for the terminal, the page, a notebook and Prefect alike."""
 
-from lupi_flows.results.summary import BASELINE, Gain, Interval, Summary
+from lupi_flows.report import verdicts
+from lupi_flows.report.formatting import GOALS, listed, number, percent, score, stated
+from lupi_flows.results.summary import BASELINE, Interval, Recalibration, SavedModel, Summary
+
+__all__ = ["SIMULATED", "findings", "headline", "percent", "results_table", "selection_warning"]
 
 SIMULATED = "SIMULATED DATA: these figures come from the sandbox, and say nothing about galaxies."
-GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
-
-
-def percent(value: Interval, signed: bool = False) -> str:
-    """Format a fraction and its interval in percentage points."""
-    style = "+.2f" if signed else ".2f"
-    if value.low is None or value.high is None:
-        return f"{100 * value.mean:{style}}"
-    return f"{100 * value.mean:{style}} ({100 * value.low:{style}} to {100 * value.high:{style}})"
-
-
-def detectable(gains: dict[str, Gain]) -> float | None:
-    """The smallest gain that would probably pass both tests of a verdict."""
-    sizes = [gains[control].detectable for control in (BASELINE, "shuffled")]
-    return max((size for size in sizes if size is not None), default=None)
+_MOST_ROWS_SCORED = 500_000
+_CLASSES_NAMED = 6
 
 
 def headline(summary: Summary) -> str:
-    helped = _with_verdict(summary, "helped")
-    if helped:
-        return f"The spectra helped {_listed(helped)}."
-    if not summary.verdicts:
-        reason = (
-            "the controls were not run" if not summary.settings.controls else "none used spectra"
-        )
-        return f"No verdict on the variants: {reason}."
-    if summary.settings.splits < 2:
-        return "One split cannot tell whether the spectra helped."
-    return "The spectra gave no measurable gain."
+    """Give the one thing to know: a study's verdict, or a model's score."""
+    model, goal = summary.model, summary.settings.goal
+    if summary.kind == "study" or model is None:
+        return verdicts.headline(summary)
+    found = f"{GOALS[goal]} is {stated(model_score(model, goal), goal)} on {model.rows:,} rows"
+    if summary.kind == "train":
+        return f"The held-out {found}."
+    doubt = ", but it may have been trained on them" if seen_in_training(summary) else ""
+    return f"The model's {found} of {summary.table}{doubt}."
 
 
 def findings(summary: Summary) -> list[str]:
-    """The sentences that follow the headline."""
-    goal, sentences = summary.settings.goal, []
-    for name in _with_verdict(summary, "helped"):
-        gains = summary.gains[name]
-        sentences.append(
-            f"{name} gained {percent(gains[BASELINE])} points on its baseline, and "
-            f"{percent(gains['shuffled'])} on the same method with shuffled spectra."
-        )
-    undecided = _with_verdict(summary, "no measurable gain")
-    sizes = sorted(100 * size for name in undecided if (size := detectable(summary.gains[name])))
-    if sizes:
-        span = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (sizes[0], sizes[-1])))
-        sentences.append(
-            f"{_listed(undecided)} did not clearly beat both the baseline and shuffled spectra. "
-            f"Gains under {span} points could have been missed."
-        )
-    if hurt := _with_verdict(summary, "hurt"):
-        sentences.append(f"{_listed(hurt)} did clearly worse than the baseline.")
-
-    everything = summary.variants | summary.controls
-    if teacher := everything.get("boosted-trees (sees-spectra)"):
-        sentences.append(
-            f"Boosted trees have {100 * everything['boosted-trees'].by(goal).mean:.2f}% "
-            f"{GOALS[goal]} from the features alone, and {100 * teacher.by(goal).mean:.2f}% when "
-            "they also see the test rows' spectra, which shows how much there is to transfer."
-        )
-    if model := summary.model:
-        sentences.append(
-            f"The saved model is {model.variant}: {100 * model.error:.2f}% error and "
-            f"{100 * model.balanced_error:.1f}% balanced error on test rows."
-        )
-    return sentences
+    """Give the sentences that follow the headline. The selection warning follows the error."""
+    model, warning = summary.model, selection_warning(summary)
+    if summary.kind == "study":
+        saved = model and _saved_by_study(summary, model)
+        sentences = [_test_rows(summary), *verdicts.details(summary), saved, warning]
+    else:
+        sentences = [warning, model and _other_scores(summary, model)]
+    if model:
+        sentences += [_rows_left_out(summary, model), _untaught(summary, model)]
+        sentences += _vote_shares(summary, model)
+    if summary.recalibration:
+        sentences.append(_recalibrated(summary.recalibration))
+    return [sentence for sentence in sentences if sentence]
 
 
 def results_table(summary: Summary) -> list[dict[str, str]]:
-    """One row of text for each variant."""
-    rows = []
+    """Give one row of text for each variant."""
+    goal, rows = summary.settings.goal, []
     for name, scores in summary.variants.items():
         row = {
             "variant": name,
             "error % (95% interval)": percent(scores.error),
             "balanced %": f"{100 * scores.balanced_error.mean:.1f}",
         }
+        if any(each.log_loss for each in summary.variants.values()):
+            row["log loss"] = number(scores.log_loss.mean, "log_loss") if scores.log_loss else ""
         if summary.verdicts:
             gains = summary.gains.get(name)
-            row["gain"] = f"{100 * gains[BASELINE].mean:+.2f}" if gains else ""
-            row["on placebo"] = f"{100 * gains['shuffled'].mean:+.2f}" if gains else ""
+            for title, control in (("gain", BASELINE), ("on placebo", "shuffled")):
+                row[title] = number(gains[control].mean, goal, signed=True) if gains else ""
             row["verdict"] = summary.verdicts.get(name, "")
         rows.append(row)
     return rows
 
 
-def _with_verdict(summary: Summary, verdict: str) -> list[str]:
-    return [name for name, found in summary.verdicts.items() if found == verdict]
+def selection_warning(summary: Summary) -> str | None:
+    return summary.selection.warning() if summary.selection else None
 
 
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def seen_in_training(summary: Summary) -> bool:
+    """Tell whether an evaluation warned that its rows are not held out."""
+    return any("flatter the model" in warning for warning in summary.warnings)
+
+
+def model_score(model: SavedModel, goal: str) -> Interval:
+    """Give a score with its interval, which a format 1 summary lacks."""
+    return model.intervals.get(goal) or Interval(mean=getattr(model, goal))
+
+
+def true_shares(model: SavedModel) -> list[float]:
+    """Give what each class's mean probability estimates: its share of the rows, or of the votes."""
+    return [sum(successes) / sum(rows) for rows, _, successes in model.reliability]
+
+
+def _saved_by_study(summary: Summary, model: SavedModel) -> str:
+    name = "lupi's default" if model.variant == "best" else model.variant
+    which = ' (the variant named "best", whatever its rank here)' if model.variant == "best" else ""
+    how = "In cross-validation" if model.rows else "On test rows"
+    goals = [goal for goal in GOALS if getattr(model, goal) is not None]
+    first, *others = sorted(goals, key=lambda goal: goal != summary.settings.goal)
+    scores = [f"its {GOALS[first]} is {stated(model_score(model, first), first)}"]
+    scores += [f"its {GOALS[goal]} {score(getattr(model, goal), goal)}" for goal in others]
+    return f"The saved model is {name}{which}. {how} {listed(scores)}."
+
+
+def _other_scores(summary: Summary, model: SavedModel) -> str:
+    first, second = (goal for goal in GOALS if goal != summary.settings.goal)
+    scores = (
+        f"The {GOALS[first]} is {stated(model_score(model, first), first)}, "
+        f"and the {GOALS[second]} {stated(model_score(model, second), second)}."
+    )
+    if summary.kind == "evaluate":
+        return scores
+    return f"{scores} Each row was predicted by a fit that never saw it."
+
+
+def _test_rows(summary: Summary) -> str | None:
+    if not summary.settings.test_where:
+        return None
+    return (
+        f"Every variant was tested on the {summary.rows.n_test:,} labelled rows where "
+        f"{summary.settings.test_where}, and trained on the others."
+    )
+
+
+def _rows_left_out(summary: Summary, model: SavedModel) -> str | None:
+    labelled = summary.rows.counts["labelled"]
+    if model.rows is None or model.rows >= labelled:
+        return None
+    if labelled > _MOST_ROWS_SCORED:
+        how = f"come from a sample of {model.rows:,} of the {labelled:,} labelled rows"
+    else:
+        how = (
+            f"leave out {labelled - model.rows:,} of the {labelled:,} labelled rows, "
+            "which lack a feature that it needs"
+        )
+    return f"The model's scores {how}."
+
+
+def _untaught(summary: Summary, model: SavedModel) -> str | None:
+    if model.teaching == "none" and summary.rows.columns.privileged:
+        return "The saved model did without the spectra."
+    return None
+
+
+def _vote_shares(summary: Summary, model: SavedModel) -> list[str]:
+    if model.share_error is None:
+        return []
+    shares = [
+        f"{name} {true:.1%} against {found.predicted_share:.1%}"
+        for name, true, found in zip(
+            summary.rows.classes, true_shares(model), model.classes, strict=True
+        )
+    ]
+    return [
+        "A row's true class is the one with most votes. The probabilities match the shares of "
+        f"the votes with an rms error of {model.share_error:.3f}.",
+        "Each class's true share of the votes, against its mean probability: "
+        f"{listed(shares, _CLASSES_NAMED)}.",
+    ]
+
+
+def _recalibrated(effect: Recalibration) -> str:
+    changes = [
+        f"the {name} from {score(effect.before[goal], goal)} to {score(effect.after[goal], goal)}"
+        for goal, name in GOALS.items()
+    ]
+    before, after = effect.before["calibration_error"], effect.after["calibration_error"]
+    changes.append(f"the calibration error from {before:.3f} to {after:.3f}")
+    return f"Recalibrating took {listed(changes)}; no row was corrected by its own label."

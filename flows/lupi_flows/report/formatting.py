@@ -1,0 +1,55 @@
+"""Scores and lists as text. Errors are shown in percent, and log loss as it is."""
+
+from collections.abc import Sequence
+
+from lupi_flows.results.summary import Interval
+
+GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
+NOTHING = "\N{EN DASH}"
+
+
+def scale(goal: str) -> int:
+    return 1 if goal == "log_loss" else 100
+
+
+def number(value: float, goal: str = "error", signed: bool = False) -> str:
+    return f"{scale(goal) * value:{'+' if signed else ''}.{3 if goal == 'log_loss' else 2}f}"
+
+
+def with_interval(value: Interval, goal: str = "error", signed: bool = False) -> str:
+    """Format an estimate and its interval, with no unit."""
+    mean = number(value.mean, goal, signed)
+    if value.low is None or value.high is None:
+        return mean
+    return f"{mean} ({number(value.low, goal, signed)} to {number(value.high, goal, signed)})"
+
+
+def percent(value: Interval, signed: bool = False) -> str:
+    """Format a fraction and its interval in percentage points."""
+    return with_interval(value, "error", signed)
+
+
+def score(value: float, goal: str) -> str:
+    return number(value, goal) + ("" if goal == "log_loss" else "%")
+
+
+def stated(value: Interval, goal: str) -> str:
+    """Format a score for a sentence, with its unit and what its interval is."""
+    if value.low is None or value.high is None:
+        return score(value.mean, goal)
+    ends = f"{number(value.low, goal)} to {number(value.high, goal)}"
+    return f"{score(value.mean, goal)} (95% interval {ends})"
+
+
+def gain_unit(goal: str) -> str:
+    return "in log loss" if goal == "log_loss" else "points"
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    if most and len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
