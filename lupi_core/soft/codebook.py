@@ -26,6 +26,11 @@ class Codebook(NamedTuple):
     maps: Floats
     owners: Indices
 
+    @property
+    def n_classes(self) -> int:
+        """The number of classes."""
+        return int(self.owners[-1]) + 1
+
     def masses(self, coordinates: Floats) -> Floats:
         """Return each prototype's unnormalised probability, as (n_prototypes, n_rows)."""
         count, depth, width = self.maps.shape
@@ -38,7 +43,7 @@ class Codebook(NamedTuple):
 
     def by_class(self, masses: Floats) -> Floats:
         """Return class probabilities, as (n_rows, n_classes), from the prototypes' masses."""
-        members = self.owners == np.arange(self.owners[-1] + 1)[:, None]
+        members = self.owners == np.arange(self.n_classes)[:, None]
         summed: Floats = members.astype(float) @ masses
         summed /= summed.sum(axis=0)
         return summed.T

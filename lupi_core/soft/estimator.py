@@ -1,5 +1,7 @@
-"""The scikit-learn estimator."""
+"""The scikit-learn estimator. Its methods import compiled code only when they train."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -8,19 +10,71 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
 
 from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.soft.examples import Examples, checked_groups, checked_shares, checked_weights
 from lupi_core.soft.gaps import Mixture
-from lupi_core.soft.space import Scaling, project, whitening
+from lupi_core.soft.prediction import predict
+from lupi_core.soft.scaling import Scaling
+from lupi_core.soft.soundness import check_fitted
+from lupi_core.soft.space import Space
 
-BLOCK = 1024
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_thread() -> Any:
+    """Keep BLAS to one thread: the matrices are small, and more threads would round differently."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class SoftGMLVQ(ClassifierMixin, BaseEstimator):
-    """Local GMLVQ with calibrated probabilities, for raw features that may be missing."""
+    """Local GMLVQ with calibrated probabilities, for raw features that may be missing.
 
-    def __init__(self, class_weight: Any = None, random_state: Any = None) -> None:
-        self.class_weight = class_weight
+    With few labels it is close to logistic regression, and local metrics grow as labels come.
+    It averages over its posterior, prior strengths included, and keeps a few prototypes that give
+    the same probabilities. docs/model.md has the method.
+
+    Parameters
+    ----------
+    random_state : int, RandomState or None, default=None
+        Seeds the fit. The order of the rows makes no difference.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+        The class of each prototype.
+    owners_ : ndarray of shape (n_prototypes,)
+        The same, as indices into `classes_`.
+    maps_ : ndarray of shape (n_prototypes, 1 + rank, n_features + 1)
+        Each prototype's linear term, and the rows of its local metric.
+    scaling_ : ndarray of shape (4, n_features)
+        The centre, width, gain and shift of each feature's arcsinh curve.
+    projection_ : ndarray of shape (n_features + 1, n_features + 1)
+        The affine map that partly whitens the scaled features.
+    mixture_shares_, mixture_means_, mixture_precisions_ : ndarray
+        The Gaussian mixture over which missing features are averaged.
+    fitted_weight_ : float
+        The summed weight of the rows that it has learned from.
+
+    References
+    ----------
+    Seo & Obermayer (2003), Soft learning vector quantization, Neural Computation 15, 1589.
+    Schneider, Biehl & Hammer (2009), Distance learning in discriminative vector quantization,
+    Neural Computation 21, 2942.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> model = SoftGMLVQ(random_state=0).fit(*load_iris(return_X_y=True))
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, np.nan, 2.3]]).tolist()
+    [0, 2]
+    """
+
+    def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -37,73 +91,177 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         shares: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn the prototypes."""
+        """Learn the prototypes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Raw features, with NaN for missing ones.
+        y : array-like of shape (n_rows,)
+            Labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many observations each row counts as. The scale matters: 2 is a repeated row.
+        shares : array-like of shape (n_rows, n_classes), default=None
+            Shares of the votes, summing to 1 in each row, to learn in place of `y`. The classes
+            are then 0 to n_classes - 1.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group stay on one side of the inner validation.
+
+        Returns
+        -------
+        self
+        """
         rows, labels = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
-        return self._learn(rows, self._evidence(labels, sample_weight, shares))
+        weights = checked_weights(sample_weight, len(rows))
+        evidence = self._evidence(labels, np.ones(len(rows), bool), weights, shares)
+        examples = Examples.of(rows, evidence, checked_groups(groups, len(rows)))
+        return self._learn(examples, self._generator())
 
-    def _evidence(self, labels: NDArray[Any], sample_weight: Any, shares: Any) -> Floats:
+    def _evidence(
+        self, labels: NDArray[Any], labelled: NDArray[np.bool_], weights: Floats, shares: Any
+    ) -> Floats:
+        """Set `classes_`, and return how often each row was seen in each class."""
+        if not weights[labelled].any():
+            raise ValueError("no labelled row has a weight above zero")
         if shares is None:
-            check_classification_targets(labels)
-            self.classes_, codes = np.unique(labels, return_inverse=True)
-            shares = np.eye(len(self.classes_))[codes]
+            check_classification_targets(labels[labelled])
+            self.classes_, codes = np.unique(labels[labelled], return_inverse=True)
+            evidence = np.zeros((len(labels), len(self.classes_)))
+            evidence[labelled, codes] = 1
         else:
-            self.classes_ = np.arange(np.shape(shares)[1])
-        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
-        result: Floats = np.asarray(shares, float) * weights[:, None]
-        return result
+            evidence = checked_shares(shares, labelled)
+            self.classes_ = np.arange(evidence.shape[1])
+        if len(self.classes_) < 2:
+            raise ValueError("the labels hold only one class, and at least two are needed")
+        return evidence * weights[:, None]
 
-    def _learn(self, rows: Floats, evidence: Floats) -> Self:
-        from lupi_core.soft.training import train
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        weights = evidence.sum(axis=1)
-        self.centre_, self.spread_ = scaling = Scaling.of(rows, weights)
-        mixture = Mixture.of(scaling(rows), rng)
-        self.mixture_shares_, self.mixture_means_, self.mixture_precisions_ = mixture
-        filled = mixture.fill(scaling(rows), rng)
-        self.projection_ = whitening(filled, weights)
-        self.maps_, self.owners_ = train(project(filled, self.projection_), evidence, rng)
+    def _learn(self, examples: Examples, rng: np.random.Generator) -> Self:
+        from lupi_core.soft.committee import Committee, needs_validation
+        from lupi_core.soft.compression import compress
+
+        self.fitted_weight_ = float(examples.evidence.sum())
+        with one_thread():
+            space = Space.of(examples.X, examples.weights, self.fitted_weight_, rng)
+            validated = needs_validation(examples.evidence, examples.X.shape[1])
+            committee = Committee.of(examples, space, rng, validated=validated)
+            self.maps_, self.owners_ = compress(committee, examples, space, rng)
+        self.scaling_, self.projection_ = np.array(space.scaling), space.projection
+        self.mixture_shares_, self.mixture_means_, self.mixture_precisions_ = space.mixture
         return self
+
+    def _parts(self) -> tuple[Space, Codebook]:
+        check_is_fitted(self, "maps_")
+        mixture = Mixture(self.mixture_shares_, self.mixture_means_, self.mixture_precisions_)
+        space = Space(Scaling(*self.scaling_), mixture, self.projection_)
+        return space, Codebook(self.maps_, self.owners_)
+
+    def _rows(self, X: ArrayLike) -> Floats:
+        rows: Floats = validate_data(
+            self, X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=0, reset=False
+        )
+        return rows
 
     @property
     def prototype_labels_(self) -> NDArray[Any]:
         """The class of each prototype."""
-        return self.classes_[self.owners_]
+        labels: NDArray[Any] = self.classes_[self.owners_]
+        return labels
 
     def probabilities_and_nearest(self, X: ArrayLike) -> tuple[Floats, Indices]:
-        """Return each row's class probabilities and the index of its nearest prototype."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
-        scaled = Scaling(self.centre_, self.spread_)(rows)
-        codebook = Codebook(self.maps_, self.owners_)
-        mixture = Mixture(self.mixture_shares_, self.mixture_means_, self.mixture_precisions_)
-        probabilities = np.empty((len(rows), len(self.classes_)))
-        nearest = np.empty(len(rows), np.intp)
-        for start in range(0, len(rows), BLOCK):
-            block = slice(start, start + BLOCK)
-            masses = codebook.masses(project(scaled[block], self.projection_))
-            probabilities[block], nearest[block] = codebook.by_class(masses), masses.argmax(axis=0)
-        for gappy, completed, weights in mixture.completions(scaled):
-            masses = codebook.masses(
-                project(completed.reshape(-1, rows.shape[1]), self.projection_)
-            )
-            masses *= weights.ravel() / masses.sum(axis=0)
-            masses = masses.reshape(-1, *weights.shape).sum(axis=2)
-            probabilities[gappy], nearest[gappy] = codebook.by_class(masses), masses.argmax(axis=0)
-        return probabilities, nearest
+        """Return each row's class probabilities and its nearest prototype.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Raw features. Probabilities are averaged over those that are NaN.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+        nearest : ndarray of shape (n_rows,)
+            The index of the most probable prototype. Near a boundary its class can differ from
+            the most probable class, which sums over prototypes.
+        """
+        space, codebook = self._parts()
+        with one_thread():
+            return predict(space, codebook, self._rows(X))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return each row's class probabilities."""
+        """Return the class probabilities of raw rows, as (n_rows, n_classes)."""
         return self.probabilities_and_nearest(X)[0]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return each row's most probable class."""
+        """Return the most probable class of each raw row."""
         best = self.predict_proba(X).argmax(axis=1)
-        result: NDArray[Any] = self.classes_[best]
-        return result
+        labels: NDArray[Any] = self.classes_[best]
+        return labels
+
+    def block_cost(
+        self,
+        parameters: Floats,
+        X: ArrayLike,
+        shares: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> tuple[float, Floats]:
+        """Return some rows' summed cross-entropy and its gradient, for `refine`.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (maps_.size,)
+            Used in place of `maps_`. The model is not changed.
+        X : array-like of shape (n_rows, n_features)
+            Raw features, with NaN for missing ones. There may be no rows.
+        shares : array-like of shape (n_rows, n_classes)
+            Each row's shares of the votes, or a 1 for its class.
+        sample_weight : array-like of shape (n_rows,), default=None
+            As in `fit`.
+
+        Returns
+        -------
+        cost : float
+        gradient : ndarray of shape (maps_.size,)
+        """
+        from lupi_core.soft.refinement import data_cost
+
+        space, codebook = self._parts()
+        rows = self._rows(X)
+        evidence = checked_shares(shares, np.ones(len(rows), bool))
+        if evidence.shape[1] != len(self.classes_):
+            raise ValueError(f"shares has {evidence.shape[1]} columns, not {len(self.classes_)}")
+        evidence *= checked_weights(sample_weight, len(rows))[:, None]
+        trial = codebook._replace(maps=np.reshape(parameters, self.maps_.shape))
+        with one_thread():
+            return data_cost(space, trial, rows, evidence)
+
+    def refine(
+        self, evaluate: Callable[[Floats], tuple[float, Floats]], total_weight: float
+    ) -> Self:
+        """Continue a fit to a sample on the whole table, in at most 25 passes.
+
+        Parameters
+        ----------
+        evaluate : callable
+            Takes `parameters`, and returns the sums of `block_cost` over the table's blocks.
+        total_weight : float
+            The summed weight of the table's labelled rows. Unless it is at least twice
+            `fitted_weight_`, there is too little to gain, and the model stays as it is.
+
+        Returns
+        -------
+        self
+        """
+        from lupi_core.soft.refinement import refine
+
+        space, codebook = self._parts()
+        if total_weight >= 2 * self.fitted_weight_:
+            with one_thread():
+                refined = refine(space, codebook, evaluate, self.fitted_weight_, total_weight)
+            self.maps_, self.fitted_weight_ = refined.maps, float(total_weight)
+        return self
 
     def check_fitted_arrays(self) -> None:
-        """Raise ValueError unless the fitted arrays are consistent, as a file's may not be."""
-        for name, value in vars(self).items():
-            if name.endswith("_") and np.asarray(value).dtype.kind == "f":
-                np.asarray_chkfinite(value)
+        """Raise ValueError if a fitted attribute has a wrong type, shape or value."""
+        check_fitted(self)

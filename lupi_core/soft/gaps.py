@@ -90,6 +90,12 @@ class Mixture(NamedTuple):
                 logs += np.log(np.diagonal(roots, axis1=2, axis2=3)).sum(axis=2)
                 yield rows, columns, _softmax(logs.T), means.swapaxes(0, 1), roots.swapaxes(0, 1)
 
+    def sample(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Return random rows."""
+        roots = np.linalg.inv(np.linalg.cholesky(self.precisions))
+        parts = zip(self.means, roots, rng.multinomial(n_rows, self.shares), strict=True)
+        return np.vstack([mean + rng.normal(size=(n, len(mean))) @ root for mean, root, n in parts])
+
     def fill(self, scaled: Floats, rng: np.random.Generator) -> Floats:
         """Return a copy with each missing value replaced by one random draw."""
         filled = scaled.copy()
@@ -99,6 +105,13 @@ class Mixture(NamedTuple):
             filled[rows[:, None], columns] = means[chosen] + np.vecdot(
                 roots[chosen], noise[:, None]
             )
+        return filled
+
+    def expect(self, scaled: Floats) -> Floats:
+        """Return a copy with each missing value replaced by its mean, given the row's others."""
+        filled = scaled.copy()
+        for rows, columns, shares, means, _ in self._conditionals(scaled):
+            filled[rows[:, None], columns] = np.einsum("rg,rgm->rm", shares, means)
         return filled
 
     def completions(self, scaled: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:

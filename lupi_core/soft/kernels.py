@@ -1,4 +1,4 @@
-"""The compiled loops: the cross-entropy and its gradient, and the optimiser that calls them.
+"""The compiled loops: the cross-entropy, its gradient, and the steps that follow that gradient.
 
 They work in float32 on blocks of rows that stay in the cache, with the rows along the vector
 lanes. `maps` is a codebook's, flattened to (n_prototypes * (1 + rank), n_coordinates).
@@ -16,6 +16,7 @@ Indices = NDArray[np.intp]
 
 BLOCK = 128
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+FRICTION = np.float32(0.1)
 # Lower scores would give subnormal numbers, which are slow.
 LOWEST_SCORE = np.float32(-50)
 LOG2_E, LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
@@ -126,29 +127,76 @@ def cost_and_gradient(
 
 
 @kernel(fastmath=True)
-def descend(
-    maps: Singles,
+def probabilities(maps: Singles, owners: Indices, rows: Singles) -> Singles:
+    """Return the class probabilities, as (n_classes, n_rows)."""
+    n_classes = owners[-1] + 1
+    result = np.empty((n_classes, len(rows)), np.float32)
+    work = _workspace(maps, owners, n_classes, 2 * BLOCK)
+    for start in range(0, len(rows), 2 * BLOCK):
+        block = rows[start : start + 2 * BLOCK]
+        if len(block) < 2 * BLOCK:
+            work = _workspace(maps, owners, n_classes, len(block))
+        _forward(maps, owners, block, work)
+        for c in range(n_classes):
+            out, class_mass, total = result[c, start:], work[2][c], work[4][1]
+            for i in range(len(block)):
+                out[i] = class_mass[i] / total[i]
+    return result
+
+
+@kernel(fastmath=True)
+def advance(
+    state: Singles,
     owners: Indices,
     precision: Singles,
     rows: Singles,
     evidence: Singles,
-    starts: Indices,
-    rates: Singles,
+    start: int,
+    noise: Singles,
+    noise_starts: Indices,
+    rate: float,
+    temperature: float,
+    memory: int,
 ) -> None:
-    """Minimise the penalised cross-entropy in place by Adam, a block of shuffled rows a step."""
-    size = min(BLOCK, len(rows))
-    work = _workspace(maps, owners, evidence.shape[1], size)
-    gradient = np.empty_like(maps)
-    values, slopes, penalty = maps.ravel(), gradient.ravel(), precision.ravel()
-    mean, square = np.zeros_like(values), np.zeros_like(values)
-    scale = np.float32(len(rows) / size)
-    for step, start in enumerate(starts):
-        block = rows[start : start + size]
+    """Take preconditioned steps with momentum, in place: one for each of `noise_starts`.
+
+    At `temperature` 1 this is stochastic-gradient Hamiltonian Monte Carlo, and at 0 it is
+    gradient descent. `state` stacks the parameters, their velocities and their mean
+    squared gradients, of which `memory` have been seen. The parameters are one row for each
+    class, which is added to the linear term of all its prototypes, and then the maps. Each step
+    takes the next block of `rows`, which end with a copy of their first block.
+    """
+    n_classes, width = evidence.shape[1], rows.shape[1]
+    size = min(BLOCK, len(rows) // 2)
+    n_rows = len(rows) - size
+    parameters, gradient = state[0], np.empty_like(state[0])
+    maps = np.empty_like(parameters[n_classes:])
+    depth = len(maps) // len(owners)
+    work = _workspace(maps, owners, n_classes, size)
+    values, velocity, square = state[0].ravel(), state[1].ravel(), state[2].ravel()
+    slopes, penalty = gradient.ravel(), precision.ravel()
+    own, summed = values[n_classes * width :], maps.ravel()
+    scale, pace, heat = np.float32(n_rows / size), np.float32(rate), np.float32(2 * temperature)
+    for step, noise_start in enumerate(noise_starts):
+        for i in range(len(summed)):
+            summed[i] = own[i]
+        for j, c in enumerate(owners):
+            for k in range(width):
+                maps[j * depth, k] += parameters[c, k]
+        first = (start + step * size) % n_rows
+        block = rows[first : first + size]
         _forward(maps, owners, block, work)
-        _backward(owners, block, evidence[start : start + size], work, gradient)
-        fast, slow = np.float32(max(0.1, 1 / (step + 1))), np.float32(max(0.01, 1 / (step + 1)))
+        _backward(owners, block, evidence[first : first + size], work, gradient[n_classes:])
+        gradient[:n_classes] = 0
+        for j, c in enumerate(owners):
+            for k in range(width):
+                gradient[c, k] += gradient[n_classes + j * depth, k]
+
+        forget, kicks = np.float32(max(0.005, 1 / (memory + step + 1))), noise[noise_start:]
         for i in range(len(values)):
-            slope = scale * slopes[i] + penalty[i] * values[i]
-            mean[i] += fast * (slope - mean[i])
-            square[i] += slow * (slope * slope - square[i])
-            values[i] -= rates[step] * mean[i] / (np.sqrt(square[i]) + np.float32(1e-6))
+            slope = scale * slopes[i]
+            square[i] += forget * (slope * slope - square[i])
+            length = pace / np.sqrt(square[i] + penalty[i])
+            move = np.sqrt(heat * length) * kicks[i] - length * (slope + penalty[i] * values[i])
+            velocity[i] += FRICTION * (move - velocity[i])
+            values[i] += velocity[i]

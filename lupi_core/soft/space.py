@@ -5,54 +5,56 @@ from typing import NamedTuple
 import numpy as np
 
 from lupi_core.soft.codebook import Floats
+from lupi_core.soft.gaps import Mixture
+from lupi_core.soft.scaling import Scaling
 
-# Scaled features are nearly linear within this many spreads, and logarithmic beyond.
-KNEE = 2.0
-FARTHEST = 1e3
+# Whitening sets in at about this many labels.
+WHITENING_LABELS = 100
+POWER = 0.25
 
 
-class Scaling(NamedTuple):
-    """A robust centre and spread for each feature, of shape (n_features,)."""
+class Space(NamedTuple):
+    """Scales the features, completes missing ones, and whitens them in part.
 
-    centre: Floats
-    spread: Floats
+    Attributes
+    ----------
+    scaling : Scaling
+    mixture : Mixture
+        The density of the scaled features.
+    projection : ndarray of shape (n_features + 1, n_features + 1)
+        The affine map from scaled features to coordinates, the last of which is 1.
+    """
+
+    scaling: Scaling
+    mixture: Mixture
+    projection: Floats
 
     @classmethod
-    def of(cls, X: Floats, weights: Floats) -> "Scaling":
-        """Measure the features, ignoring NaN. A constant feature is given an infinite reach."""
-        centre, spread = np.zeros(X.shape[1]), np.full(X.shape[1], np.finfo(float).max)
-        for feature, column in enumerate(X.T):
-            seen = ~np.isnan(column)
-            if seen.any():
-                levels = [0, 0.16, 0.5, 0.84, 1]
-                least, low, centre[feature], high, most = np.quantile(
-                    column[seen], levels, weights=weights[seen], method="inverted_cdf"
-                )
-                spread[feature] = high / 2 - low / 2 or most / 2 - least / 2 or spread[feature]
-        return cls(centre, spread)
+    def of(cls, X: Floats, weights: Floats, n_labels: float, rng: np.random.Generator) -> "Space":
+        """Fit to raw rows, which need no labels."""
+        scaling = Scaling.of(X, weights)
+        scaled = scaling(X)
+        mixture = Mixture.of(scaled, rng)
+        return cls(scaling, mixture, _whitening(mixture.fill(scaled, rng), weights, n_labels))
 
-    def __call__(self, X: Floats) -> Floats:
-        """Return the scaled features. NaN stays NaN."""
-        with np.errstate(over="ignore"):
-            scaled = np.clip((X - self.centre) / self.spread / KNEE, -FARTHEST, FARTHEST)
-        result: Floats = KNEE * np.arcsinh(scaled)
-        return result
+    def project(self, scaled: Floats) -> Floats:
+        """Return the coordinates of scaled rows."""
+        coordinates = scaled @ self.projection[:-1]
+        coordinates += self.projection[-1]
+        return coordinates
+
+    def draw(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """Return the coordinates of raw rows, with one random draw for each missing value."""
+        return self.project(self.mixture.fill(self.scaling(X), rng))
 
 
-def whitening(scaled: Floats, weights: Floats) -> Floats:
-    """Return the affine map to partly whitened coordinates, as (n_features + 1, n_features + 1)."""
-    width = scaled.shape[1]
+def _whitening(scaled: Floats, weights: Floats, n_labels: float) -> Floats:
+    """Whiten halfway, and less with few labels, which cannot search faint directions too."""
     mean = np.average(scaled, axis=0, weights=weights)
     centred = scaled - mean
     variances, axes = np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
-    result = np.eye(width + 1)
-    result[:-1, :-1] = (axes * (np.maximum(variances, 0) + 0.01) ** -0.25) @ axes.T
+    floor = 0.01 + (WHITENING_LABELS / n_labels) ** 2
+    result = np.eye(len(mean) + 1)
+    result[:-1, :-1] = (axes * ((variances + floor) / (1 + floor)) ** -POWER) @ axes.T
     result[-1, :-1] = -mean @ result[:-1, :-1]
     return result
-
-
-def project(scaled: Floats, projection: Floats) -> Floats:
-    """Return coordinates, the last of which is 1."""
-    coordinates = scaled @ projection[:-1]
-    coordinates += projection[-1]
-    return coordinates

@@ -1,0 +1,73 @@
+"""A codebook in motion: the Python side of `kernels.advance`."""
+
+import numpy as np
+
+from lupi_core.soft import kernels
+from lupi_core.soft.codebook import Codebook, Floats, Indices
+
+# Steps between two returns to Python.
+ROUND = 40
+SHARED, LINEAR, METRIC = range(3)
+
+
+class Chain:
+    """Parameters that take gradient steps on some rows, from a small random start.
+
+    Attributes
+    ----------
+    parameters : ndarray of shape (n_classes + n_prototypes * (1 + rank), n_coordinates)
+    kinds : ndarray of shape (len(parameters),)
+        What each row of `parameters` is: the `SHARED` linear term of a class, a prototype's own
+        `LINEAR` term, or a row of its `METRIC`.
+    """
+
+    def __init__(self, owners: Indices, rank: int, width: int, rng: np.random.Generator) -> None:
+        self.owners, self.rng, self.n_classes = owners, rng, int(owners[-1]) + 1
+        own = np.tile([LINEAR] + [METRIC] * rank, len(owners))
+        self.kinds = np.concatenate([np.full(self.n_classes, SHARED), own])
+        self._state = np.zeros((3, len(self.kinds), width), np.float32)
+        self.parameters = self._state[0]
+        self.parameters[:] = rng.normal(scale=0.3 / np.sqrt(width), size=self.parameters.shape)
+        # Steps read this from random places, which is much cheaper than drawing afresh.
+        self._noise = rng.standard_normal(2 * self.parameters.size + 2**16, np.float32)
+        self._steps = 0
+
+    def load(self, coordinates: Floats, evidence: Floats) -> None:
+        """Set the rows on which to step."""
+        order = self.rng.permutation(len(coordinates))
+        order = np.concatenate([order, order[: kernels.BLOCK]])
+        self._rows = coordinates.astype(np.float32)[order]
+        self._evidence = evidence.astype(np.float32)[order]
+
+    def advance(self, precision: Floats, rate: float, temperature: float) -> None:
+        """Take one round of steps, under a Gaussian prior with a `precision` for each parameter."""
+        kernels.advance(
+            self._state,
+            self.owners,
+            precision.astype(np.float32),
+            self._rows,
+            self._evidence,
+            int(self.rng.integers(len(self._rows))),
+            self._noise,
+            self.rng.integers(len(self._noise) - self.parameters.size, size=ROUND),
+            rate,
+            temperature,
+            self._steps,
+        )
+        self._steps += ROUND
+
+    def codebook(self) -> Codebook:
+        """Return a copy of the prototypes as they stand."""
+        shared, own = np.split(self.parameters.astype(float), [self.n_classes])
+        maps = own.reshape(len(self.owners), -1, own.shape[1])
+        maps[:, 0] += shared[self.owners]
+        return Codebook(maps, self.owners)
+
+
+def mean_probabilities(codebooks: list[Codebook], coordinates: Floats) -> Floats:
+    """Return the codebooks' mean class probabilities, as (n_rows, n_classes)."""
+    rows = np.ascontiguousarray(coordinates, np.float32)
+    total = np.zeros((codebooks[0].n_classes, len(rows)))
+    for maps, owners in codebooks:
+        total += kernels.probabilities(maps.reshape(-1, rows.shape[1]).astype("f"), owners, rows)
+    return total.T / len(codebooks)

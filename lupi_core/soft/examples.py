@@ -1,0 +1,78 @@
+"""Training rows, and the checks that turn a caller's arrays into them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lupi_core.soft.codebook import Floats, Indices
+
+
+class Examples(NamedTuple):
+    """Distinct rows with what is known of their classes.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_rows, n_features)
+    evidence : ndarray of shape (n_rows, n_classes)
+        How often each row was seen in each class: its weight times its shares.
+    groups : ndarray of shape (n_rows,)
+        Rows of one group stay on one side of any validation.
+    """
+
+    X: Floats
+    evidence: Floats
+    groups: Indices
+
+    @classmethod
+    def of(cls, X: Floats, evidence: Floats, groups: Indices | None = None) -> "Examples":
+        """Merge equal rows, drop those without evidence, and put the rest in a fixed order.
+
+        So the order of the rows does not matter, and a weight of two equals a repeated row.
+        """
+        seen = np.flatnonzero(evidence.any(axis=1))
+        rows = np.ascontiguousarray(np.where(np.isnan(X[seen]), np.nan, X[seen]))
+        keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        summed = np.zeros((len(first), evidence.shape[1]))
+        np.add.at(summed, which, evidence[seen])
+        merged = np.arange(len(first)) if groups is None else groups[seen[first]]
+        return cls(rows[first], summed, merged)
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's total evidence."""
+        result: Floats = self.evidence.sum(axis=1)
+        return result
+
+
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """Return one weight for each row, or raise ValueError."""
+    weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
+    if not np.all((weights >= 0) & (weights <= 1e9)):
+        raise ValueError("every sample_weight must be a number from 0 to 1e9")
+    return weights
+
+
+def checked_shares(shares: ArrayLike, labelled: np.typing.NDArray[np.bool_]) -> Floats:
+    """Return the shares, with zeros for the rows that are not `labelled`, or raise ValueError."""
+    values = np.asarray(shares, float)
+    if values.ndim != 2 or len(values) != len(labelled):
+        raise ValueError(f"shares has shape {values.shape}, not ({len(labelled)}, n_classes)")
+    values = np.where(labelled[:, None], values, 0)
+    good = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - labelled) < 1e-3)
+    if not good.all():
+        row = good.argmin()
+        raise ValueError(f"shares must be at least 0 and sum to 1, but row {row} is {values[row]}")
+    return values
+
+
+def checked_groups(groups: ArrayLike | None, n_rows: int) -> Indices | None:
+    """Return each row's group as a whole number, or raise ValueError."""
+    if groups is None:
+        return None
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows")
+    return np.unique(np.asarray(groups), return_inverse=True)[1]

@@ -1,0 +1,30 @@
+"""Class probabilities for raw rows, in plain NumPy."""
+
+import numpy as np
+
+from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.soft.space import Space
+
+# Rows at a time, so that the work stays in the cache.
+BLOCK = 512
+
+
+def predict(space: Space, codebook: Codebook, X: Floats) -> tuple[Floats, Indices]:
+    """Return class probabilities and nearest prototypes, averaged over any missing features."""
+    probabilities = np.empty((len(X), codebook.n_classes))
+    nearest = np.empty(len(X), np.intp)
+    gappy = np.empty(len(X), bool)
+    for start in range(0, len(X), BLOCK):
+        block = slice(start, start + BLOCK)
+        masses = codebook.masses(space.project(space.scaling(X[block])))
+        probabilities[block], nearest[block] = codebook.by_class(masses), masses.argmax(axis=0)
+        gappy[block] = np.isnan(masses[0])
+    where = np.flatnonzero(gappy)
+    for rows, completed, weights in space.mixture.completions(space.scaling(X[where])):
+        coordinates = space.project(completed.reshape(-1, X.shape[1]))
+        masses = codebook.masses(coordinates).astype(float)
+        masses *= weights.ravel() / masses.sum(axis=0)
+        masses = masses.reshape(-1, *weights.shape).sum(axis=2)
+        probabilities[where[rows]] = codebook.by_class(masses)
+        nearest[where[rows]] = masses.argmax(axis=0)
+    return probabilities, nearest

@@ -1,0 +1,79 @@
+"""Classifiers that see the privileged columns, and label rows for a student that will not."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import fdtrc, softmax
+
+from lupi_core.soft.codebook import Floats, Indices
+from lupi_core.soft.committee import Committee, deal_folds, needs_validation
+from lupi_core.soft.examples import Examples
+from lupi_core.soft.gaps import Mixture
+from lupi_core.soft.scaling import Scaling
+from lupi_core.soft.space import Space
+
+# The chance that columns of pure noise are taken to be related to the features.
+FALSE_ALARM = 0.001
+EFFORT = 0.7
+# The student averages over its teacher's doubts a second time, so teachers are made a bit bolder.
+BOLD = 1.15
+
+
+def related_columns(X: Floats, privileged: Floats) -> NDArray[np.bool_]:
+    """Return which privileged columns the features predict better than chance, by an F-test.
+
+    The test needs no labels. A column that is independent of the features has next to nothing to
+    teach a model that sees only them.
+    """
+    ones = np.ones(len(X))
+    scaled = np.nan_to_num(Scaling.of(X, ones)(X))
+    scaled -= scaled.mean(axis=0)
+    axes = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(X))
+    design = np.column_stack([ones, axes, axes[:, :20] ** 2])
+    chances = np.ones(privileged.shape[1])
+    for index, column in enumerate(Scaling.of(privileged, ones)(privileged).T):
+        seen = ~np.isnan(column)
+        values = column[seen]
+        if len(values) >= 8 and np.ptp(values) > 0:
+            inputs = design[seen, : len(values) // 4]
+            weights, _, rank, _ = np.linalg.lstsq(inputs, values)
+            left = max(np.var(values - inputs @ weights) / np.var(values), 1e-12)
+            freedom = max(rank - 1, 1), len(values) - rank
+            chances[index] = fdtrc(*freedom, (1 / left - 1) * freedom[1] / freedom[0])
+    return chances < FALSE_ALARM / len(chances)
+
+
+def teach(
+    X: Floats, privileged: Floats, evidence: Floats, groups: Indices, rng: np.random.Generator
+) -> tuple[Floats, str]:
+    """Return the teachers' class probabilities for every row, and the leading teacher's name.
+
+    Both teachers see the features and the privileged columns as predicted from them, which is
+    knowledge transfer. The one for distillation sees the true privileged columns too. They are
+    weighed by cross-validation, and with too many labels to need that, distillation acts alone.
+    """
+    predicted = np.hstack([X, _predicted(X, privileged, rng)])
+    views = {"distillation": np.hstack([predicted, privileged]), "transfer": predicted}
+    # The same folds for both, so that their losses differ by the inputs alone.
+    folds = deal_folds(evidence, groups, rng)
+    validated = needs_validation(evidence, views["distillation"].shape[1])
+    lessons, losses = [], []
+    for inputs in list(views.values())[: 1 + validated]:
+        space = Space.of(inputs, np.ones(len(inputs)), evidence.sum(), rng)
+        examples = Examples.of(inputs, evidence, folds)
+        committee = Committee.of(examples, space, rng, validated=validated, effort=EFFORT)
+        if validated:
+            committee = committee._replace(sharpness=BOLD * committee.sharpness)
+        lessons.append(committee.probabilities(space.draw(inputs, rng)))
+        losses.append(committee.held_out_loss)
+    # Halved, because held-out losses are noisier than log likelihoods.
+    weights = softmax(-np.array(losses) / 2)
+    return np.tensordot(weights, lessons, axes=1), list(views)[weights.argmax()]
+
+
+def _predicted(X: Floats, privileged: Floats, rng: np.random.Generator) -> Floats:
+    """Return the scaled privileged columns' means given the features, under a Gaussian mixture."""
+    both = np.hstack([X, privileged])
+    scaled = Scaling.of(both, np.ones(len(both)))(both)
+    mixture = Mixture.of(scaled, rng)
+    scaled[:, X.shape[1] :] = np.nan
+    return mixture.expect(scaled)[:, X.shape[1] :]
