@@ -91,3 +91,9 @@ def lupi():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def command(lupi):
+    """The same, for tests that also import the package."""
+    return lupi

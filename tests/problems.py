@@ -22,6 +22,10 @@ def as_table(X, y, Z):
     return pa.table({"objid": 587727178986356823 + np.arange(len(y)), "kind": names[y], **columns})
 
 
+def with_column(table, name, values):
+    return table.set_column(table.column_names.index(name), name, pa.array(values))
+
+
 def write_problem(path, X, y, Z):
     """Write a table, and return the study settings that name its columns."""
     pq.write_table(as_table(X, y, Z), path)

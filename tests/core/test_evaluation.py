@@ -1,68 +1,121 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, balanced_accuracy_score, confusion_matrix
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from scipy.stats import binomtest
+from sklearn import metrics
 
-from lupi_core.evaluation import scores, splits
-from lupi_core.evaluation.comparison import Estimate, estimate, verdict
-from lupi_core.evaluation.relevance import by_relevance
-from lupi_core.evaluation.search import candidates, halve
-
-class_sizes = st.lists(st.integers(3, 60), min_size=2, max_size=5)
-
-
-def codes_of(sizes):
-    return np.random.default_rng(0).permutation(np.repeat(np.arange(-1, len(sizes)), [7, *sizes]))
-
-
-@given(class_sizes, st.floats(0.01, 0.99), st.integers(0, 99), st.integers(2, 10))
-def test_every_class_is_tested_and_survives_every_fold(sizes, share, seed, folds):
-    codes = codes_of(sizes)
-    test = splits.held_out(codes, share, seed)
-    tested = np.bincount(codes[test])
-    assert (tested >= 1).all() and (np.abs(tested - share * np.array(sizes)) <= 2).all()
-    train = codes[~test]
-    numbers = splits.fold_numbers(train, folds, seed)
-    assert ((numbers < 0) == (train < 0)).all()
-    for fold in range(folds):
-        assert set(train[numbers != fold]) == set(codes)
+from lupi_core.calibration import calibrated
+from lupi_core.evaluation import scores
+from lupi_core.evaluation.class_shares import ClassResponse
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.intervals import (
+    Design,
+    Estimate,
+    labels_needed,
+    over_rows,
+    over_splits,
+    verdict,
+)
+from lupi_core.evaluation.purity import PurityCurves
+from lupi_core.evaluation.recalibration import composed, fit_correction
+from lupi_core.evaluation.selection import compare
+from lupi_core.familiarity import Familiarity
 
 
-@given(class_sizes, st.integers(0, 99))
-def test_shuffles_stay_in_their_group_and_smaller_samples_lie_in_larger(sizes, seed):
-    codes = codes_of(sizes)
-    order = splits.shuffled_within(codes, seed)
-    assert sorted(order) == list(range(len(codes))) and (codes[order] == codes).all()
-    few, more = (splits.with_fewer_labels(codes, count, seed) for count in (4, 20))
-    assert (more[few >= 0] == few[few >= 0]).all() and (np.bincount(few[few >= 0]) >= 2).all()
+def simulated(n, seed, share=0.5, separation=2.0, shift=0.0):
+    """Two Gaussian classes, with the probabilities that would be right for equal shares."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(n) < share).astype(int)
+    p = expit(separation * (rng.normal(separation * (truth - 0.5)) + shift))
+    return HeldOut(truth, (p > 0.5).astype(int), np.column_stack([1 - p, p]))
+
+
+def with_mistakes(truth, wrong):
+    labels = truth.copy()
+    labels[wrong] = 1 - labels[wrong]
+    return HeldOut(truth, labels)
 
 
 def test_scores_match_scikit_learn():
-    truth, said = np.random.default_rng(0).choice(3, (2, 500), p=[0.7, 0.25, 0.05])
-    counts = scores.confusion(truth, said, 3)
-    assert (counts == confusion_matrix(truth, said)).all()
-    assert scores.error(counts) == pytest.approx(1 - accuracy_score(truth, said))
-    assert scores.balanced_error(counts) == pytest.approx(1 - balanced_accuracy_score(truth, said))
+    rng = np.random.default_rng(0)
+    truth, said = rng.choice(3, (2, 500), p=[0.7, 0.25, 0.05])
+    p, weight = rng.dirichlet([1, 1, 1], 500), rng.random(500)
+    held = HeldOut(truth, said, p, weight=weight)
+    for goal, expected in {
+        "error": 1 - metrics.accuracy_score(truth, said, sample_weight=weight),
+        "balanced_error": 1 - metrics.balanced_accuracy_score(truth, said, sample_weight=weight),
+        "log_loss": metrics.log_loss(truth, p, sample_weight=weight),
+    }.items():
+        assert scores.score(held, goal) == pytest.approx(expected)
+    counts = scores.confusion(truth, said.astype(np.int8), 3, weight)
+    assert_allclose(counts, metrics.confusion_matrix(truth, said, sample_weight=weight))
+    assert scores.error_of(counts, True) == pytest.approx(scores.score(held, "balanced_error"))
 
 
-def test_calibration_error_by_hand():
-    binned = scores.reliability(np.array([0.95, 0.95, 1.0, 0.25]), np.array([1, 0, 1, 0]))
-    assert scores.calibration_error(binned) == pytest.approx((abs(2.9 - 2) + 0.25) / 4)
+def test_calibration_and_vote_errors_by_hand():
+    p = np.array([[0.95, 0.05], [0.95, 0.05], [1, 0], [0.25, 0.75]])
+    held = HeldOut(np.array([0, 1, 0, 0]), p.argmax(axis=1), p)
+    assert scores.calibration_error(held) == pytest.approx((abs(2.9 - 2) + 0.75) / 4)
+    voted = replace(held, shares=np.full((4, 2), 0.5))[np.array([0, 3])]
+    assert scores.share_error(voted) == pytest.approx(np.sqrt((0.45**2 + 0.25**2) / 2))
+    assert scores.score(voted, "log_loss") == pytest.approx(
+        -np.log([0.95, 0.05, 0.25, 0.75]).mean()
+    )
 
 
 def test_the_interval_is_nadeau_and_bengios():
-    gains = np.array([0.01, 0.03] * 5)
-    error = gains.std(ddof=1) * np.sqrt(1 / 10 + 1 / 3)
-    found = estimate(gains, 3000, 1000)
+    truth = np.zeros(1000, int)
+    splits = [with_mistakes(truth, slice(n)) for n in [10, 30] * 5]
+    error = np.std([0.01, 0.03] * 5, ddof=1) * np.sqrt(1 / 10 + 1 / 3)
+    design = Design(3000, 1000, 3800)
+    found = over_splits(splits, "error", design)
     # Student's t for nine degrees of freedom at 97.5%, 80% and 99.5%, from tables.
     assert found.low == pytest.approx(0.02 - 2.2622 * error, rel=1e-3)
     assert found.detectable == pytest.approx((2.2622 + 0.8834) * error, rel=1e-3)
-    assert estimate(gains, 3000, 1000, 5).high == pytest.approx(0.02 + 3.2498 * error, rel=1e-3)
+    high = over_splits(splits, "error", design, comparisons=5).high
+    assert high == pytest.approx(0.02 + 3.2498 * error, rel=1e-3)
 
 
-def test_one_row_of_luck_in_every_split_is_no_gain():
-    assert estimate([1 / 40] * 3, 120, 40).low < 0
+def test_an_interval_is_never_narrower_than_counting_noise():
+    agreeing = [with_mistakes(np.zeros(2500, int), slice(137))] * 10
+    found = over_splits(agreeing, "error", Design(7500, 2500, 9400))
+    binomial = binomtest(548, 10_000).proportion_ci()
+    assert found.high - found.low > binomial.high - binomial.low
+    one = over_rows(agreeing[0], "error")
+    assert_allclose([one.low, one.high], binomtest(137, 2500).proportion_ci())
+
+
+def test_repeats_of_a_galaxy_do_not_narrow_an_interval():
+    once = simulated(400, 0)
+    thrice = replace(once[np.repeat(np.arange(400), 3)], group=np.repeat(np.arange(400), 3))
+    for goal in ("error", "log_loss"):
+        assert_allclose(over_rows(thrice, goal)[:3], over_rows(once, goal)[:3], atol=0.002)
+
+
+@pytest.mark.parametrize(("goal", "n_rare"), [("error", 20), ("balanced_error", 4)])
+def test_one_row_of_luck_in_every_split_is_no_gain(goal, n_rare):
+    truth = (np.arange(1000) < n_rare).astype(int)
+    worse, better = [with_mistakes(truth, [0])] * 10, [with_mistakes(truth, [])] * 10
+    gain = over_splits(worse, goal, Design(3000, 1000, 3800), better)
+    assert gain.low < 0 < gain.mean
+
+
+def test_the_label_curves_test_keeps_its_level_where_a_test_over_rows_does_not():
+    """Two equal learners, whose fits on few labels scatter far more than the test rows do."""
+    rng, alarms = np.random.default_rng(0), []
+    truth = np.zeros(2000, int)
+    for _ in range(300):
+        first, second = (
+            [with_mistakes(truth, rng.random(2000) < rng.uniform(0.2, 0.4)) for _ in range(10)]
+            for _ in range(2)
+        )
+        gain = over_splits(first, "error", Design(6000, 2000, 7500, 30 / 8000), second)
+        alarms.append(gain.low > 0)
+    assert np.mean(alarms) < 0.045
 
 
 def test_helping_takes_both_wins():
@@ -73,26 +126,80 @@ def test_helping_takes_both_wins():
     assert verdict(loses, wins) == "hurt"
 
 
-def test_candidates_start_at_the_default_and_do_not_repeat():
-    found = candidates({"k": 6}, [{"k": range(1, 9)}], 20, seed=0)
-    assert found[0] == {"k": 6} and sorted(c["k"] for c in found) == list(range(1, 9))
-    assert len(candidates({"k": 6}, [{"k": range(1, 9)}], 3, seed=0)) == 3
+def test_labels_are_read_off_a_curve_in_their_logarithm():
+    labels, curve = [10, 100, 1000, 5000], [0.4, 0.3, 0.2, 0.21]
+    assert labels_needed(0.25, labels, curve) == pytest.approx(np.sqrt(100 * 1000))
+    assert labels_needed(0.5, labels, curve) == pytest.approx(10)
+    assert labels_needed(0.19, labels, curve) is None
 
 
-def test_halving_finds_the_best_within_its_budget():
-    mistakes, asked = [9, 7, 8, 3, 5, 3, 6, 9, 9, 8, 7, 6], []
+def test_a_pure_sample_is_as_pure_as_promised_in_the_population():
+    population, reached = simulated(200_000, 99), []
+    for seed in range(40):
+        held = simulated(1500, seed)
+        cut = PurityCurves.of(held).cut(1, 0.9)
+        flagged = held.p[:, 1] >= cut.threshold
+        assert cut.purity == pytest.approx(metrics.precision_score(held.truth, flagged))
+        assert cut.completeness == pytest.approx(metrics.recall_score(held.truth, flagged))
+        reached.append(population.truth[population.p[:, 1] >= cut.threshold].mean())
+    assert np.sum(np.array(reached) >= 0.9) >= 38 and np.median(reached) < 0.95
+    few = PurityCurves.of(simulated(30, 0))
+    assert few.cut(1, 0.9) is None and 0.3 < few.purest(1).least_purity < 0.9
 
-    def validate(candidate, fold):
-        asked.append((candidate, fold))
-        return np.array([[100 - mistakes[candidate], mistakes[candidate]], [0, 0]])
 
-    assert halve(12, 5, validate, scores.error) == 3
-    assert len(asked) == len(set(asked)) == 12 + 6 + 3 * 3
-    assert halve(1, 5, None, scores.error) == 0
+@pytest.mark.parametrize(("labels", "widest"), [(60, 0.6), (3000, 0.1)])
+def test_class_shares_cover_a_mix_unlike_the_training_sets(labels, widest):
+    covered, widths, misfits = 0, [], 0
+    for seed in range(30):
+        response, new = ClassResponse.of(simulated(labels, seed)), simulated(3000, 99 + seed, 0.15)
+        found = response.shares(response.tally(new.p))
+        covered += found.low[1] <= 0.15 <= found.high[1]
+        widths.append(found.high[1] - found.low[1])
+        misfits += found.misfit
+        assert new.labels.mean() > 0.22  # counting labels would be far out
+    assert covered >= 26 and np.mean(widths) < widest and misfits <= 1
 
 
-def test_relevance_ranks_the_informative_columns_first():
-    values = np.random.default_rng(0).normal(size=(500, 8)) * np.logspace(-3, 3, 8)
-    codes = (values[:, 1] / values[:, 1].std() + values[:, 5] / values[:, 5].std() > 0).astype(int)
-    values[::7, 2], values[:, 0] = np.nan, 4
-    assert set(by_relevance(values, codes, 0)[:2]) == {1, 5}
+def test_classes_that_have_changed_are_noticed():
+    response = ClassResponse.of(simulated(3000, 0))
+    blurred = simulated(3000, 1, separation=1.0)
+    assert response.shares(response.tally(blurred.p)).misfit
+
+
+def test_a_correction_undoes_a_known_shift_and_few_labels_change_little():
+    shifted = simulated(20_000, 0, shift=0.6)
+    correction = fit_correction(shifted)
+    assert_allclose([correction[0, 0], correction[2, 1] - correction[2, 0]], [1, -1.2], atol=0.08)
+    assert abs(np.log(fit_correction(simulated(10, 3, separation=6))[0, 0])) < 0.5
+    own, values = np.random.default_rng(0).normal(size=(2, 3, 2))
+    in_turn = calibrated(np.log(calibrated(values, own)), correction)
+    assert_allclose(calibrated(values, composed(own, correction)), in_turn)
+
+
+def test_selection_names_the_feature_and_is_quiet_about_chance():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 4))
+    bright = rows[:, 2] + rng.normal(size=3000) < 0
+    found = compare(rows[bright], rows[~bright])
+    assert found.differs and [each.column for each in found.differences] == [2]
+    twisted = rows[:, 0] * rows[:, 1] > 0
+    assert compare(rows[twisted], rows[~twisted])[::2] == (True, [])
+    for count in (25, 300, 1500):
+        assert not compare(rows[:count], rows[count:]).differs
+    assert compare(rows[:5], rows[5:]) is None
+
+
+def test_familiarity_is_mahalanobis_over_the_features_that_a_row_has():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4)) @ rng.normal(size=(4, 4))
+    region, gappy = Familiarity.of(X), X[:6].copy()
+    gappy[:2, 1], gappy[2:4, [0, 3]] = np.nan, np.nan
+    for row, distance in zip(gappy, region.distances(gappy), strict=True):
+        has = ~np.isnan(row)
+        precision = np.linalg.inv(np.cov(X[:, has].T, bias=True))
+        expected = cdist([row[has]], [X.mean(axis=0)[has]], "mahalanobis", VI=precision) ** 2
+        assert distance == pytest.approx(expected.item())
+    X[0, 0] = 1e9
+    assert_allclose(Familiarity.of(X).spread, region.spread, rtol=0.01)
+    few = Familiarity.of(X[1:31])
+    assert np.mean(few.distances(X[31:]) > few.limit) < 0.1

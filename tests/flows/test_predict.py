@@ -1,5 +1,6 @@
 import csv
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,30 +14,28 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lupi_catalogs import CatalogError, derive_imaging, open_table
 from lupi_core import load_model, save_model
+from lupi_core.protocol.dataset import Dataset
+from lupi_core.protocol.trainer import Tuning
+from lupi_core.protocol.trial import Split, Trials
+from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.errors import LupiError
-from lupi_flows.predict import stage
+from lupi_flows.predict import pieces
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
-from lupi_flows.study import work
-from lupi_flows.study.arms import Arm
+from lupi_flows.stage_settings import TrainSettings
 from lupi_flows.study.outputs import read_summary
-from lupi_flows.study.rows import ALL_ROWS, prepare_rows
-from lupi_flows.study.settings import StudySettings
-from lupi_flows.study.stage import run_study
-from lupi_flows.study.training import Search
-from lupi_flows.study.variants import VARIANTS
-from tests.problems import as_table, hidden_subspace, write_problem
+from lupi_flows.train.stage import run_train
+from tests.problems import as_table, hidden_subspace, with_column, write_problem
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"
 X, Y, Z = hidden_subspace(900, m=3, classes=3)
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory, client):
+def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     columns = write_problem(folder / "t.parquet", X[:600], Y[:600], Z[:600])
-    settings = StudySettings(**columns, variants=["best"], tune=False, splits=1, controls=False)
-    run_study(folder / "t.parquet", folder, settings, client)
+    run_train(folder / "t.parquet", folder, TrainSettings(**columns), report=False)
     return folder / "model.lupi"
 
 
@@ -44,8 +43,9 @@ def model(tmp_path_factory, client):
 def new_rows():
     """Unseen rows: the first two unusable, the third far out, and columns in another order."""
     rows = X[600:].copy()
-    rows[0, 1], rows[1, 2], rows[2] = np.nan, -9999, 40
+    rows[0, 1:], rows[1, [0, 2]], rows[2] = np.nan, -9999, 40
     table = as_table(rows, Y[600:], Z[600:]).select(["f2", "objid", "f0", "f1"])
+    table = table.append_column("dec", [np.zeros(300)])
     return table.rename_columns({"f0": "F0"}).append_column("ra", [np.linspace(0, 359, 300)])
 
 
@@ -63,11 +63,11 @@ def predict(model, tmp_path, client):
 def test_every_row_gets_its_id_label_probabilities_and_flags(
     predict, model, new_rows, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stage, "PIECE_ROWS", 100)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 100)
     found = predict(new_rows, uncertain_below=0.9)
     out = pq.read_table(tmp_path / "p.parquet")
     assert out["objid"] == new_rows["objid"] and out["ra"] == new_rows["ra"]
-    assert out["reason"].to_pylist()[:3] == ["no valid f1", "no valid f2", ""]
+    assert out["reason"].to_pylist()[:3] == ["no valid f1", "no valid f0", ""]
     assert out["label"].to_pylist()[:2] == out["p_odd"].to_pylist()[:2] == [None, None]
     assert out["unfamiliar"].to_pylist()[:3] == [False, False, True]
     labeller, rest = load_model(model), out.slice(3)
@@ -124,7 +124,7 @@ def test_formulas_in_csv_stay_text(predict, new_rows, tmp_path):
 def test_rows_without_ids_are_numbered_and_no_rows_is_no_fault(
     predict, new_rows, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stage, "PIECE_ROWS", 100)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 100)
     predict(new_rows.drop_columns("objid"))
     assert pq.read_table(tmp_path / "p.parquet")["row"].to_pylist() == list(range(300))
     assert (
@@ -149,7 +149,7 @@ def test_a_shifted_table_draws_a_warning(predict):
 def test_a_stopped_run_resumes_unless_its_table_changed(
     model, new_rows, tmp_path, client, monkeypatch
 ):
-    monkeypatch.setattr(stage, "PIECE_ROWS", 64)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 64)
     source, out = tmp_path / "new.parquet", tmp_path / "p.parquet"
 
     def run(stop_at=None):
@@ -178,11 +178,9 @@ def test_features_are_derived_from_real_raw_columns(shared, tmp_path, client):
     derived = pa.table(derive_imaging(next(raw.batches(raw.columns))))
     redder = np.nan_to_num(derived["g_r"].to_numpy()) > 0.8
     pq.write_table(derived.append_column("red", [redder]), tmp_path / "t.parquet")
-    settings = StudySettings(
-        label="red", features=["g_r", "concentration_i", "asinh_lnl_exp_i"],
-        variants=["gmlvq"], tune=False, splits=1, controls=False,
-    )  # fmt: skip
-    run_study(tmp_path / "t.parquet", tmp_path, settings, client)
+    features = ["g_r", "concentration_i", "asinh_lnl_exp_i"]
+    settings = TrainSettings(label="red", features=features, model="gmlvq", tune=False)
+    run_train(tmp_path / "t.parquet", tmp_path, settings, report=False)
     for table, out in ((source, "raw.parquet"), (tmp_path / "t.parquet", "derived.parquet")):
         run_predict(tmp_path / "model.lupi", table, tmp_path / out, PredictSettings(), client)
     from_raw, from_derived = (pq.read_table(tmp_path / f"{n}.parquet") for n in ("raw", "derived"))
@@ -206,12 +204,10 @@ def test_mistakes_are_refused_and_nothing_is_lost(predict, new_rows, tmp_path):
 
 
 def test_every_savable_variant_predicts_the_same_in_a_new_process(tmp_path):
-    settings = StudySettings(**write_problem(tmp_path / "t.parquet", X[:200], Y[:200], Z[:200]))
-    _, path = prepare_rows(open_table(tmp_path / "t.parquet"), settings, str(tmp_path))
-    setup = work.Setup(ALL_ROWS, 0, [0, 1], None, Search(1, 2, "error", {}), [])
-    expected = {}
+    data, split = Dataset(X[:200], Y[:200], Z[:200]), Split(0, tuning=Tuning(folds=2))
+    trials, expected = Trials(data, split, np.zeros(200, bool)), {}
     for name in (name for name, variant in VARIANTS.items() if variant.savable):
-        labeller, _ = work.fit_model(path, setup, Arm(name))
+        labeller, _ = trials.model(VARIANTS[name])
         save_model(labeller, tmp_path / f"{name}.lupi")
         expected[name] = labeller.assess(X)
     np.save(tmp_path / "X.npy", X)
@@ -221,7 +217,7 @@ def test_every_savable_variant_predicts_the_same_in_a_new_process(tmp_path):
         "sys.stdout.buffer)"
     )
     found = pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-    assert len(found) == 15
+    assert found.keys() == expected.keys() >= {"best", "svm", "knn"}
     for name, before in expected.items():
         assert_array_equal(found[name].codes, before.codes)
         # An SVC is stored as plain arrays, and sums its kernels in another order.
@@ -239,3 +235,100 @@ def test_a_study_and_models_of_format_1_still_open(lupi, tmp_path, client):
         assert_allclose(labeller.predict_proba(values)[:, 0], stored[name], atol=1e-9)
     shown = lupi("inspect", FORMAT_1 / "model.lupi").stdout
     assert "best" in shown and "f0, f1, f2" in shown and "relevance" in shown
+
+
+def test_released_predictions_are_made_again_and_a_gap_is_still_unusable(tmp_path):
+    folder = FORMAT_1.with_name("study-folder-format-1")
+    table, out = pq.read_table(folder / "table.parquet"), tmp_path / "p.parquet"
+    run_predict(folder / "study/model.lupi", table, out, PredictSettings())
+    then, now = pq.read_table(folder / "predictions.parquet"), pq.read_table(out)
+    assert now.column_names == [*then.column_names, "missing"]
+    for name in then.column_names:
+        if name.startswith("p_"):
+            assert_allclose(now[name], then[name], atol=1e-9)
+        else:
+            assert now[name] == then[name]
+    gappy = with_column(table, "colour", [np.nan] * len(table))
+    found = run_predict(folder / "study", gappy, out, PredictSettings())
+    assert found.unusable == {"no valid colour": len(table)} and not found.shares
+    pure = {then["label"][0].as_py(): 0.9}
+    with pytest.raises(LupiError, match="format 1, has no held-out record"):
+        run_predict(folder / "study", table, out, PredictSettings(pure=pure))
+
+
+def test_an_input_is_safe_under_any_of_its_names(model, new_rows, tmp_path):
+    source = tmp_path / "in.parquet"
+    pq.write_table(new_rows, source)
+    (tmp_path / "link.parquet").symlink_to(source)
+    for name in (f"file://{source}", f"local://{source}", tmp_path / "link.parquet"):
+        with pytest.raises(LupiError, match="would destroy it"):
+            run_predict(model, name, source, PredictSettings())
+    assert pq.read_table(source).column_names == new_rows.column_names
+
+
+def test_a_rerun_clears_what_a_kill_during_writing_left(model, new_rows, tmp_path):
+    pq.write_table(new_rows, tmp_path / "new.parquet")
+    script = (
+        "import os, sys, lupi, lupi_flows.predict.stage as stage\n"
+        "stage.write_table = lambda path, *rest: (path.write_text('half'), os._exit(9))\n"
+        "lupi.predict(sys.argv[1], 'new.parquet', out='p.parquet')"
+    )
+    assert subprocess.run([sys.executable, "-c", script, model], cwd=tmp_path).returncode == 9
+    assert not (tmp_path / "p.parquet").exists() and list(tmp_path.glob(".*"))
+    run_predict(model, tmp_path / "new.parquet", tmp_path / "p.parquet", PredictSettings())
+    assert {path.name for path in tmp_path.iterdir()} == {"new.parquet", "p.parquet"}
+
+
+def test_a_model_that_is_replaced_during_a_run_does_not_change_it(
+    model, new_rows, tmp_path, monkeypatch
+):
+    copy = Path(shutil.copy(model, tmp_path))
+    run_predict(copy, new_rows, tmp_path / "first.parquet", PredictSettings())
+
+    def open_after_a_refresh(*arguments):
+        shutil.copy(FORMAT_1 / "model.lupi", copy)
+        return open_table(*arguments)
+
+    monkeypatch.setattr("lupi_flows.predict.stage.open_table", open_after_a_refresh)
+    run_predict(copy, new_rows, tmp_path / "second.parquet", PredictSettings())
+    first, second = (pq.read_table(tmp_path / f"{name}.parquet") for name in ("first", "second"))
+    assert first.equals(second) and copy.read_bytes() != model.read_bytes()
+
+
+def test_columns_are_kept_and_a_mostly_empty_one_is_not_the_id(predict, new_rows, tmp_path):
+    sparse = pa.array([7, 8, *[None] * 298])
+    table = new_rows.set_column(1, "objid", sparse).append_column("label", [["x"] * 300])
+    table = table.append_column("name", [[f"J{n}" for n in range(300)]])
+    predict(table, keep=["label", "objid", "twice"], define={"twice": "2 * ra"}, where="ra > 100")
+    out, kept = pq.read_table(tmp_path / "p.parquet"), table["ra"].to_numpy() > 100
+    assert out.column_names[:7] == ["name", "ra", "dec", "input_label", "objid", "twice", "label"]
+    assert out["name"] == table["name"].filter(kept)
+    assert_array_equal(out["twice"], 2 * table["ra"].to_numpy()[kept])
+    for mistake, message in [
+        ({"keep": ["nme"]}, "did you mean name"),
+        ({"define": {"f00": "f1"}}, "--define f00 has no effect"),
+        ({"cleaning": {"ranges": {"f00": (0, 1)}}}, "--range cannot apply"),
+        ({"pure": {"spiral": 0.9}}, "classes are disc, odd, round"),
+    ]:
+        with pytest.raises((LupiError, CatalogError), match=message):
+            predict(table, **mistake)
+
+
+def test_a_hats_catalogue_gives_one_with_the_same_partitions(shared, tmp_path, client):
+    source, out = shared / "data/hats_delve", tmp_path / "labels"
+    table = open_table(source)
+    ra, dec = table.position
+    settings = TrainSettings(label="north", features=[ra, dec], where=f"{ra} * 1000 % 50 < 1")
+    middle = np.median(next(table.batches([dec]))[0])
+    settings.define = {"north": f"{dec} > {middle}"}
+    run_train(source, tmp_path / "model", settings, report=False)
+    for _ in range(2):
+        found = run_predict(tmp_path / "model", source, out, PredictSettings(), client)
+    labels = open_table(out)
+    assert found.rows == 18_423 and labels.hats.pixels == table.hats.pixels
+    assert [piece.rows for piece in labels.pieces(1)] == [piece.rows for piece in table.pieces(1)]
+    batch = next(labels.batches([dec, "label"]))
+    assert np.mean((batch[dec].to_numpy() > middle) == (np.array(batch["label"]) == "true")) > 0.9
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(LupiError, match="files that lupi did not write"):
+        run_predict(tmp_path / "model", source, out, PredictSettings())

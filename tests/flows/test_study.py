@@ -1,46 +1,43 @@
-import json
 import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import pdist
-from sklearn.neighbors import KNeighborsClassifier
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from lupi_catalogs import CatalogError, open_table
-from lupi_core import load_model, save_model
+import lupi
+from lupi_catalogs import CatalogError
+from lupi_core import KnowledgeTransfer, load_model
+from lupi_core.protocol.variant import Method
+from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
+from lupi_flows.cluster import ClusterSettings, connect
 from lupi_flows.errors import LupiError
 from lupi_flows.files import exclusive
-from lupi_flows.progress import silent
-from lupi_flows.study import work
-from lupi_flows.study.arms import Arm, study_arms
 from lupi_flows.study.outputs import read_summary
-from lupi_flows.study.portrait import portray
-from lupi_flows.study.rows import load_rows, prepare_rows
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
-from lupi_flows.study.steps import Steps
-from lupi_flows.study.training import Sample, Search, Trainer
-from lupi_flows.study.variants import PAPER_EIGHT, VARIANTS
-from tests.problems import as_table, hidden_subspace, write_problem
+from tests.problems import as_table, hidden_subspace, with_column, write_problem
 
 QUICK = {"tune": False, "splits": 2, "controls": False, "variants": ["knn", "knn-mf-tb"]}
 
 
 @pytest.fixture
-def study(tmp_path, client):
+def study(tmp_path):
     """Run a small study on a table, by default a simulated one of 200 rows."""
     columns = write_problem(tmp_path / "t.parquet", *hidden_subspace(200, m=3))
 
-    def run(table=None, out="out", **settings):
+    def run(table=None, out="out", client=None, report=False, **settings):
         if table is not None:
             pq.write_table(table, tmp_path / "t.parquet")
         wanted = StudySettings(**columns | QUICK | settings)
-        return run_study(tmp_path / "t.parquet", tmp_path / out, wanted, client)
+        return run_study(tmp_path / "t.parquet", tmp_path / out, wanted, client, report=report)
 
     return run
 
@@ -50,16 +47,12 @@ def table():
     return as_table(*hidden_subspace(200, m=3))
 
 
-def with_column(table, name, values):
-    return table.set_column(table.column_names.index(name), name, pa.array(values))
-
-
 def results(folder, name="results"):
     return pq.read_table(folder / f"{name}.parquet").drop_columns("seconds").to_pylist()
 
 
-def test_a_full_study_writes_everything_it_promises(study, tmp_path):
-    curves = {"spectra_curve": [0.5, 1], "label_curve": [20, 100]}
+def test_a_full_study_writes_everything_it_promises(study, tmp_path, client):
+    curves = {"spectra_curve": [0.5, 1], "label_curve": [20, 100], "client": client, "report": True}
     summary = study(
         variants=None, tune=True, budget=2, folds=2, controls=True, magnitude="f0", **curves
     )
@@ -80,68 +73,37 @@ def test_a_full_study_writes_everything_it_promises(study, tmp_path):
     assert at["knn", "", 20] > at["knn", "", 100] and at["knn", "", 0.5] == at["knn", "", 1]
     assert read_summary(out) == summary
     assert load_model(out / "model.lupi").origin["variant"] == "best"
-    page = (out / "report.html").read_text()
-    assert page.count('src="data:image/png') == len(list(out.glob("figures/*.png"))) == 8
-    assert "http" not in page.replace("base64,", "\0").split("\0")[0]
+    assert {r["log_loss"] is None for r in results(out) if r["variant"] == "best"} == {False}
+    assert summary.variants["gmlvq"].log_loss is None
+    assert summary.controls["majority"].log_loss.mean == pytest.approx(np.log(2))
+    judged = {(p.variant, p.value) for p in summary.curves if p.verdict}
+    assert judged == {(name, labels) for name in summary.verdicts for labels in (20, 100)}
+    assert len(pq.read_table(out / "heldout.parquet")) == 200 and (out / "report.html").exists()
 
 
-def test_knn_and_the_thresholds_equal_plain_scikit_learn_and_scipy(study, tmp_path):
-    study(variants=["knn", "knn-it-tb"], splits=1)
-    rows = load_rows(str(next(tmp_path.glob("out/work/rows-*"))))
-    train = rows.training["train0"].to_numpy()
-    assert np.bincount(rows.codes[train]).tolist() == [75, 75]
-    plain = make_pipeline(StandardScaler(), KNeighborsClassifier(6)).fit(
-        rows.X[train], rows.codes[train]
-    )
-    error = 1 - plain.score(rows.X[~train], rows.codes[~train])
-    assert results(tmp_path / "out")[0]["error"] == pytest.approx(error)
-    stored = [json.loads(f.read_text()) for f in tmp_path.glob("out/work/percentiles/*")]
-    for space in (rows.X, rows.Z):
-        expected = np.percentile(pdist(space[train], "mahalanobis") ** 2, stored[0]["q"])
-        assert any(np.allclose(found["values"], expected, rtol=1e-9) for found in stored)
-
-
-def test_changing_test_rows_changes_nothing_learned(tmp_path, client):
-    X, y, Z = hidden_subspace(160, m=3, classes=3)
-    Z = np.column_stack([Z, X[::-1, 0]])
-
-    def learned(name):
-        columns = write_problem(tmp_path / "t.parquet", X, y, Z)
-        settings = StudySettings(**columns, splits=1, budget=3, folds=2, select=2)
-        rows, path = prepare_rows(
-            open_table(tmp_path / "t.parquet"), settings, str(tmp_path / name)
-        )
-        setup = Steps(rows, path, settings, tmp_path / name, client, silent).setups([0], True)[0]
-        files = []
-        for variant in (v for v in VARIANTS.values() if v.savable):
-            save_model(work.fit_model(path, setup, Arm(variant.name))[0], tmp_path / "m.lupi")
-            files.append((tmp_path / "m.lupi").read_bytes())
-        controls = [
-            work.evaluate(path, setup, [(arm, False)])[0]
-            for arm in study_arms(["knn-it-tb"], True)[:6]
-        ]
-        test = ~load_rows(path).training["train0"].to_numpy()
-        return test, [setup, files, [o.parameters for o in controls]], controls[0].confusion
-
-    test, before, scored = learned("before")
-    X[test], Z[test] = 50 * X[test][::-1] + 7, -Z[test]
-    _, after, scored_after = learned("after")
-    assert after == before and scored_after != scored
-    X[np.flatnonzero(~test)[0]] += 1
-    assert all(a != b for a, b in zip(learned("again")[1][1], before[1], strict=True))
+def test_inline_one_worker_and_two_agree_exactly(study, tmp_path, client):
+    asked = {"variants": ["it-ext", "knn-mf-tb", "best"], "tune": True, "budget": 2, "folds": 2}
+    study(out="inline", **asked)
+    study(out="two", client=client, **asked)
+    with connect(ClusterSettings(workers=1)) as one:
+        study(out="one", client=one, **asked)
+    for other in ("one", "two"):
+        assert results(tmp_path / other) == results(tmp_path / "inline")
+        ours, theirs = (pq.read_table(tmp_path / n / "heldout.parquet") for n in ("inline", other))
+        assert ours.equals(theirs)
 
 
 @pytest.fixture
-def judge(tmp_path, client, monkeypatch):
+def judge(tmp_path, monkeypatch):
     """Give the verdicts and gains on a simulated problem, skipping what they do not rest on."""
-    monkeypatch.setattr("lupi_flows.study.arms.references", lambda variants: [])
-    monkeypatch.setattr("lupi_flows.study.stage.write_report", lambda *found: None)
+    monkeypatch.setattr("lupi_flows.study.plan._references", lambda variants: [])
+    monkeypatch.setattr("lupi_flows.study.plan._saved", lambda settings, variants: None)
 
-    def run(rows, seed, informative, variants):
+    def run(rows, seed, informative, variants, **settings):
         problem = hidden_subspace(rows, seed, informative=informative)
         columns = write_problem(tmp_path / "t.parquet", *problem)
-        wanted = StudySettings(**columns, seed=seed, tune=False, variants=variants)
-        return run_study(tmp_path / "t.parquet", tmp_path / "out", wanted, client)
+        wanted = StudySettings(**columns, seed=seed, tune=False, variants=variants, **settings)
+        return run_study(tmp_path / "t.parquet", tmp_path / "out", wanted, report=False)
 
     return run
 
@@ -151,6 +113,16 @@ def test_spectra_that_reveal_a_hidden_subspace_helped(judge, seed):
     assert judge(1200, seed, True, ["knn-mf-tb"]).verdicts == {"knn-mf-tb": "helped"}
 
 
+def test_the_label_curve_says_how_many_labels_the_spectra_are_worth(judge):
+    summary = judge(1200, 0, True, ["knn-mf-tb"], label_curve=[30, 100, 300], goal="log_loss")
+    at = {(p.variant, p.value): p for p in summary.curves if not p.control}
+    few = at["knn-mf-tb", 30]
+    assert few.verdict == "helped" and few.score == few.log_loss
+    assert few.gains["baseline"].mean == pytest.approx(at["knn", 30].score.mean - few.score.mean)
+    beaten = [n for n in (30, 100, 300) if at["knn", n].score.mean > few.score.mean]
+    assert few.worth_labels > max(beaten) >= 100
+
+
 def test_noise_did_not_help_though_the_labels_in_its_pairs_did(judge):
     summary = judge(1200, 0, False, ["knn-it-tb"])
     assert summary.verdicts == {"knn-it-tb": "no measurable gain"}
@@ -158,41 +130,9 @@ def test_noise_did_not_help_though_the_labels_in_its_pairs_did(judge):
 
 
 def test_noise_seldom_helps(judge):
-    verdicts = [judge(300, seed, False, ["knn-mf-tb"]).verdicts["knn-mf-tb"] for seed in range(20)]
-    assert verdicts.count("helped") <= 2
-
-
-def test_controls_shuffle_only_what_they_say():
-    X, y, Z = hidden_subspace(300)
-    y[:100], Z[::5] = -1, np.nan
-    for control, groups in (("shuffled", y >= 0), ("shuffled-in-class", y)):
-        moved = Sample(X, y, Z).under(control, 0)
-        assert_array_equal(np.isnan(moved.Z), np.isnan(Z))
-        assert np.mean(moved.Z == Z) < 0.1 and moved.X is X and moved.codes is y
-        for group in np.unique(groups):
-            assert_array_equal(np.sort(moved.Z[groups == group], 0), np.sort(Z[groups == group], 0))
-
-
-def test_variants_share_one_metric_and_unlabelled_rows_teach_fusion():
-    X, y, Z = hidden_subspace(400, m=4)
-    y[40:] = -1
-    search = Search(1, 5, "error", {})
-
-    def metric(trainer, name):
-        variant = VARIANTS[name]
-        return trainer.fit(variant, trainer.tune(variant)).classifier.metric_.estimator
-
-    everything, few = (
-        Trainer(Sample(X, y, Z), search, 0),
-        Trainer(Sample(X, y, Z)[y >= 0], search, 0),
-    )
-    assert (
-        metric(everything, "it-tb")
-        is metric(everything, "it-ext")
-        is metric(everything, "knn-it-tb")
-    )
-    assert_allclose(metric(everything, "it-tb").metric_, metric(few, "it-tb").metric_)
-    assert not np.allclose(metric(everything, "mf-tb").metric_, metric(few, "mf-tb").metric_)
+    """The test's level is one in forty."""
+    verdicts = [judge(200, seed, False, ["knn-mf-tb"]).verdicts["knn-mf-tb"] for seed in range(40)]
+    assert verdicts.count("helped") <= 1
 
 
 def test_a_rerun_fits_only_what_is_missing_or_changed(study, table, tmp_path):
@@ -202,12 +142,17 @@ def test_a_rerun_fits_only_what_is_missing_or_changed(study, table, tmp_path):
     study()
     first, before = results(tmp_path / "out"), stamps()
     damaged = next(iter(before))
-    damaged.write_text('{"confusion": [[1')
+    damaged.write_bytes(damaged.read_bytes()[:100])
     study()
     assert results(tmp_path / "out") == first
     assert {f for f in before if stamps()[f] != before[f]} == {damaged}
+    before = stamps()
+    study(
+        magnitude="f0", id="row", parameters={"C": 3}, table=table.append_column("x", table["f1"])
+    )
+    assert stamps() == before
     study(splits=3, variants=["knn", "knn-mf-tb", "knn-it-tb"])
-    assert len(stamps()) == 9
+    assert len(stamps()) == len(before) + 5
     for change in (
         {"seed": 1},
         {"parameters": {"k": 1}},
@@ -216,6 +161,77 @@ def test_a_rerun_fits_only_what_is_missing_or_changed(study, table, tmp_path):
         study(**change)
         study(out="fresh", **change)
         assert results(tmp_path / "out") == results(tmp_path / "fresh") != first
+
+
+def test_keys_follow_the_cores_source_and_not_the_commands(study, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("lupi_flows.train.fits.code_digest", lambda *names: asked.append(names))
+    study()
+    assert set(asked) == {("lupi_core",)}
+
+
+class Doubling(TransformerMixin, BaseEstimator):
+    """A teacher with no `components_` and no `metric_`."""
+
+    def fit(self, X, y=None, privileged=None):
+        self.fitted_ = True
+        return self
+
+    def transform(self, X):
+        return 2 * X
+
+
+def test_a_users_own_estimators_go_through_the_same_controls(table, client):
+    class Local(LogisticRegression):
+        """Only its value can reach a worker, which has no such module."""
+
+    taught = make_pipeline(KnowledgeTransfer(n_centres=20), LogisticRegression())
+    teacher = Method("doubling", lambda parameters, context: Doubling(), uses_spectra=True)
+    variants = {
+        "plain": Local(),
+        "taught": lupi.Variant.of(taught, baseline=LogisticRegression()),
+        "doubled": replace(VARIANTS["it-tb"], teacher=teacher, savable=False),
+    }
+    columns = ("kind", ["f0", "f1", "f2"], ["s0", "s1"])
+    result = lupi.study(table, *columns, variants=variants, splits=2, tune=False, client=client)
+    summary = result.summary
+    assert set(summary.verdicts) == {"taught", "doubled"} and result.model is None
+    assert set(summary.gains["taught"]) == {"baseline", "shuffled", "shuffled-in-class"}
+    assert summary.variants["plain"].error == summary.controls["taught-untaught"].error
+    assert summary.variants["plain"].log_loss.mean < 0.5
+    assert "doubled" in result.report.read_text()
+    with pytest.raises(LupiError, match="a name or a scikit-learn classifier"):
+        lupi.study(table, *columns, variants=[3])
+
+
+def test_test_where_holds_out_those_rows_and_no_others(study, table):
+    summary = study(test_where="f0 > 0.5", variants=["knn"])
+    f0, kinds = table["f0"].to_numpy(), table["kind"].to_numpy()
+    assert (summary.rows.n_test, summary.rows.n_train) == ((f0 > 0.5).sum(), (f0 <= 0.5).sum())
+    tested = np.sum(summary.variants["knn"].confusion, axis=1) / 2
+    assert tested.tolist() == np.unique(kinds[f0 > 0.5], return_counts=True)[1].tolist()
+
+
+def test_repeated_ids_and_groups_cannot_flatter_the_error(study, table):
+    noise = with_column(table, "kind", np.random.default_rng(0).choice(["a", "b"], 200))
+    thrice = pa.concat_tables([noise] * 3)
+    nearest = {"variants": ["knn"], "parameters": {"k": 1}}
+    for together in ({}, {"id": "row", "group": "plate", "define": {"plate": "objid % 1000"}}):
+        summary = study(thrice, **nearest, **together)
+        assert summary.variants["knn"].error.mean > 0.35 and summary.model.error > 0.35
+    apart = study(thrice, **nearest, id="row")
+    assert apart.variants["knn"].error.mean < 0.1
+    assert apart.rows.notes[0].startswith("400 rows repeat")
+
+
+def test_rows_with_gaps_train_the_default_model_but_all_meet_the_same_test_rows(study, table):
+    f0 = np.where(np.arange(200) < 40, np.nan, table["f0"].to_numpy())
+    alone = study(with_column(table, "f0", f0), variants=["knn"])
+    both = study(variants=["knn", "best"])
+    assert (alone.rows.counts["bad_features"], both.rows.counts["with_gaps"]) == (40, 40)
+    assert both.variants["knn"].error.mean == alone.variants["knn"].error.mean
+    assert (both.rows.n_test, both.model.rows) == (40, 200)
+    assert study(variants=["best"]).rows.n_test == 50
 
 
 def test_a_failed_fit_fails_the_study_and_is_named(study, tmp_path):
@@ -258,7 +274,7 @@ def test_a_singular_covariance_is_reported(study, table):
     [
         ("kind", ["a"] * 200, {}, "only one class, 'a'"),
         ("kind", ["a"] * 198 + ["b"] * 2, {}, "needs 3 usable rows to be split, but 'b' has 2"),
-        ("kind", np.arange(200) / 7, {}, "200 different values"),
+        ("kind", np.arange(200) / 7, {}, "at least 200 different values"),
         ("f1", [np.nan] * 200, {}, "none of the 200 rows.*f1 is bad in 200"),
         ("f1", ["x"] * 200, {}, "f1 holds 'x'"),
         ("s0", [np.nan] * 200, {"privileged": ["s0"]}, "s0 has no valid value"),
@@ -271,6 +287,14 @@ def test_a_singular_covariance_is_reported(study, table):
         (None, None, {"variants": ["gmlqv"]}, "no variant 'gmlqv'; try gmlvq"),
         (None, None, {"model": "boosted-trees"}, "cannot be saved"),
         (None, None, {"parameters": {"kk": 1}}, "no parameter 'kk'"),
+        (None, None, {"cleaning": {"ranges": {"f00": (0, 1)}}}, "--range cannot.*did you mean f0"),
+        (None, None, {"features": [f"f{n}" for n in range(5000)]}, "5,000 features.*limit"),
+        (None, None, {"where": "f0 > 99"}, "none of the 200 rows meets"),
+        (None, None, {"test_where": "f0 > 99"}, "no labelled row to test on"),
+        (None, None, {"test_where": "kind = 'disc'"}, "leave 0 of 'disc' to train"),
+        (None, None, {"test_where": "f0"}, "must be a condition"),
+        (None, None, {"group": "g", "define": {"g": "f0 > 0"}}, "must lie in 3 groups"),
+        (None, None, {"weight": "f0"}, "weight in f0 is negative"),
         (None, None, {"label_curve": [151]}, "151 labels, but a split has 150"),
     ],
 )
@@ -285,18 +309,6 @@ def test_the_smallest_classes_run_with_every_variant(study, table):
         tiny, variants=list(VARIANTS), tune=True, budget=2, splits=1, goal="balanced_error"
     )
     assert summary.rows.classes == [1, 2, 10] and len(summary.variants) == len(VARIANTS)
-
-
-def test_names_stay_text_in_the_report(study, table, tmp_path):
-    odd = "<script>$x^$</script>"
-    table = with_column(
-        table, "kind", ["_<b>$\\a$" if k == "disc" else k for k in table["kind"].to_pylist()]
-    )
-    study(
-        table.rename_columns({"f0": odd}), features=[odd, "f1"], variants=["mf-tb"], magnitude=odd
-    )
-    page = (tmp_path / "out/report.html").read_text()
-    assert "<script>" not in page and "_<b>" not in page and "&lt;script&gt;$x^$" in page
 
 
 def test_a_study_never_writes_over_its_table(table, tmp_path, client):
@@ -314,18 +326,12 @@ def test_a_study_with_no_model_keeps_the_earlier_one(study, tmp_path):
     assert load_model(tmp_path / "out/earlier-model.lupi").origin["privileged"] == []
 
 
-def test_repeated_rows_draw_a_warning_without_an_id(study, table):
-    (note,) = study(pa.concat_tables([table, table.slice(0, 30)])).rows.notes
-    assert note.startswith("30 rows repeat")
-
-
-@pytest.mark.parametrize("variant", ["gmlvq", "mf-tb", "local-gmlvq", "kt-gmlvq"])
-def test_relevances_and_directions_follow_what_decides_the_class(study, tmp_path, variant):
+@pytest.mark.parametrize("variant", ["gmlvq", "mf-tb", "local-gmlvq", "kt-gmlvq", "best"])
+def test_relevances_and_directions_follow_what_decides_the_class(study, variant):
     drawn = np.random.default_rng(0).normal(size=(1500, 4))
     y = (drawn @ [0, 2, 1, 0.4] > 0).astype(int)
     X, Z = drawn[:, :3] * [1, 100, 0.01], drawn[:, 1:3] ** 3
-    study(as_table(X, y, Z), variants=[variant])
-    portrait = portray(load_model(tmp_path / "out/model.lupi"), Sample(X, y, Z))
+    portrait = study(as_table(X, y, Z), variants=[variant], splits=1, folds=2).portrait
     assert_allclose(portrait.relevances, [0, 4 / 5, 1 / 5], atol=0.1)
     side = np.array(portrait.points)[:, 0] > 0
     assert abs(np.corrcoef(side, portrait.point_codes)[0, 1]) > 0.8
@@ -340,20 +346,63 @@ def test_selection_passes_over_a_relevant_column_that_few_rows_have(study, table
     assert summary.selected == {"s0": 2}
 
 
-def test_a_balanced_goal_weights_a_variant_as_it_does_its_baseline():
-    trainer = Trainer(Sample(*hidden_subspace(40, m=2)), Search(1, 2, "balanced_error", {}), 0)
-    for variant in (v for name, v in VARIANTS.items() if "knn" not in name and name != "majority"):
-        parameters = trainer.fit(variant, trainer.tune(variant)).classifier.get_params()
-        assert "balanced" in [v for k, v in parameters.items() if k.endswith("class_weight")]
-
-
 def test_two_studies_do_not_share_a_folder(study, tmp_path):
     with exclusive(tmp_path / "out"), pytest.raises(LupiError, match="another lupi run"):
         study()
 
 
-def test_workers_can_be_given_the_rows_by_url(study, tmp_path):
-    study(scratch=f"file://{tmp_path}/elsewhere", variants=["knn-it-tb"])
+def test_workers_can_be_given_the_rows_by_url(study, tmp_path, client):
+    study(scratch=f"file://{tmp_path}/elsewhere", client=client, variants=["knn-it-tb"])
     study(out="plain", variants=["knn-it-tb"])
     assert results(tmp_path / "out") == results(tmp_path / "plain")
     assert not list(tmp_path.glob("out/work/rows-*"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "results.parquet",
+        "curves.parquet",
+        "summary.json",
+        "model.lupi",
+        "figures/errors.png",
+        "work",
+    ],
+)
+def test_a_strangers_file_in_the_way_is_refused_before_any_work(study, tmp_path, name):
+    theirs = tmp_path / "out" / name
+    theirs.parent.mkdir(parents=True, exist_ok=True)
+    theirs.write_text('{"format_version": 1}')
+    with pytest.raises(LupiError, match=f"{name} is in the way"):
+        study()
+    assert theirs.read_text() == '{"format_version": 1}' and not list(tmp_path.glob("out/work/*"))
+
+
+def test_a_rerun_replaces_and_removes_only_its_own_files(study, tmp_path):
+    out = tmp_path / "out"
+    theirs = [out / name for name in ("notes.txt", "figures/mine.png", "work/rows-2024.parquet")]
+    for file in theirs:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    study(label_curve=[20])
+    assert (out / "curves.parquet").exists()
+    study(seed=1)
+    assert not (out / "curves.parquet").exists() and len(list(out.glob("work/rows-*"))) == 2
+    assert [file.read_text() for file in theirs] == ["mine"] * 3
+    pq.write_table(pq.read_table(out / "results.parquet").slice(1), out / "results.parquet")
+    with pytest.raises(LupiError, match="has been changed since"):
+        study()
+
+
+def test_a_released_folder_opens_draws_its_report_and_takes_a_rerun(study, tmp_path, command):
+    released = Path(__file__).parents[1] / "fixtures/study-folder-format-1/study"
+    shutil.copytree(released, tmp_path / "out")
+    before = read_summary(tmp_path / "out")
+    command("report", tmp_path / "out")
+    assert read_summary(tmp_path / "out") == before and before.format_version == 1
+    assert (tmp_path / "out/model.lupi").read_bytes() == (released / "model.lupi").read_bytes()
+    shutil.copytree(released, tmp_path / "again")
+    for out in ("out", "again"):
+        assert study(out=out).format_version == 2
+        assert not (tmp_path / out / "curves.parquet").exists()
+        assert not list((tmp_path / out).glob("figures/*"))
