@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
 
-from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning
+from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning, read_manifest
+from lupi_core import load_model
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError
 from lupi_flows.files import exclusive
 from lupi_flows.settings import read_settings
+from lupi_flows.study.outputs import read_summary
 from tests.deploy.servers import environment, eventually, free_port
 
 
@@ -167,6 +169,22 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox,
     kept = {file.read_bytes() for file in out.glob("models/*/model.lupi")}
     assert len(kept) == 2
     assert kept == {first, (out / "model.lupi").read_bytes()}
+
+
+def test_a_refresh_trains_on_the_votes_of_every_galaxy(scheduled, on_cluster, sandbox, out):
+    def refresh(cuts):
+        votes = 'votes = {elliptical = "p_el", spiral = "p_cs"}\nvote_count = "nvote"'
+        file = on_cluster(study=votes, **{"catalog.cuts": cuts})
+        file.write_text(file.read_text().replace('["knn"]', '["best"]'))
+        assert scheduled.refresh(file, return_state=True).name == "Published"
+        rows = read_summary(out / "study").rows
+        return rows.counts["labelled"], any("keep_unlabelled" in note for note in rows.notes)
+
+    agreed, warned = refresh("")
+    assert warned and agreed <= len(sandbox.ids("sample"))
+    everyone, warned = refresh("keep_unlabelled = true")
+    assert not warned and everyone == read_manifest(out / "catalog").rows > agreed
+    assert load_model(out / "model.lupi").classes == ["elliptical", "spiral"]
 
 
 def test_each_table_is_labelled_once_despite_bad_ones(scheduled, api, on_cluster, out):
