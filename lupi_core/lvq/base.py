@@ -52,7 +52,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _initial_maps(self, examples: Examples, codes: Ints, scale: float) -> tuple[Floats, Ints]:
-        """Return the maps (G, r, m) for rows divided by `scale`, and each prototype's map."""
+        """Return the starting Omegas for rows divided by `scale`, and which each prototype uses."""
         return np.eye(examples.X.shape[1])[None], np.zeros_like(codes)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -77,7 +77,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         examples = self._examples(X, y, sample_weight)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-        # One scale for all columns leaves the geometry alone, and frees the rates of units.
+        # One scale for all columns keeps the geometry, and makes the rates independent of units.
         shares = examples.weights / examples.weights.sum()
         centre = shares @ examples.X
         centred = examples.X - centre
@@ -166,12 +166,12 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def lambdas_(self) -> Floats:
-        """The matrices Lambda = Omega'Omega, (G, m, m)."""
+        """The matrices Lambda = Omega'Omega, of shape (n_matrices, n_features, n_features)."""
         return self.omegas_.transpose(0, 2, 1) @ self.omegas_
 
     @property
     def lambda_(self) -> Floats:
-        """The relevance matrix (m, m), with trace 1; the mean of them where there are several."""
+        """The mean of `lambdas_`, each scaled to trace 1, of shape (n_features, n_features)."""
         lambdas = self.lambdas_
         mean: Floats = (lambdas / lambdas.trace(axis1=1, axis2=2)[:, None, None]).mean(axis=0)
         return mean
@@ -182,9 +182,19 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return self.lambda_.diagonal()
 
     def scores_and_nearest(self, X: ArrayLike) -> tuple[Floats, Ints]:
-        """Return each row's score for each class (n, K), and its nearest prototype (n,).
+        """Return each row's score for each class, and its nearest prototype.
 
-        The highest score wins. Scores are not probabilities; `Calibrated` makes those.
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_rows, n_classes)
+            The highest wins. They are not probabilities; `Calibrated` makes those.
+        nearest : ndarray of shape (n_rows,)
+            Indices into `prototypes_`.
         """
         rows = new_rows(self, X)
         codes = np.searchsorted(self.classes_, self.prototype_labels_)
@@ -198,16 +208,17 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return (scores - scores.mean(axis=0)).T, nearest
 
     def _class_score(self, distances: Floats) -> Floats:
-        """Differences of this rise with the relative margin, and are not confined to (-1, 1)."""
+        """Return -log d: a difference of two is monotonic in the relative margin, but unbounded."""
         score: Floats = -np.log(np.maximum(distances.min(axis=0), 1e-300))
         return score
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Return the scores (n, K); for two classes, how far the second leads (n,)."""
+        """Return the scores, (n_rows, n_classes); for two classes the second's lead, (n_rows,)."""
         scores, _ = self.scores_and_nearest(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> Labels:
+        """Return the class with the highest score for each row of X, of shape (n_rows,)."""
         scores, _ = self.scores_and_nearest(X)
         labels: Labels = self.classes_[scores.argmax(axis=1)]
         return labels

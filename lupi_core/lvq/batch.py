@@ -36,7 +36,7 @@ def train_batch(
     book.prototypes, book.omegas, book.offsets = found.prototypes, found.omegas, found.offsets
     if objective.cost == "margin":
         book.normalise()
-    # The margin cost has kinks, and a line search that fails at one can get no further.
+    # The margin cost is not smooth, so a failed line search counts as convergence.
     return Outcome(costs or [float(result.fun)], converged=bool(result.status != 1))
 
 
@@ -164,7 +164,7 @@ def _likelihood(distances: Floats, prototype_codes: Ints, codes: Ints, weights: 
             nearest = min(nearest, distances[j, i])
             if prototype_codes[j] == codes[i]:
                 own_nearest = min(own_nearest, distances[j, i])
-        # The own class is summed about its own nearest, so that it cannot underflow.
+        # The true class has a log-sum-exp shift of its own, so that it cannot underflow.
         lag = math.exp(nearest - own_nearest)
         for j in range(n_prototypes):
             own = prototype_codes[j] == codes[i]

@@ -14,21 +14,24 @@ _BLOCK_VALUES = 24_000
 
 @dataclass
 class Codebook:
-    """L prototypes in m dimensions, sorted by class, measured by G maps of rank r."""
+    """Prototypes, sorted by class, and the linear maps Omega under which they measure distance."""
 
-    prototypes: Floats  # (L, m)
-    codes: Ints  # (L,) each prototype's class
-    omegas: Floats  # (G, r, m)
-    owners: Ints  # (L,) each prototype's map
-    offsets: Floats  # (L,) added to the squared distances
+    prototypes: Floats  # (n_prototypes, n_features)
+    codes: Ints  # (n_prototypes,) each prototype's class
+    omegas: Floats  # (n_maps, rank, n_features)
+    owners: Ints  # (n_prototypes,) each prototype's map
+    offsets: Floats  # (n_prototypes,) added to the squared distances
 
     def projected(self) -> Floats:
-        """Each prototype under its own map, (L, r)."""
+        """Each prototype under its own map, (n_prototypes, rank)."""
         images: Floats = np.einsum("lrm,lm->lr", self.omegas[self.owners], self.prototypes)
         return images
 
     def measure(self, X: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-        """For each block of B rows, yield its place, its images (G, r, B) and distances (L, B)."""
+        """For each block of rows, yield its slice, its images and its distances.
+
+        Their shapes are (n_maps, rank, n_block_rows) and (n_prototypes, n_block_rows).
+        """
         n_maps, rank, m = self.omegas.shape
         stacked, projected = self.omegas.reshape(-1, m), self.projected()
         size = max(128, _BLOCK_VALUES // max(n_maps * rank, len(projected)))

@@ -71,7 +71,7 @@ def train_online(
 
 
 def _visits(weights: Floats, rng: np.random.Generator) -> Ints:
-    """List each row in proportion to its weight: a heavy row as one long step could diverge."""
+    """Repeat each row in proportion to its weight, since scaling its step could diverge."""
     n = len(weights)
     if (weights == 1).all():
         return np.arange(n)

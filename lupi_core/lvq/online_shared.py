@@ -145,7 +145,7 @@ def _steps(
             store(scratch, QUERY, block, query)
         right, wrong = _find_winners(by_column, norms, barred, numbers, scratch, codes[row])
 
-        # The winners' distances come from differences, which do not cancel.
+        # The winners' distances are recomputed from differences, to avoid cancellation.
         for block in range(0, width, LANES):
             store(scratch, OFFSET, block, load(rows, row, block) - load(by_row, right, block))
             store(scratch, OFFSET + 1, block, load(rows, row, block) - load(by_row, wrong, block))
@@ -186,7 +186,7 @@ def _steps(
         for k in range(m):
             by_column[k, right], by_column[k, wrong] = scratch[MOVED, k], scratch[MOVED + 1, k]
 
-        # Their norms are taken under the old matrix, as all the others stand until the next search.
+        # Their norms use the old matrix, like all the others, until the next search updates them.
         near = far = spread(0.0)
         for block in range(0, width, LANES):
             first, second = _multiply_pair(matrix, scratch, MOVED, block)

@@ -10,7 +10,41 @@ from lupi_core.lvq.training import Objective
 
 
 class LVQ1(PrototypeClassifier):
-    """Kohonen's rule: the nearest prototype moves toward a row of its class, and from others."""
+    """Kohonen's rule: the nearest prototype moves toward a row of its class, and from others.
+
+    The fitted attributes are those of `GMLVQ`.
+
+    Parameters
+    ----------
+    prototypes_per_class : int, list of int or dict, default=1
+        One count for all classes, a count for each in sorted order, or a mapping from class.
+    max_iter : int, default=200
+        The most epochs.
+    tol : float, default=1e-3
+        The least progress that keeps training going; see `GMLVQ`. With 0, all `max_iter` are run.
+    random_state : int or RandomState, default=None
+        Seeds the starting prototypes and the order of the rows.
+    learning_rate : float, default=0.01
+        The prototypes' online rate, for X scaled to a mean variance of 1.
+    decay : float, default=1e-5
+        In epoch e = 0, 1, ... rates are divided by 1 + decay * e.
+    shuffle : bool, default=True
+        False visits the rows in the order given.
+    initial_prototypes : array-like of shape (n_prototypes, n_features), default=None
+        Sorted by class. None starts them at means of random subsets of each class.
+
+    References
+    ----------
+    Kohonen (1990), "The self-organizing map", Proceedings of the IEEE 78, 1464.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import LVQ1
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LVQ1(random_state=0).fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
 
     solver = "sgd"
     metric_learning_rate = 0.0
@@ -42,7 +76,49 @@ class LVQ1(PrototypeClassifier):
 
 
 class GLVQ(LVQ1):
-    """The relative-margin cost under the Euclidean distance (Sato & Yamada 1995)."""
+    """The relative-margin cost under the Euclidean distance (Sato & Yamada 1995).
+
+    The fitted attributes are those of `GMLVQ`.
+
+    Parameters
+    ----------
+    prototypes_per_class : int, list of int or dict, default=1
+        One count for all classes, a count for each in sorted order, or a mapping from class.
+    solver : {"sgd", "lbfgs"}, default="sgd"
+        The online rule, or minimisation of the cost of all rows together.
+    max_iter : int, default=200
+        The most epochs (sgd) or iterations (lbfgs).
+    tol : float, default=1e-3
+        The least progress that keeps training going; see `GMLVQ`. With 0, all `max_iter` are run.
+    random_state : int or RandomState, default=None
+        Seeds the starting prototypes and the order of the rows.
+    activation : {"identity", "sigmoid"}, default="identity"
+        The function of the relative margin whose mean is minimised.
+    beta : float, default=5.0
+        The sigmoid's steepness.
+    learning_rate : float, default=0.01
+        The prototypes' online rate, for X scaled to a mean variance of 1.
+    decay : float, default=1e-5
+        In epoch e = 0, 1, ... rates are divided by 1 + decay * e.
+    shuffle : bool, default=True
+        False visits the rows in the order given.
+    class_weight : dict or "balanced", default=None
+        A weight for each class. "balanced" gives all classes the same total.
+    initial_prototypes : array-like of shape (n_prototypes, n_features), default=None
+        Sorted by class. None starts them at means of random subsets of each class.
+
+    References
+    ----------
+    Sato & Yamada (1995), "Generalized learning vector quantization", NIPS 8, 423.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import GLVQ
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GLVQ(random_state=0).fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
 
     def __init__(
         self,
@@ -80,7 +156,52 @@ class GLVQ(LVQ1):
 
 
 class GRLVQ(GLVQ):
-    """GLVQ that learns a weight for each column (Hammer & Villmann 2002): a diagonal Omega."""
+    """GLVQ that learns a weight for each column (Hammer & Villmann 2002): a diagonal Omega.
+
+    The fitted attributes are those of `GMLVQ`.
+
+    Parameters
+    ----------
+    prototypes_per_class : int, list of int or dict, default=1
+        One count for all classes, a count for each in sorted order, or a mapping from class.
+    solver : {"sgd", "lbfgs"}, default="sgd"
+        The online rule, or minimisation of the cost of all rows together.
+    max_iter : int, default=200
+        The most epochs (sgd) or iterations (lbfgs).
+    tol : float, default=1e-3
+        The least progress that keeps training going; see `GMLVQ`. With 0, all `max_iter` are run.
+    random_state : int or RandomState, default=None
+        Seeds the starting prototypes and the order of the rows.
+    activation : {"identity", "sigmoid"}, default="identity"
+        The function of the relative margin whose mean is minimised.
+    beta : float, default=5.0
+        The sigmoid's steepness.
+    learning_rate : float, default=0.01
+        The prototypes' online rate, for X scaled to a mean variance of 1.
+    metric_learning_rate : float, default=0.001
+        The online rate of the columns' weights, likewise.
+    decay : float, default=1e-5
+        In epoch e = 0, 1, ... rates are divided by 1 + decay * e.
+    shuffle : bool, default=True
+        False visits the rows in the order given.
+    class_weight : dict or "balanced", default=None
+        A weight for each class. "balanced" gives all classes the same total.
+    initial_prototypes : array-like of shape (n_prototypes, n_features), default=None
+        Sorted by class. None starts them at means of random subsets of each class.
+
+    References
+    ----------
+    Hammer & Villmann (2002), "Generalized relevance learning vector quantization", Neural
+    Networks 15, 1059.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import GRLVQ
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GRLVQ(random_state=0).fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What all learned metrics share, and the one that learns nothing."""
+"""What all learned metrics share, and their prior as a transformer."""
 
 from typing import Any, Self
 
@@ -26,7 +26,18 @@ class LinearMetric(
     components_: Floats
 
     def transform(self, X: Any) -> Any:
-        """Return ``X @ components_.T``, in which the metric is Euclidean. Dask stays lazy."""
+        """Map rows to the coordinates in which the metric is Euclidean.
+
+        Parameters
+        ----------
+        X : NumPy or Dask array of shape (n_rows, n_features)
+            The rows. A Dask array stays lazy.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features)
+            ``X @ components_.T``.
+        """
         check_is_fitted(self)
         return self._check_features(X, reset=False) @ self.components_.T
 
@@ -72,17 +83,48 @@ def whiten_privileged(moments: Moments, shrinkage: float) -> Whitener | None:
 class Whitening(LinearMetric):
     """The precision matrix of X: the prior of the learned metrics, and their control.
 
+    Parameters
+    ----------
+    shrinkage : float, default=0.0
+        From 0 to 1, how far the covariance is moved toward a multiple of the identity before it is
+        inverted. At 1 the prior is Euclidean, so the columns of X should share a scale.
+
     Attributes
     ----------
-    metric_, components_ : arrays of shape (m, m)
-        C and U, with C = U'U, in the units of X.
+    metric_ : ndarray of shape (n_features, n_features)
+        The metric C, in the units of X.
+    components_ : ndarray of shape (n_features, n_features)
+        The map U that `transform` applies, with C = U'U.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import Whitening
+    >>> X, y = load_iris(return_X_y=True)
+    >>> Whitening().fit_transform(X).var(axis=0, ddof=1).round(6).tolist()
+    [1.0, 1.0, 1.0, 1.0]
     """
 
     def __init__(self, shrinkage: float = 0.0) -> None:
         self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: ArrayLike | None = None, privileged: Any = None) -> Self:
-        """Learn from X alone, a NumPy or Dask array."""
+        """Learn from X alone.
+
+        Parameters
+        ----------
+        X : NumPy or Dask array of shape (n_rows, n_features)
+            The training rows.
+        y : object, default=None
+            Ignored.
+        privileged : NumPy or Dask array of shape (n_rows, n_privileged), default=None
+            Ignored, so that this can stand in for a learned metric.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
         require_share("shrinkage", self.shrinkage)
         rows = Rows.of(self._check_features(X, reset=True))
         return self._set_metric(whiten_rows(rows, "X", self.shrinkage))

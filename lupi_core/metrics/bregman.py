@@ -42,18 +42,38 @@ def itml(
 
     Parameters
     ----------
-    differences : array of shape (pairs, m)
+    differences : array-like of shape (n_pairs, n_features)
         x_i - x_j for each pair, visited in this order. Rows of zeros are skipped.
-    similar : bool array of shape (pairs,)
-    lower, upper : float
-        Squared distances that similar pairs should stay below, and the others above.
+    similar : array-like of bool, of shape (n_pairs,)
+        Which pairs are similar. The others are dissimilar.
+    lower : float
+        The squared distance that similar pairs should stay below.
+    upper : float
+        The squared distance that dissimilar pairs should stay above.
     slack : float
         The paper's nu, the price of moving a pair's bound. Larger is stricter.
-    prior : array of shape (m, m), optional
-        The identity by default.
-    max_sweeps, tol : int, float
-        Stop when a sweep over the pairs changes the multipliers by less than `tol` of their sum,
-        and warn if none does. `tol=0` runs every sweep.
+    prior : array-like of shape (n_features, n_features), default=None
+        The metric to stay near. None is the identity.
+    max_sweeps : int, default=1000
+        The most sweeps over the pairs. A warning is given if they do not suffice.
+    tol : float, default=1e-3
+        Stop when a sweep changes the Lagrange multipliers by less than this share of their sum.
+        With 0, every sweep is run.
+
+    Returns
+    -------
+    ndarray of shape (n_features, n_features)
+        The metric C, under which a difference e has the squared length e'Ce.
+
+    References
+    ----------
+    Davis, Kulis, Jain, Sra & Dhillon (2007), "Information-theoretic metric learning", ICML, 209.
+
+    Examples
+    --------
+    >>> from lupi_core import itml
+    >>> itml([[1, 0], [0, 1]], [True, False], lower=0.5, upper=2, slack=1e6).round(2).tolist()
+    [[0.5, 0.0], [0.0, 2.0]]
     """
     differences, similar = np.asarray(differences, dtype=np.float64), np.asarray(similar)
     if differences.ndim != 2 or differences.shape[1] == 0:

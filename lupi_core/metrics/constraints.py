@@ -11,7 +11,7 @@ from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.jit import REORDER, kernel
 from lupi_core.metrics.precision import warn
 
-# A rare set is sought among this many candidates for each pair asked for, and at least the second.
+# The search ends after this many candidates for each pair asked for, or MIN_CANDIDATES if more.
 CANDIDATES_PER_PAIR = 500
 MIN_CANDIDATES = 2_000_000
 CANDIDATES_PER_CALL = 2**16

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # No direction gets less than this share of its prior weight, so that U keeps its full rank.
 FLOOR = 1e-8
-# Descent on U cannot revive a direction that starts at zero.
+# The gradient in U vanishes in a direction that is zero, so none may start there.
 START_FLOOR = 1e-2
 # A linear solve that needs more than this is left for the descent to finish.
 LINEAR_ITERATIONS = 200
@@ -37,23 +37,48 @@ class MetricFusion(LinearMetric):
 
     Parameters
     ----------
-    gamma : float from 0 to 1
-        The weight of the privileged distances. Zero gives the prior, the precision matrix of X.
-    max_iter : int
+    gamma : float, default=0.8
+        From 0 to 1, the weight of the privileged distances. Zero gives the prior, the precision
+        matrix of X.
+    max_iter : int, default=3000
         The most iterations of the linear solve, and of the descent that may follow.
-    tol : float
-        Descent stops when a step lowers the cost by less than this share of the prior's mean
-        squared d_M.
+    tol : float, default=1e-10
+        Descent stops when a step lowers the cost by less than this share of the mean square of
+        the prior's distances.
+    shrinkage : float, default=0.0
+        From 0 to 1, how far the covariance is moved toward a multiple of the identity before it is
+        inverted. At 1 the prior is Euclidean, so the columns of X should share a scale.
+        The privileged correlations are shrunk likewise, and a ridge penalty in proportion draws
+        the metric toward the prior. Use it when there are few rows for each feature.
 
     Attributes
     ----------
-    metric_, components_ : arrays of shape (m, m)
-        C and U, with C = U'U, in the units of X.
+    metric_ : ndarray of shape (n_features, n_features)
+        The metric C, in the units of X.
+    components_ : ndarray of shape (n_features, n_features)
+        The map U that `transform` applies, with C = U'U.
     alpha_ : float
-        The scale D / D* of the privileged distances; NaN if there are none.
+        The factor that gives the privileged distances the mean of the prior's; NaN without any.
     n_iter_ : int
         Iterations of both stages together; at least 1.
     converged_ : bool
+        Whether the minimum was reached within `max_iter`.
+
+    References
+    ----------
+    Fouad, Tiňo, Raychaudhury & Schneider (2013), "Incorporating privileged information through
+    metric learning", IEEE Transactions on Neural Networks and Learning Systems 24, 1086.
+
+    Examples
+    --------
+    A metric on the sepals of irises, with the petals as privileged columns:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import MetricFusion
+    >>> X, y = load_iris(return_X_y=True)
+    >>> metric = MetricFusion().fit(X[:, :2], privileged=X[:, 2:])
+    >>> metric.transform(X[:, :2]).shape
+    (150, 2)
     """
 
     def __init__(
@@ -72,9 +97,23 @@ class MetricFusion(LinearMetric):
         *,
         client: Client | None = None,
     ) -> Self:
-        """Learn from NumPy or Dask arrays; a privileged row with a NaN is absent. Ignores y.
+        """Learn the metric. No labels are needed.
 
-        Blocks of rows are read in the calling thread, or on the workers of `client`.
+        Parameters
+        ----------
+        X : NumPy or Dask array of shape (n_rows, n_features)
+            The training rows.
+        y : object, default=None
+            Ignored.
+        privileged : NumPy or Dask array of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value has none.
+        client : distributed.Client, default=None
+            Whose workers read the blocks of rows. None reads them in the calling thread.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
         """
         self._check_options()
         X = self._check_features(X, reset=True)

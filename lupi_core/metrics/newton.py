@@ -36,7 +36,7 @@ def solve_by_newton(
     # One column a pair, scaled so that its bound is 1.
     scaled = (differences[apart].T / np.sqrt(np.where(similar[apart], lower, upper))).copy()
     root = np.eye(len(scaled))
-    # A stiff problem is approached through softer ones, or steps would jam against singular C.
+    # Continuation: the penalty is raised in stages, or steps would stall near a singular C.
     weight = min(slack, FIRST_STIFFNESS / (1 + len(signs) + (scaled[:, signs > 0] ** 2).sum()))
     n_steps, length, converged = 0, 1.0, False
     # Reused, since the page faults of fresh arrays cost as much as the products.

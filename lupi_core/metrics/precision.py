@@ -33,11 +33,11 @@ def warn(message: str) -> None:
 
 @dataclass(frozen=True)
 class Whitener:
-    """Coordinates in which the precision matrix of m columns, of rank r, is the identity."""
+    """Coordinates in which the precision matrix is the identity."""
 
     mean: Floats
-    basis: Floats  # (r, m)
-    axes: Floats  # (m, r), orthonormal: turns whitened coordinates back towards the columns
+    basis: Floats  # (rank, n_features)
+    axes: Floats  # (n_features, rank), orthonormal: from whitened coordinates to the columns
 
     @classmethod
     def of(
@@ -113,6 +113,24 @@ def precision_matrix(points: Any, *, client: Client | None = None) -> Floats:
     Constant columns get no weight, and directions emptied by dependent columns are projected
     out. With fewer than two rows a column, correlations are shrunk towards zero. Each case gives
     a `MetricWarning`, and none makes distances depend on the units of the columns.
+
+    Parameters
+    ----------
+    points : NumPy or Dask array of shape (n_rows, n_features)
+        The rows.
+    client : distributed.Client, default=None
+        Whose workers read the blocks of rows. None reads them in the calling thread.
+
+    Returns
+    -------
+    ndarray of shape (n_features, n_features)
+        The precision matrix.
+
+    Examples
+    --------
+    >>> from lupi_core.metrics import precision_matrix
+    >>> precision_matrix([[0.0], [2.0], [4.0]]).round(6).tolist()
+    [[0.25]]
     """
     rows = Rows.of(check_matrix(points, "points"), client=client)
     return whiten_rows(rows, "points").precision

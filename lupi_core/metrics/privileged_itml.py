@@ -29,44 +29,79 @@ SOLVERS = {"newton": solve_by_newton, "projections": solve_by_projections}
 EXACT_UP_TO = 20_000
 # max_pairs="all" may fill this many numbers (512 MiB) with pairs; solving takes a few times more.
 MAX_VALUES = 2**26
-# Pairs tied with a threshold belong to its set, however their distances were rounded.
+# Relative tolerance, so that a pair at a threshold is admitted however its distance was rounded.
 TIE = 1e-9
 
 
 class PrivilegedITML(LinearMetric):
-    """A metric that draws together rows alike in class and privileged data, and parts the unlike.
+    """Information-theoretic metric learning, on pairs that the privileged data choose.
+
+    The metric draws together rows that are alike in class and privileged data, and pushes apart
+    those that differ in both, while staying near its prior, the precision matrix of X.
 
     Parameters
     ----------
-    percentiles : (a*, b*, a, b)
-        The first two give l* and u* among squared Mahalanobis distances of the privileged rows,
-        which choose the pairs. The last two give l and u in X, the bounds that pairs should meet.
-        They are exact up to 20,000 rows, and come from a million sampled pairs beyond.
-    slack : float
+    percentiles : tuple of 4 floats, default=(3, 90, 5, 90)
+        The paper's (a*, b*, a, b). The first two give l* and u* among squared Mahalanobis
+        distances of the privileged rows, which choose the pairs. The last two give l and u in X,
+        the bounds that pairs should meet. They are exact up to 20,000 rows, and come from a
+        million sampled pairs beyond.
+    slack : float, default=0.1
         The paper's nu. Larger enforces the bounds more strictly.
-    max_pairs : int or "all"
+    max_pairs : int or "all", default=10000
         Up to half are drawn from the similar pairs, and half from the dissimilar.
-    rule : "prose", "printed" or "labels"
-        Similar pairs share a class and dissimilar ones do not. "prose" also asks for d* <= l* and
-        d* >= u* respectively, "printed" for d* <= u* and d* >= l*, and "labels" for nothing more.
-    thresholds : (l*, u*, l, u), optional
-        Squared distances already computed, used in place of `percentiles`.
-    max_sweeps, tol : int, float
-        The most iterations, each a sweep over the pairs, and the relative change that ends them.
-    random_state : int, RandomState or None
-    solver : "newton" or "projections"
+    rule : {"prose", "printed", "labels"}, default="prose"
+        Similar pairs share a class and dissimilar ones do not. Of their privileged distance d*,
+        "prose" also asks d* <= l* and d* >= u* respectively, "printed" asks d* <= u* and d* >= l*,
+        and "labels" asks nothing.
+    thresholds : tuple of 4 floats, default=None
+        The squared distances (l*, u*, l, u), used in place of `percentiles`. They are distances
+        under the priors, so they depend on `shrinkage`.
+    max_sweeps : int, default=1000
+        The most iterations, each a sweep over the pairs.
+    tol : float, default=1e-3
+        The relative change in a sweep that ends them.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of pairs.
+    solver : {"newton", "projections"}, default="newton"
         Both minimise the same objective. "projections" is the paper's method, as in `itml`; it
         needs hundreds of times as many sweeps.
+    shrinkage : float, default=0.0
+        From 0 to 1, how far the covariance is moved toward a multiple of the identity before it is
+        inverted. At 1 the prior is Euclidean, so the columns of X should share a scale.
+        The privileged correlations are shrunk likewise. Use it when there are few rows for each
+        feature.
 
     Attributes
     ----------
-    metric_, components_ : arrays of shape (m, m)
-        C and U, with C = U'U, in the units of X.
-    thresholds_ : array (l*, u*, l, u)
-        NaN where one was not needed.
-    n_similar_, n_dissimilar_, n_iter_ : int
-        Pairs used, and sweeps over them.
+    metric_ : ndarray of shape (n_features, n_features)
+        The metric C, in the units of X.
+    components_ : ndarray of shape (n_features, n_features)
+        The map U that `transform` applies, with C = U'U.
+    thresholds_ : ndarray of shape (4,)
+        (l*, u*, l, u), with NaN where one was not needed.
+    n_similar_, n_dissimilar_ : int
+        The numbers of pairs used.
+    n_iter_ : int
+        The sweeps over them.
     converged_ : bool
+        Whether `tol` was reached within `max_sweeps`.
+
+    References
+    ----------
+    Fouad, Tiňo, Raychaudhury & Schneider (2013), "Incorporating privileged information through
+    metric learning", IEEE Transactions on Neural Networks and Learning Systems 24, 1086.
+
+    Examples
+    --------
+    A metric on the sepals of irises, with the petals as privileged columns:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import PrivilegedITML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> metric = PrivilegedITML().fit(X[:, :2], y, privileged=X[:, 2:])
+    >>> metric.transform(X[:, :2]).shape
+    (150, 2)
     """
 
     def __init__(
@@ -94,7 +129,22 @@ class PrivilegedITML(LinearMetric):
         self.shrinkage = shrinkage
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
-        """Learn from X, classes y and privileged rows; a privileged row with a NaN is absent."""
+        """Choose the pairs, and learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value has none.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
         self._check_options()
         features, labels = training_examples(self, X, y, least=2)
         classes = np.unique(labels, return_inverse=True)[1]

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import kernel
-from lupi_core.pairs.rows import Floats, Ints, Rows, check_finite
+from lupi_core.pairs.rows import Rows, check_finite
 
 
 @dataclass(frozen=True)

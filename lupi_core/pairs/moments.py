@@ -10,7 +10,7 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from lupi_core.pairs.rows import Floats
+from lupi_core.arrays import Floats
 
 
 @dataclass(frozen=True)

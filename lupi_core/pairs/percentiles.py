@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lupi_core.arrays import Floats, Seed
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Floats, Progress, Rows, check_matrix
+from lupi_core.pairs.rows import Progress, Rows, check_matrix
 from lupi_core.pairs.sampling import sample_distances
 from lupi_core.pairs.selection import count_pairs, select_distances
 from lupi_core.parameters import require_at_least
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from lupi_core.arrays import Seed
 
 SAMPLE_PAIRS = 1_000_000
 CONFIDENCE = 0.999
@@ -49,15 +48,27 @@ def pairwise_percentiles(
 
     Parameters
     ----------
-    points : NumPy or Dask array of shape (n, m)
-    q : number or array of numbers from 0 to 100
-        All are served by the same passes. The result has the shape of `q`.
-    metric : array of shape (m, m), optional
-        The matrix M in (a - b)' M (a - b). Euclidean by default.
-    client : distributed.Client, optional
+    points : NumPy or Dask array of shape (n_rows, n_features)
+        The rows, all finite.
+    q : float or array-like of float
+        The percentiles, from 0 to 100. All are served by the same passes.
+    metric : array-like of shape (n_features, n_features), default=None
+        The matrix M in (a - b)' M (a - b). None is Euclidean.
+    client : distributed.Client, default=None
         Without one the work runs in the calling thread, even if a default client exists.
-    progress : callable, optional
+    progress : callable, default=None
         Called with the name of a step, the tasks done and the tasks in all.
+
+    Returns
+    -------
+    float or ndarray
+        The squared distances, in the shape of `q`.
+
+    Examples
+    --------
+    >>> from lupi_core import pairwise_percentiles
+    >>> pairwise_percentiles([[0], [1], [3]], [0, 50, 100]).tolist()
+    [1.0, 4.0, 9.0]
     """
     rows = Rows.of(check_matrix(points, "points"), client=client, progress=progress)
     return exact_from_rows(rows, q, metric)
@@ -73,7 +84,41 @@ def sampled_percentiles(
     random_state: Seed = 0,
     progress: Progress | None = None,
 ) -> SampledPercentiles:
-    """Estimate `pairwise_percentiles` from `pairs` independent pairs, in time linear in n."""
+    """Estimate `pairwise_percentiles` from a sample of pairs, in time linear in the rows.
+
+    Parameters
+    ----------
+    points : NumPy or Dask array of shape (n_rows, n_features)
+        The rows, all finite.
+    q : float or array-like of float
+        The percentiles, from 0 to 100. All are served by the same passes.
+    metric : array-like of shape (n_features, n_features), default=None
+        The matrix M in (a - b)' M (a - b). None is Euclidean.
+    client : distributed.Client, default=None
+        Without one the work runs in the calling thread, even if a default client exists.
+    pairs : int, default=1000000
+        The number of pairs, drawn independently and uniformly.
+    random_state : int, RandomState or None, default=0
+        Seeds the draw.
+    progress : callable, default=None
+        Called with the name of a step, the tasks done and the tasks in all.
+
+    Returns
+    -------
+    SampledPercentiles
+        The `values`, in the shape of `q`, and a bound `rank_error` on the error of their ranks.
+
+    References
+    ----------
+    Massart (1990), "The tight constant in the Dvoretzky-Kiefer-Wolfowitz inequality", Annals of
+    Probability 18, 1269.
+
+    Examples
+    --------
+    >>> from lupi_core import sampled_percentiles
+    >>> sampled_percentiles([[0], [1], [3]], [10, 50, 90], pairs=1000).values.tolist()
+    [1.0, 4.0, 9.0]
+    """
     rows = Rows.of(check_matrix(points, "points"), client=client, progress=progress)
     return sampled_from_rows(rows, q, metric, pairs, random_state)
 

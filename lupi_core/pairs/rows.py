@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from dask.base import compute, is_dask_collection
 from dask.delayed import delayed
-from numpy.typing import NDArray
+
+from lupi_core.arrays import Floats, unmasked
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# Not taken from lupi_core.arrays, whose import of scikit-learn would cost each worker 130 MB.
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 Result = TypeVar("Result")
 
 # Consecutive rows, as blocks. A part can be pickled, and read any number of times.
@@ -34,7 +32,7 @@ class ArrayPart:
         self.arrays = arrays
 
     def __iter__(self) -> Iterator[Floats]:
-        arrays = [np.ascontiguousarray(array, dtype=np.float64) for array in self.arrays]
+        arrays = [np.ascontiguousarray(unmasked(array), dtype=np.float64) for array in self.arrays]
         yield arrays[0] if len(arrays) == 1 else np.hstack(arrays)
 
 

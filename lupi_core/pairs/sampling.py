@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.pairs.distances import Coordinates, pair_distances, squared_lengths
-from lupi_core.pairs.rows import Floats, Ints, Part, Rows
+from lupi_core.pairs.rows import Part, Rows
 
 # One reading of the table serves at most this many pairs, and this many of their coordinates.
 ROUND_PAIRS = 2**19

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Floats, Ints, Rows
+from lupi_core.pairs.rows import Rows
 from lupi_core.pairs.sampling import ROUND_PAIRS, sample_distances
 from lupi_core.pairs.tiles import (
     COARSE_BINS,

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import kernel
 from lupi_core.lanes import LANES, add_square, load, spread, store
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Floats, Ints, Part
+from lupi_core.pairs.rows import Part
 
 LAST_KEY = 2**63 - 1
 # 512 coarse bins an octave, over 32 octaves; the two end bins take everything beyond.

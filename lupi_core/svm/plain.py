@@ -11,10 +11,62 @@ from lupi_core.svm.dual import Dual
 
 
 class SMOClassifier(PairwiseSVM):
-    """The ordinary SVM, by SMO (`solver="smo"`), conjugate SMO (`"csmo"`) or both (`"auto"`).
+    """The ordinary SVM, by sequential minimal optimisation (SMO) or its conjugate form.
 
-    Parameters and fitted attributes are those of `SVMPlus`, less `warm_start`, `alpha_` and
-    all that belongs to the correcting function.
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of slack.
+    gamma : float or {"scale", "auto"}, default="scale"
+        The coefficient of the kernel on X, as in scikit-learn's `SVC`.
+    solver : {"auto", "smo", "csmo"}, default="auto"
+        "smo" takes cheap steps, and "csmo" dearer ones that are conjugate to earlier steps.
+        "auto" turns from the first to the second if progress is slow.
+    tol : float, default=1e-3
+        The largest violation of optimality to accept, in units of the margin.
+    kernel : {"rbf", "linear", "poly"}, default="rbf"
+        The kernel on X.
+    degree : int, default=3
+        The degree of a polynomial kernel on X.
+    coef0 : float, default=0.0
+        The constant of a polynomial kernel on X; not negative.
+    class_weight : dict or "balanced", default=None
+        Multiplies `C` for each class.
+    n_conjugate : int, default=None
+        The most earlier steps that a step is conjugate to. None is as many as fit in the cache.
+    cache_size : float, default=500
+        MiB for the solver's matrices.
+    max_iter : int, default=None
+        The steps for each pair of classes, after which `fit` warns and stops. None allows the
+        work of ten million plain steps.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes. Their pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...
+    support_ : ndarray of shape (n_vectors,)
+        The numbers of the training rows that are support vectors.
+    support_vectors_ : ndarray of shape (n_vectors, n_features)
+        Those rows.
+    dual_coef_ : ndarray of shape (n_class_pairs, n_vectors)
+        Their coefficients y alpha, where y is +1 for the pair's later class.
+    intercept_ : ndarray of shape (n_class_pairs,)
+        The offsets b.
+    objective_, n_iter_ : ndarray of shape (n_class_pairs,)
+        The optimal values, and the steps that they took.
+
+    References
+    ----------
+    Platt (1998), "Sequential minimal optimization: a fast algorithm for training support vector
+    machines", Microsoft Research report MSR-TR-98-14.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from lupi_core import SMOClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SMOClassifier().fit(X, y).predict(X[::50]).tolist()
+    [0, 1, 2]
     """
 
     def __init__(
@@ -45,7 +97,22 @@ class SMOClassifier(PairwiseSVM):
         self.max_iter = max_iter
 
     def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit to X and y. `privileged` is unused, so that this can stand in for `SVMPlus`."""
+        """Fit one machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Ignored, so that this can stand in for `SVMPlus`.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         points, pairs = self._prepare(X, y)
         self._fit_pairs(points, pairs, [Dual(pair.space, pair.y, pair.cost) for pair in pairs])
         return self
@@ -54,14 +121,70 @@ class SMOClassifier(PairwiseSVM):
 class OracleSVM(SMOClassifier):
     """The widest margin with y f(x) >= 1 - slack, where the slacks are given.
 
-    A row whose slack is NaN gets an ordinary one, at the price `C`. Parameters and fitted
-    attributes are those of `SMOClassifier`.
+    A row whose slack is NaN gets an ordinary one, at the price `C`. The fitted attributes are
+    those of `SMOClassifier`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of slack.
+    gamma : float or {"scale", "auto"}, default="scale"
+        The coefficient of the kernel on X, as in scikit-learn's `SVC`.
+    solver : {"auto", "smo", "csmo"}, default="auto"
+        "smo" takes cheap steps, and "csmo" dearer ones that are conjugate to earlier steps.
+        "auto" turns from the first to the second if progress is slow.
+    tol : float, default=1e-3
+        The largest violation of optimality to accept, in units of the margin.
+    kernel : {"rbf", "linear", "poly"}, default="rbf"
+        The kernel on X.
+    degree : int, default=3
+        The degree of a polynomial kernel on X.
+    coef0 : float, default=0.0
+        The constant of a polynomial kernel on X; not negative.
+    class_weight : dict or "balanced", default=None
+        Multiplies `C` for each class.
+    n_conjugate : int, default=None
+        The most earlier steps that a step is conjugate to. None is as many as fit in the cache.
+    cache_size : float, default=500
+        MiB for the solver's matrices.
+    max_iter : int, default=None
+        The steps for each pair of classes, after which `fit` warns and stops. None allows the
+        work of ten million plain steps.
+
+    References
+    ----------
+    Vapnik & Vashist (2009), "A new learning paradigm: learning using privileged information",
+    Neural Networks 22, 544.
+
+    Examples
+    --------
+    The third row is excused:
+
+    >>> from lupi_core import OracleSVM
+    >>> X, y, slacks = [[0], [1], [2], [5], [6]], [0, 0, 1, 1, 1], [0, 0, 3, 0, 0]
+    >>> OracleSVM(kernel="linear").fit(X, y, privileged=slacks).predict([[2], [4]]).tolist()
+    [0, 1]
     """
 
     _advice = "give larger slacks (no function may fit these), standardise X, lower C"
 
     def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit with slacks `privileged`: one column, or one for each pair of classes."""
+        """Fit one machine for each pair of classes, with the slacks given.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows,) or (n_rows, n_class_pairs), default=None
+            Each row's slack; NaN for an ordinary one.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         points, pairs = self._prepare(X, y)
         slacks, _ = check_privileged(privileged, len(points))
         if privileged is None:

@@ -51,12 +51,14 @@ def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
     while (extremes := Extremes(dual, values, gradient)).violation > max(search.tol, rounding):
         reduced, free = reduced_gradient(dual, values, gradient), dual.free(values)
         if walker.steps == 0 and start is None:
-            # Nothing is learnt yet, so a fair sample is worth more than the largest gradients.
-            urge = np.random.default_rng(0).random(len(values))
+            # The first gradients say little, so a uniform sample is the better working set.
+            priority = np.random.default_rng(0).random(len(values))
         else:
-            urge = np.where(free, np.abs(reduced), np.where(values < dual.upper, -reduced, reduced))
-        urge[extremes.variables] = urge[walker.members] = np.inf
-        chosen = _choose_block(urge, free, capacity)
+            priority = np.where(
+                free, np.abs(reduced), np.where(values < dual.upper, -reduced, reduced)
+            )
+        priority[extremes.variables] = priority[walker.members] = np.inf
+        chosen = _choose_block(priority, free, capacity)
         block = _make_block(dual, chosen, values, reduced, workspace)
 
         # Solving a block exactly is wasted while the variables outside it are far from right.
@@ -144,21 +146,21 @@ def _sparse_start(dual: Dual) -> Floats:
     return values
 
 
-def _choose_block(urge: Floats, free: Bools, capacity: int) -> Ints:
-    """Return the free variables and some others, by urge; an infinite urge is never left out."""
+def _choose_block(priority: Floats, free: Bools, capacity: int) -> Ints:
+    """Return the free variables and the worst violators; an infinite priority is always kept."""
 
-    def most_urgent(among: Ints, count: int) -> Ints:
+    def foremost(among: Ints, count: int) -> Ints:
         if len(among) <= count:
             return among
-        return among[np.argpartition(-urge[among], count)[:count]]
+        return among[np.argpartition(-priority[among], count)[:count]]
 
-    inside = most_urgent(np.flatnonzero(free), 7 * capacity // 8)
-    # Late on few want to leave their bounds, and idle variables only slow each step.
-    eager = int((urge[~free] > 0).sum()) + 16
+    inside = foremost(np.flatnonzero(free), 7 * capacity // 8)
+    # Near the optimum few bound variables violate optimality, and the rest only slow each step.
+    eager = int((priority[~free] > 0).sum()) + 16
     newcomers = min(max(NEWCOMERS, len(inside) // 2), eager, capacity - len(inside))
-    wanted = urge == np.inf
-    wanted[inside] = wanted[most_urgent(np.flatnonzero(~free), newcomers)] = True
-    return np.sort(most_urgent(np.flatnonzero(wanted), capacity))
+    wanted = priority == np.inf
+    wanted[inside] = wanted[foremost(np.flatnonzero(~free), newcomers)] = True
+    return np.sort(foremost(np.flatnonzero(wanted), capacity))
 
 
 def _make_block(

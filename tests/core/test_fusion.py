@@ -100,3 +100,11 @@ def test_stopping_early_is_reported():
 def test_bad_options(name, value):
     with pytest.raises(ValueError, match=name):
         MetricFusion(**{name: value}).fit(*simulated_rows(30))
+
+
+def test_masked_chunks_of_a_dask_array_count_as_missing():
+    X, _, Z = simulated_rows(100)
+    lazy = MetricFusion().fit(X, privileged=da.ma.masked_greater(da.from_array(Z, 30), 5))
+    expected = MetricFusion().fit(X, privileged=np.where(Z > 5, np.nan, Z))
+    assert (Z > 5).any()
+    assert_allclose(lazy.metric_, expected.metric_)
