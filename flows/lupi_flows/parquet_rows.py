@@ -12,8 +12,8 @@ from lupi_catalogs import CatalogError, Cleaning, clean_numbers
 from lupi_catalogs.tables.parquet import ParquetTable
 from lupi_catalogs.tables.parquet_files import ParquetFile
 from lupi_catalogs.tables.table import reading
+from lupi_core.arrays import Floats
 from lupi_core.pairs.moments import Moments
-from lupi_core.pairs.rows import Floats
 from lupi_flows.errors import LupiError
 
 # A table is cut into about this many parts at most, which keeps the task graph small.

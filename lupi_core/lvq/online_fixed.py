@@ -27,7 +27,7 @@ class FixedMatrix:
 
     @property
     def prototypes(self) -> Floats:
-        return (self.axes @ self.by_column[:, : self.count]).T
+        return np.asarray(self.axes @ self.by_column[:, : self.count]).T
 
     def take_steps(self, codes: Ints, visits: Ints, rate: float, steepness: float) -> float:
         """Visit rows, and return their summed cost. Steepness 0 is the identity."""

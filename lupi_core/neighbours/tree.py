@@ -44,7 +44,8 @@ class Tree(NamedTuple):
         low, high = _merged(rotated, rotated, LEAF)
         low, high = low - margin, high + margin
 
-        boxes, children, first = [], [], 0
+        boxes: list[Floats] = []
+        children, first = [], 0
         while not boxes or len(low) > 1:
             boxes.append(np.hstack([_side_by_side(low, LANES), _side_by_side(high, LANES)]))
             children.append(np.arange(first, first + len(low), LANES))
