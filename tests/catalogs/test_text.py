@@ -38,6 +38,8 @@ TEXTS = {
     "sextractor": f"# 1 id Number\n# 2 mag Total magnitude\n# 3 r50 Size [arcsec]\n{BODY}",
     "ipac": "\\a = 1\n|id | mag   | r50  |\n|int| double| real |\n"
     " 1   17.25   3.5\n 2   18.5    2.25\n",
+    "dashes for units": "id,mag,r50\n-,-,-\n" + BODY.replace(" ", ","),
+    "mrt, blank lines": f"{DESCRIPTION}{FIXED}\n  \n",
     "rdb": "id\tmag\tr50\nN\t5N\tN\n" + BODY.replace(" ", "\t"),
     "mrt": f"Title: Simulated\n{'=' * 80}\n{DESCRIPTION}{FIXED}",
     "latex": "\\begin{tabular}{ccc}\nid & mag & r50\\\\\n1 & $17.25$ & 3.5\\\\\n"
@@ -73,6 +75,12 @@ def test_a_guess_is_said_aloud(tmp_path, caplog):
     assert columns_of(path, separator="comma") == {"a;b": ["1;2", "5;6"], "c;d": ["3;4", "7;8"]}
     columns_of(written(tmp_path, "a,b|c|d,e\n1,2|3|4,5\n"))
     assert "',' fits too; choose with --separator" in caplog.text
+    columns_of(written(tmp_path, "x;votes\n0,5;1.500\n"))
+    assert "column votes has points" in caplog.text
+
+
+def test_an_accent_typed_in_two_ways_is_one_class(tmp_path):
+    assert columns_of(written(tmp_path, "kind\n\xe9\ne\u0301\n")) == {"kind": ["\xe9"] * 2}
 
 
 def test_the_columns_of_a_headerless_file_can_be_named(tmp_path):

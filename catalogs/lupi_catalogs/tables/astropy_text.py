@@ -93,7 +93,7 @@ def open_ascii(
     keywords: dict[str, Any] = {"names": options.names, "delimiter": options.separator}
     if form in ("cds", "mrt"):
         lines = [line.rstrip("\n") for line in description] + lines
-        _warn_of_undescribed_bytes(lines, file.name)
+        lines = _described_rows(lines, file.name)
     elif form in ("latex", "aastex"):
         _require_one_table(lines, file.name)
     elif form in ("fixed_width", "fixed_width_no_header") and not options.separator:
@@ -131,8 +131,8 @@ def _with_degrees(table: Any) -> Any:
         return table  # Of another equinox, so it must not be matched with J2000 positions.
 
     def total(whole: str, minutes: str, seconds: str) -> Any:
-        parts = [np.ma.array(table[name], float) for name in (whole, minutes)]
-        last = np.ma.filled(np.ma.array(table[seconds], float), 0) if seconds in names else 0
+        parts: Any = [np.ma.array(table[name], float) for name in (whole, minutes)]
+        last: Any = np.ma.filled(np.ma.array(table[seconds], float), 0) if seconds in names else 0
         return parts[0] + parts[1] / 60 + last / 3600
 
     sign = np.where(np.ma.filled(table["DE-"], "+").astype(str) == "-", -1, 1)
@@ -174,7 +174,8 @@ def _column_starts(lines: list[str], has_header: bool) -> list[int]:
     return [0, *starts[1:]]
 
 
-def _warn_of_undescribed_bytes(lines: list[str], name: str) -> None:
+def _described_rows(lines: list[str], name: str) -> list[str]:
+    """Check a table's width against its description, and drop blank lines that are no rows."""
     rule = max((i for i, x in enumerate(lines) if x.startswith(("------", "======"))), default=0)
     ends = re.findall(r"^ *(?:\d+ *-)? *(\d+) +\d*[AIFE]\d", "\n".join(lines[:rule]), re.MULTILINE)
     described = max(map(int, ends), default=0)
@@ -184,6 +185,8 @@ def _warn_of_undescribed_bytes(lines: list[str], name: str) -> None:
             f"{name} has rows of {longest} bytes, but its description covers only {described}; "
             "check that the two belong together."
         )
+    rows = [line for line in lines[rule + 1 :] if line.strip() or len(line) == described]
+    return lines[: rule + 1] + rows
 
 
 def _require_one_table(lines: list[str], name: str) -> None:

@@ -78,6 +78,10 @@ class TypeEvidence:
             self.could_be_thousands = self.could_be_thousands and all_match(cells, _THOUSANDS)
 
     @property
+    def has_points(self) -> bool:
+        return self.point_number and not self.integer and not self.comma_number
+
+    @property
     def proves_decimal_comma(self) -> bool:
         return self.comma_number and not self.could_be_thousands
 

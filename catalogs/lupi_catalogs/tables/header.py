@@ -107,7 +107,9 @@ class Rows:
 
         def is_wordy(row: Row) -> bool:
             words = self._words(row)
-            return 2 * words > len(self.numeric) or (words and not any(map(is_value, row.cells)))
+            return 2 * words > len(self.numeric) or (
+                words > 0 and not any(map(is_value, row.cells))
+            )
 
         return list(takewhile(lambda r: len(r.cells) == self.width and is_wordy(r), following))
 
@@ -124,7 +126,7 @@ def is_value(cell: str) -> bool:
 
 def is_rule(cells: list[str]) -> bool:
     """Whether a row is only dashes, drawn under a header."""
-    return all(re.fullmatch(r":?(-*|=*):?", cell) for cell in cells) and max(map(len, cells)) > 1
+    return all(re.fullmatch(r":?(-*|=*):?", cell) for cell in cells) and any(cells)
 
 
 def is_prose(cells: list[str]) -> bool:

@@ -97,6 +97,9 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
             raise CatalogError(f"{name} has {rows.width} columns, but --names has {len(names)}")
         row = next(row for row in rows.rows[1:] if len(row.cells) != len(names))
         raise ragged(name, row, len(names), rows.separator)
+    for row in below:
+        if is_rule(row.cells) and max(map(len, row.cells)) < 3:
+            logger.warning(f"{name}, line {row.line} is only dashes, and is not taken as a row.")
     units = [row.cells for row in below if not is_rule(row.cells) and is_units(row.cells)]
     return Layout(
         rows.separator,

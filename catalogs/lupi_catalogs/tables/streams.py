@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -100,7 +101,8 @@ class Text:
                     ) from None
                 if not text:
                     return
-                text = text.removesuffix("\n") + "\n"
+                # An accent can be typed in two ways, which would make two classes of one.
+                text = unicodedata.normalize("NFC", text.removesuffix("\n") + "\n")
                 lines = io.StringIO(text if number else text.lstrip("\ufeff")).readlines()
                 if len(longest := max(lines, key=len)) > MAX_LINE_CHARACTERS + 1:
                     raise CatalogError(

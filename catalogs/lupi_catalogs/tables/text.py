@@ -69,6 +69,12 @@ class TextTable(Table):
             self._layout.separator == ";"
             and all(seen.integer or not seen.point_number for seen in evidence.values())
         )
+        pointed = [name for name, seen in evidence.items() if seen.has_points]
+        if decimal_comma and pointed:
+            logger.warning(
+                f"{self.source} has decimal commas, but column {pointed[0]} has points. "
+                "They are read as decimal points, not as marks for thousands."
+            )
         units = dict(zip(self._names, self._layout.units, strict=False))
         return pa.schema(
             described(name, seen.kind(decimal_comma), units.get(name, ""))

@@ -38,7 +38,7 @@ class Unpacking:
             and field.name.removesuffix(_MASK) in stored.names
         }
         self._origins: dict[str, tuple[str, int | None, int]] = {}  # column, element, elements
-        fields = []
+        fields: list[pa.Field] = []
         for field in stored:
             if field.name.endswith(_MASK) and field.name.removesuffix(_MASK) in self._masked:
                 continue

@@ -56,4 +56,4 @@ def write_batches(
 
 def _repeats(values: pa.Array) -> bool:
     countable = is_text(values.type) or pa.types.is_integer(values.type)
-    return countable and 4 * pc.count_distinct(values[:_SAMPLE_ROWS]).as_py() < _SAMPLE_ROWS
+    return bool(countable and 4 * pc.count_distinct(values[:_SAMPLE_ROWS]).as_py() < _SAMPLE_ROWS)
