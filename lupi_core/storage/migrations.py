@@ -13,8 +13,12 @@ FORMAT_VERSION = 2
 
 
 def _from_format_1(old: Description) -> Description:
-    # Format 2 only adds parameters and fields, whose defaults behave as format 1 did. A field of
+    # Format 2 adds parameters and fields, whose defaults behave as format 1 did. A field of
     # `Labeller` or a key of its origin that needs another value in old files is set here.
+    if old.kind == "Labeller" and old.parameters["features"] == []:
+        # Format 1 allowed unnamed features. They get the names that scikit-learn would give.
+        names = old.parameters["scaler"].get_feature_names_out().tolist()
+        return old._replace(parameters=old.parameters | {"features": names})
     return old
 
 
