@@ -8,9 +8,21 @@ from lupi_flows.results.summary import Summary, read_summary
 
 __all__ = ["REPORT_FILES", "draw_report", "run_report", "write_report"]
 
-_FIGURES = "errors relevances projection metrics reliability magnitude spectra_curve label_curve"
+_FIGURES = (
+    "errors label_curve spectra_curve metrics magnitude "
+    "class_magnitude thresholds reliability relevances projection"
+)
+_TABLES = (
+    "results gains controls label_curve selection recalibration "
+    "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows"
+)
 # Every file that a report can have, so that a stranger's of that name is found before any work.
-REPORT_FILES = (REPORT, *(f"figures/{name}.png" for name in _FIGURES.split()))
+REPORT_FILES = (
+    REPORT,
+    *(f"figures/{name}.{suffix}" for name in _FIGURES.split() for suffix in ("png", "pdf")),
+    *(f"tables/{name}.{suffix}" for name in _TABLES.split() for suffix in ("csv", "tex")),
+    *(f"paper/{name}" for name in ("methods.txt", "methods.tex", "references.bib")),
+)
 
 
 def draw_report(folder: Path, target: Path) -> None:
@@ -32,6 +44,17 @@ def write_report(
 
 
 def run_report(folder: str | Path) -> Path:
-    """Draw a finished folder's report again, and return the path of its page."""
+    """Draw a finished folder's report again.
+
+    Parameters
+    ----------
+    folder : str or path
+        Where `train`, `study` or `evaluate` wrote, in this version of lupi or an earlier one.
+
+    Returns
+    -------
+    pathlib.Path
+        The page. The figures, tables and files for a paper are beside it.
+    """
     write_report(Path(folder), read_summary(folder))
     return Path(folder, REPORT)

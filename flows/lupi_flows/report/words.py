@@ -35,7 +35,7 @@ def findings(summary: Summary) -> list[str]:
         sentences += [_rows_left_out(summary, model), _untaught(summary, model)]
         sentences += _vote_shares(summary, model)
     if summary.recalibration:
-        sentences.append(_recalibrated(summary.recalibration))
+        sentences.append(recalibrated(summary.recalibration))
     return [sentence for sentence in sentences if sentence]
 
 
@@ -146,7 +146,7 @@ def _vote_shares(summary: Summary, model: SavedModel) -> list[str]:
     ]
 
 
-def _recalibrated(effect: Recalibration) -> str:
+def recalibrated(effect: Recalibration) -> str:
     changes = [
         f"the {name} from {score(effect.before[goal], goal)} to {score(effect.after[goal], goal)}"
         for goal, name in GOALS.items()

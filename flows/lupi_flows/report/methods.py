@@ -1,0 +1,152 @@
+"""A paragraph for a paper's methods section, filled in from the run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lupi_flows.report import words
+from lupi_flows.report.formatting import GOALS, counted, listed, stated
+from lupi_flows.report.references import REFERENCES, SURVEYS, cited
+from lupi_flows.results.summary import SavedModel, Summary
+
+_NAMES_LISTED = 30
+
+
+class Clause(NamedTuple):
+    """Some text, the works that are cited at its end, and the mark that follows them."""
+
+    text: str
+    cites: tuple[str, ...] = ()
+    end: str = "."
+
+    def __str__(self) -> str:
+        return f"{self.text}{f' ({cited(self.cites)})' if self.cites else ''}{self.end}"
+
+
+def paragraph(summary: Summary) -> list[Clause]:
+    clauses = [*_data(summary), *_variants(summary)]
+    if summary.kind == "study":
+        clauses += _comparison(summary)
+    if summary.model and summary.model.rows:
+        clauses += _validation(summary, summary.model)
+    return clauses
+
+
+def works_cited(clauses: list[Clause]) -> list[str]:
+    return sorted({key for clause in clauses for key in clause.cites} & REFERENCES.keys())
+
+
+def _data(summary: Summary) -> Iterator[Clause]:
+    rows, columns, recipe = summary.rows, summary.rows.columns, summary.recipe
+    if summary.simulated:
+        yield Clause(words.SIMULATED, end="")
+    sizes = [f"{name} ({n:,})" for name, n in zip(rows.classes, rows.class_sizes, strict=True)]
+    where = f" where {recipe.where}" if recipe and recipe.where else ""
+    yield Clause(
+        f"We used lupi {summary.versions['lupi']} on the {rows.counts['labelled']:,} labelled "
+        f"rows of {summary.table}{where}, in the classes {listed(sizes, _NAMES_LISTED)}"
+    )
+    surveys = [SURVEYS[source] for source in summary.sources if source in SURVEYS]
+    for place, (name, cites) in enumerate(surveys):
+        to_come = len(surveys) - 1 - place
+        opening = "" if place else "The data come from "
+        yield Clause(opening + name, tuple(cites), {0: ".", 1: " and"}.get(to_come, ","))
+    if recipe and recipe.votes:
+        yield Clause(
+            f"The classes came from the votes in {listed([*recipe.votes.values()], _NAMES_LISTED)}"
+            ", and errors are counted against the class with most votes"
+        )
+    else:
+        yield Clause(f"The classes came from {columns.label}")
+    yield Clause(f"The features were {listed(columns.features, _NAMES_LISTED)}")
+    if columns.privileged:
+        chosen = bool(columns.select and columns.select < len(columns.privileged))
+        yield Clause(
+            f"The privileged columns (the spectra) were {listed(columns.privileged, _NAMES_LISTED)}"
+            + (f", of which each fit kept the {columns.select} most relevant" if chosen else "")
+            + "; they were available in training, and are not needed to label a row"
+        )
+    if recipe and recipe.define:
+        defined = [f"{name} = {sql}" for name, sql in recipe.define.items()]
+        yield Clause(f"We defined {listed(defined, _NAMES_LISTED)}")
+    if recipe and recipe.weight:
+        yield Clause(f"Rows were weighted by {recipe.weight}")
+    if recipe and recipe.group and summary.kind != "evaluate":
+        yield Clause(f"Rows that share a value of {recipe.group} were never split up")
+
+
+def _variants(summary: Summary) -> Iterator[Clause]:
+    if summary.kind == "study":
+        references = [name for name in summary.about if name not in summary.variants]
+        beside = f", beside {listed(references)}" if references else ""
+        yield Clause(f"We tested the variants named {listed([*summary.variants])}{beside}")
+    for name, about in summary.about.items():
+        if summary.kind == "study" or name == summary.lead:
+            subject = f"Variant {name}" if summary.kind == "study" else "The classifier"
+            what = about.description.removesuffix(".")
+            yield Clause(f"{subject}: {what}" if what else subject, tuple(about.cites))
+    if summary.kind != "evaluate" and summary.settings.tune:
+        yield Clause("Any search for parameters used training rows alone")
+
+
+def _comparison(summary: Summary) -> Iterator[Clause]:
+    settings, rows = summary.settings, summary.rows
+    sizes = f"{rows.n_train:,} labelled rows for training and {rows.n_test:,} for testing"
+    if settings.test_where:
+        yield Clause(
+            f"Every variant was fitted {counted(settings.splits, 'time')} and tested on the rows "
+            f"where {settings.test_where}, with {sizes}"
+        )
+    else:
+        splits = counted(settings.splits, "stratified random split")
+        yield Clause(f"Every variant met the same {splits}, of {sizes}")
+        if settings.splits > 1:
+            yield Clause("The 95% intervals allow for the overlap of the splits", ("nadeau2003",))
+    if summary.verdicts and settings.splits > 1:
+        yield Clause(
+            f"The spectra were judged to help only if a variant's {GOALS[settings.goal]} was "
+            "lower than both that of its baseline, which has no spectra, and that of the same "
+            "method with shuffled spectra, in paired t-tests with a Bonferroni correction for the "
+            "number of variants"
+        )
+    if counts := sorted({point.value for point in summary.curves if point.curve == "labels"}):
+        judged = any(point.verdict for point in summary.curves)
+        yield Clause(
+            f"The comparison was repeated with {listed([f'{n:,.0f}' for n in counts])} labels"
+            + (", with the correction extended to every point" if judged else "")
+        )
+    if summary.verdicts:
+        yield Clause(words.headline(summary), end="")
+
+
+def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
+    goal, folds = summary.settings.goal, summary.settings.folds
+    result = f"{GOALS[goal]} was {stated(words.model_score(model, goal), goal)}"
+    if summary.kind == "evaluate":
+        doubt = ", but it may have been trained on them" if words.seen_in_training(summary) else ""
+        yield Clause(f"On {model.rows:,} of these rows its {result}{doubt}")
+    else:
+        # Few groups or few rows make fewer folds than were asked for.
+        unsure = (summary.recipe and summary.recipe.group) or max(summary.rows.class_sizes) < folds
+        yield Clause(
+            f"The saved model, variant {model.variant}, was fitted on all rows; in "
+            f"{'' if unsure else f'{folds}-fold '}cross-validation on {model.rows:,} rows its "
+            f"{result}"
+        )
+    if model.teaching == "none" and summary.rows.columns.privileged:
+        yield Clause("It did without the spectra")
+    yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",), ",")
+    yield Clause("and the lower bounds on purity hold at all probability thresholds at once")
+    if summary.recalibration:
+        yield Clause(
+            "We recalibrated the probabilities on this table with one temperature and an offset "
+            "for each class",
+            ("alexandari2020",),
+        )
+        yield Clause(words.recalibrated(summary.recalibration), end="")
+    if (selection := summary.selection) and selection.differs:
+        names = [feature.name for feature in selection.features[:3]]
+        yield Clause(
+            f"The labelled rows differ from the {selection.unlabelled:,} unlabelled ones"
+            f"{f', most in {listed(names)}' if names else ''}, so these scores may not hold for "
+            "the rest of the table"
+        )

@@ -1,0 +1,79 @@
+"""Tables that compare variants."""
+
+from lupi_flows.report import verdicts
+from lupi_flows.report.formatting import GOALS
+from lupi_flows.report.tables.table import Cell, Column, Table, gain_column, score_column
+from lupi_flows.results.summary import BASELINE, Scores, Summary
+
+
+def results(summary: Summary) -> Table:
+    goal = summary.settings.goal
+    rows = []
+    for name, scores in summary.variants.items():
+        own = summary.gains.get(name)
+        gain, size = (own[BASELINE].mean, verdicts.detectable(own)) if own else (None, None)
+        rows.append([name, *_scores(scores), gain, size, summary.verdicts.get(name)])
+    caption = "Scores, with 95% intervals. Lower is better."
+    if summary.verdicts:
+        caption += (
+            f" The gain is the baseline's {GOALS[goal]} less the variant's. A true gain smaller "
+            "than the detectable one could well have been missed."
+        )
+    columns = [
+        Column("Variant"),
+        *map(score_column, GOALS),
+        gain_column(goal, "Gain"),
+        gain_column(goal, "Detectable", sign=""),
+        Column("Verdict"),
+    ]
+    return Table("results", caption, columns, rows).without_empty_columns()
+
+
+def gains(summary: Summary) -> Table:
+    goal = summary.settings.goal
+    return Table(
+        "gains",
+        f"Each control's {GOALS[goal]} less the variant's, on the same test rows. The intervals "
+        "hold for all variants at once with 95% confidence.",
+        [Column("Variant"), Column("Control"), gain_column(goal, "Gain")],
+        [[name, *pair] for name, own in summary.gains.items() for pair in own.items()],
+    )
+
+
+def controls(summary: Summary) -> Table:
+    return Table(
+        "controls",
+        "Scores of the controls and references, with 95% intervals.",
+        [Column("Control or reference"), *map(score_column, GOALS)],
+        [[name, *_scores(scores)] for name, scores in summary.controls.items()],
+    ).without_empty_columns()
+
+
+def label_curve(summary: Summary) -> Table:
+    goal = summary.settings.goal
+    points = [point for point in summary.curves if point.curve == "labels" and not point.control]
+    order = list(dict.fromkeys(point.variant for point in points))
+    rows: list[list[Cell]] = [
+        [
+            *(point.variant, point.value, point.score),
+            *(point.gains.get(BASELINE), point.gains.get("shuffled")),
+            *(point.verdict, verdicts.worth(point) or None),
+        ]
+        for point in sorted(points, key=lambda point: (order.index(point.variant), point.value))
+    ]
+    caption = f"Test {GOALS[goal]} with fewer labels, with 95% intervals."
+    if any(point.verdict for point in points):
+        caption += (
+            " Those of the gains hold for all variants and points at once. Where the spectra "
+            "helped, they are worth the labels that the baseline needs to do as well."
+        )
+    columns = [
+        *(Column("Variant"), Column("Labels", ",.0f"), score_column(goal)),
+        *(gain_column(goal, "Gain on baseline"), gain_column(goal, "On placebo")),
+        *(Column("Verdict"), Column("Worth, labels")),
+    ]
+    return Table("label_curve", caption, columns, rows).without_empty_columns()
+
+
+def _scores(scores: Scores) -> list[Cell]:
+    return [getattr(scores, goal) for goal in GOALS]
