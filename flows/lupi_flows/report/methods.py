@@ -1,5 +1,6 @@
 """A paragraph for a paper's methods section, filled in from the run."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from lupi_flows.report.references import REFERENCES, SURVEYS, cited
 from lupi_flows.results.summary import SavedModel, Summary
 
 _NAMES_LISTED = 30
+# The first words of descriptions that are not names, and so lose their capital in a sentence.
+_OPENING = re.compile(r"^(An?|The|Local|Prototypes)\b")
 
 
 class Clause(NamedTuple):
@@ -56,7 +59,7 @@ def _data(summary: Summary) -> Iterator[Clause]:
             ", and errors are counted against the class with most votes"
         )
     else:
-        yield Clause(f"The classes came from {columns.label}")
+        yield Clause(f"The classes came from the column {columns.label}")
     yield Clause(f"The features were {listed(columns.features, _NAMES_LISTED)}")
     if columns.privileged:
         chosen = bool(columns.select and columns.select < len(columns.privileged))
@@ -82,8 +85,8 @@ def _variants(summary: Summary) -> Iterator[Clause]:
     for name, about in summary.about.items():
         if summary.kind == "study" or name == summary.lead:
             subject = f"Variant {name}" if summary.kind == "study" else "The classifier"
-            what = about.description.removesuffix(".")
-            yield Clause(f"{subject}: {what}" if what else subject, tuple(about.cites))
+            what = _OPENING.sub(lambda word: word[0].lower(), about.description.removesuffix("."))
+            yield Clause(f"{subject} was {what or 'our own'}", tuple(about.cites))
     if summary.kind != "evaluate" and summary.settings.tune:
         yield Clause("Any search for parameters used training rows alone")
 
@@ -133,7 +136,7 @@ def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
             f"{result}"
         )
     if model.teaching == "none" and summary.rows.columns.privileged:
-        yield Clause("It did without the spectra")
+        yield Clause("That model made no use of the spectra")
     yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",), ",")
     yield Clause("and the lower bounds on purity hold at all probability thresholds at once")
     if summary.recalibration:

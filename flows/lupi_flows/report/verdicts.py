@@ -19,9 +19,12 @@ def detectable(gains: dict[str, Gain]) -> float | None:
 
 def worth(point: CurvePoint) -> str:
     """The labels that the baseline needs to do as well; empty unless they are more."""
-    if point.worth_labels is None or point.worth_labels <= point.value:
+    labels = point.worth_labels or 0
+    if not point.worth_more:
+        labels = round(float(f"{labels:.2g}"))  # read off a noisy curve, so no more digits
+    if labels <= point.value:
         return ""
-    return f"{'more than' if point.worth_more else 'about'} {point.worth_labels:,}"
+    return f"{'more than' if point.worth_more else 'about'} {labels:,}"
 
 
 def headline(summary: Summary) -> str:

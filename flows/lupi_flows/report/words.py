@@ -125,7 +125,7 @@ def _rows_left_out(summary: Summary, model: SavedModel) -> str | None:
 
 def _untaught(summary: Summary, model: SavedModel) -> str | None:
     if model.teaching == "none" and summary.rows.columns.privileged:
-        return "The saved model did without the spectra."
+        return "Fitted on all the labels, the saved model made no use of the spectra."
     return None
 
 

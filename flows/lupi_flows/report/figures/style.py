@@ -25,7 +25,6 @@ STYLE: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
-    "pdf.fonttype": 42,  # TrueType, since many journals refuse Type 3
 }
 WIDE, HALF = 9.0, 4.5  # inches
 _FONT = "DejaVu Sans"  # comes with matplotlib
@@ -45,6 +44,8 @@ def panels(
     grid = list(figure.subplots(down, math.ceil(count / down), squeeze=False, **sharing).flat)
     for spare in grid[count:]:
         spare.remove()
+    for axes in grid[:count]:
+        axes.locator_params(nbins=6)
     return figure, grid[:count]
 
 

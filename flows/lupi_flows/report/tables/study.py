@@ -12,7 +12,7 @@ def results(summary: Summary) -> Table:
     for name, scores in summary.variants.items():
         own = summary.gains.get(name)
         gain, size = (own[BASELINE].mean, verdicts.detectable(own)) if own else (None, None)
-        rows.append([name, *_scores(scores), gain, size, summary.verdicts.get(name)])
+        rows.append([name, summary.verdicts.get(name), *_scores(scores), gain, size])
     caption = "Scores, with 95% intervals. Lower is better."
     if summary.verdicts:
         caption += (
@@ -21,10 +21,10 @@ def results(summary: Summary) -> Table:
         )
     columns = [
         Column("Variant"),
+        Column("Verdict"),
         *map(score_column, GOALS),
         gain_column(goal, "Gain"),
         gain_column(goal, "Detectable", sign=""),
-        Column("Verdict"),
     ]
     return Table("results", caption, columns, rows).without_empty_columns()
 
@@ -55,9 +55,8 @@ def label_curve(summary: Summary) -> Table:
     order = list(dict.fromkeys(point.variant for point in points))
     rows: list[list[Cell]] = [
         [
-            *(point.variant, point.value, point.score),
-            *(point.gains.get(BASELINE), point.gains.get("shuffled")),
-            *(point.verdict, verdicts.worth(point) or None),
+            *(point.variant, point.value, point.verdict, verdicts.worth(point) or None),
+            *(point.score, point.gains.get(BASELINE), point.gains.get("shuffled")),
         ]
         for point in sorted(points, key=lambda point: (order.index(point.variant), point.value))
     ]
@@ -65,12 +64,12 @@ def label_curve(summary: Summary) -> Table:
     if any(point.verdict for point in points):
         caption += (
             " Those of the gains hold for all variants and points at once. Where the spectra "
-            "helped, they are worth the labels that the baseline needs to do as well."
+            "helped, their worth is the labels that the baseline needs to do as well."
         )
     columns = [
-        *(Column("Variant"), Column("Labels", ",.0f"), score_column(goal)),
+        *(Column("Variant"), Column("Labels", ",.0f"), Column("Verdict"), Column("Worth")),
+        score_column(goal),
         *(gain_column(goal, "Gain on baseline"), gain_column(goal, "On placebo")),
-        *(Column("Verdict"), Column("Worth, labels")),
     ]
     return Table("label_curve", caption, columns, rows).without_empty_columns()
 
