@@ -40,6 +40,8 @@ TEXTS = {
     " 1   17.25   3.5\n 2   18.5    2.25\n",
     "dashes for units": "id,mag,r50\n-,-,-\n" + BODY.replace(" ", ","),
     "mrt, blank lines": f"{DESCRIPTION}{FIXED}\n  \n",
+    "vizier's own units": "id\tmag\tr50\nSeq\tABmagn\tarcsec\n---\t-\t----\n"
+    + BODY.replace(" ", "\t"),
     "rdb": "id\tmag\tr50\nN\t5N\tN\n" + BODY.replace(" ", "\t"),
     "mrt": f"Title: Simulated\n{'=' * 80}\n{DESCRIPTION}{FIXED}",
     "latex": "\\begin{tabular}{ccc}\nid & mag & r50\\\\\n1 & $17.25$ & 3.5\\\\\n"
@@ -59,6 +61,21 @@ def test_other_separators_inside_cells(tmp_path, note, title, plain_rows):
     rows = ["7,0.5,plain"] * plain_rows + [f"7,0.5,{note}"] * 3
     found = columns_of(written(tmp_path, title + "\n".join(["id,x,note", *rows])))
     assert list(found) == ["id", "x", "note"] and found["note"][-1] == note.strip('"')
+
+
+@pytest.mark.parametrize("cell", ["<0.1", "S", "unknown", "m"])
+@pytest.mark.parametrize("header_line", [None, 1])
+def test_a_word_in_the_first_row_does_not_make_it_units(tmp_path, cell, header_line):
+    path = written(tmp_path, f"name,z,kind\nJ1,{cell},S\nJ2,1,E\nJ3,2,E\nJ4,3,E\n")
+    assert columns_of(path, header_line=header_line)["z"] == [cell, "1", "2", "3"]
+
+
+def test_a_column_may_be_named_like_a_word_of_prose(tmp_path):
+    assert list(columns_of(written(tmp_path, f"# sizes are arcsec\n# id mx my\n{BODY}"))) == [
+        "id",
+        "mx",
+        "my",
+    ]
 
 
 def test_a_header_in_doubt_is_refused_until_it_is_named(tmp_path):
@@ -91,6 +108,9 @@ def test_the_columns_of_a_headerless_file_can_be_named(tmp_path):
     with pytest.raises(CatalogError, match="has 3 columns, but --names has 2"):
         columns_of(path, names=["a", "b"])
     assert columns_of(written(tmp_path, "a,E\nb,S\n"), names=["n", "k"])["k"] == ["E", "S"]
+    path = written(tmp_path, "a,<0.1\nb,1\nc,2\nd,3\n")
+    assert columns_of(path, names=["n", "z"])["n"] == list("abcd")
+    assert columns_of(written(tmp_path, f"a b c\n{BODY}"), names=list(ROWS)) == ROWS
 
 
 def test_units_are_kept(tmp_path):

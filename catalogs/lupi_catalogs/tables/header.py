@@ -67,7 +67,7 @@ class Rows:
         """The place of the first row that is no title, which a spreadsheet pads with blanks."""
         fewest = min(self.width, max(2, self.width / 3))
         for place, (_, cells) in enumerate(self.rows):
-            if len(cells) == self.width and sum(map(bool, cells)) >= fewest:
+            if len(cells) == self.width and (sum(map(bool, cells)) >= fewest or all(cells[1:])):
                 return place
         return 0
 
@@ -98,20 +98,40 @@ class Rows:
         return bool(self.numeric) and not self._words(row)
 
     def preamble(self, start: int) -> list[Row]:
-        """Give the rows from `start` that are not yet data."""
+        """Give the rows from `start` that are not yet data: names, units and rules."""
         following = self.rows[start : start + _MOST_HEADER_ROWS]
-        # VizieR puts units, then a rule of dashes, under the names.
-        for count, row in enumerate(following[:2], start=1):
-            if is_rule(row.cells) and not any(map(is_value, following[0].cells)):
-                return following[:count]
+        if len(following) > 1 and self._is_ruled_off(following[0]):
+            return following[:2]
+        if following and is_rule(following[0].cells):
+            return following[:1]
+        return list(takewhile(lambda row: self.is_units(row) or self._like_names(row), following))
 
-        def is_wordy(row: Row) -> bool:
-            words = self._words(row)
-            return 2 * words > len(self.numeric) or (
-                words > 0 and not any(map(is_value, row.cells))
-            )
+    def is_units(self, row: Row) -> bool:
+        """Whether a row gives units or types. A column of text has no unit."""
+        if self.separator != " " and self._is_ruled_off(row):
+            return True
+        numeric = set(self.numeric)
+        above_text = [cell for place, cell in enumerate(row.cells) if place not in numeric]
+        known = [row.cells[place] for place in self.numeric if row.cells[place:]]
+        return (
+            len(row.cells) == self.width
+            and self._words(row) > 0
+            and not any(map(is_value, known))
+            and all(_UNITS_OUTSIDE_ASTROPY.fullmatch(c) or _TYPE.fullmatch(c) for c in above_text)
+            and 3 * sum(map(_is_unit, filter(None, known))) >= 2 * sum(map(bool, known))
+        )
 
-        return list(takewhile(lambda r: len(r.cells) == self.width and is_wordy(r), following))
+    def _is_ruled_off(self, row: Row) -> bool:
+        """VizieR puts units, then a rule of dashes, under the names."""
+        below = next((other.cells for other in self.rows if other.line > row.line), [])
+        return is_rule(below) and max(map(len, below)) > 2 and not any(map(is_value, row.cells))
+
+    def _like_names(self, row: Row) -> bool:
+        """One word among numbers is more likely a stray value, except below a spaced title."""
+        words = self._words(row)
+        enough = words > 1 or self.separator == " "
+        named = len(row.cells) == self.width and not re.search(r"(^| )[<>~]", " ".join(row.cells))
+        return named and enough and 2 * words > len(self.numeric)
 
     def _words(self, row: Row) -> int:
         """Count the words that a row has in the columns of numbers."""
@@ -131,13 +151,10 @@ def is_rule(cells: list[str]) -> bool:
 
 def is_prose(cells: list[str]) -> bool:
     """Whether the words of a line read as a title or a remark."""
-    return not _PROSE_WORDS.isdisjoint(map(str.lower, cells)) or cells[0].endswith(":")
-
-
-def is_units(cells: list[str]) -> bool:
-    """Whether at least two thirds of a row's cells are units, types or blank."""
-    known = [cell for cell in cells if cell]
-    return 3 * sum(map(_is_unit, known)) >= 2 * len(known)
+    words = [cell.lower() for cell in cells]
+    # One such word may be a column, as in "id mx my".
+    like_names = words[0] in ("id", "objid", "name") or any("_" in word for word in words)
+    return sum(word in _PROSE_WORDS for word in words) > like_names or words[0].endswith(":")
 
 
 def bare_units(cells: list[str]) -> list[str]:

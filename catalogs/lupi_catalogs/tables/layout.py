@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.header import Row, Rows, bare_units, is_prose, is_rule, is_units, is_value
+from lupi_catalogs.tables.header import Row, Rows, bare_units, is_prose, is_rule, is_value
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import Text
@@ -100,7 +100,7 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     for row in below:
         if is_rule(row.cells) and max(map(len, row.cells)) < 3:
             logger.warning(f"{name}, line {row.line} is only dashes, and is not taken as a row.")
-    units = [row.cells for row in below if not is_rule(row.cells) and is_units(row.cells)]
+    units = [row.cells for row in below if not is_rule(row.cells) and rows.is_units(row)]
     return Layout(
         rows.separator,
         names,
@@ -158,31 +158,30 @@ def _best_split(name: str, splits: list[Rows]) -> Rows:
 def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list[Row]]:
     """Give the row of names, and the rows of units and rules between it and the data."""
     if options.header_line:
-        header, below = rows.rows[0], rows.preamble(1)
-        if skipped := [r for r in below if not is_rule(r.cells) and not is_units(r.cells)]:
-            logger.warning(f"{name}, line {skipped[0].line} has no numbers, and is skipped.")
-        return header, below
+        below = takewhile(lambda row: is_rule(row.cells) or rows.is_units(row), rows.preamble(1))
+        return rows.rows[0], list(below)
     first = rows.first_filled
     top = rows.rows[first]
-    above = [] if rows.is_data(top) else [top, *rows.preamble(first + 1)]
     if options.names:
-        # With no numbers to tell by, a header is taken for a row.
-        return (above[-1] if above and rows.numeric else Row(top.line - 1, [])), []
+        if skipped := rows.preamble(first):
+            logger.warning(f"{name}, line {top.line} looks like a header; --names replaces it.")
+        return Row(skipped[-1].line if skipped else top.line - 1, []), []
+    above = [] if rows.is_data(top) else [top, *rows.preamble(first + 1)]
 
     def could_name(row: Row) -> bool:
         return not (is_rule(row.cells) or (rows.separator == " " and is_prose(row.cells)))
 
     heads = [row for row in above if could_name(row)]
-    candidates = heads[:1] + [row for row in heads[1:] if not is_units(row.cells)]
+    candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
     data = next((row for row in rows.rows[first:] if rows.is_data(row)), top)
     commented = [
         row
         for row in rows.comments
         if row.line < data.line and len(row.cells) == rows.width and not rows.is_data(row)
     ]
-    if not heads or (len(heads) == 1 and commented and is_units(heads[0].cells)):
+    if not heads or (len(heads) == 1 and commented and rows.is_units(heads[0])):
         heads = [row for row in commented if could_name(row)]
-        candidates = heads[:1] + [row for row in heads[1:] if not is_units(row.cells)]
+        candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
         above = sorted([*commented, *above])
     if len(candidates) > 1:
         lines = " or ".join(f"line {r.line} ({' '.join(r.cells)[:40]})" for r in candidates[-3:])
