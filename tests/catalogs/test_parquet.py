@@ -163,6 +163,15 @@ def test_hats_is_written_by_partition(collection, tmp_path):
     assert not is_lupi_catalog(out)
 
 
+def test_an_empty_partition_is_still_in_the_summary(collection, tmp_path):
+    table, out = open_table(collection), tmp_path / "labels"
+    for piece in table.pieces(1):
+        write_partition(out, piece.partition, table.schema, [])
+    finish_catalog(out, table, table.schema, {}, "labels")
+    assert pq.read_metadata(out / "dataset/_metadata").num_row_groups == 2
+    assert columns_of(out)["id"] == [] and [p.rows for p in open_table(out).pieces(1)] == [0, 0]
+
+
 CONE_SEARCH = """
 import sys, lsdb
 for folder in sys.argv[1:]:

@@ -44,13 +44,14 @@ def write_batches(
 ) -> None:
     """Write in one pass, spending time on dictionaries and compression only where they pay."""
     filled = filter(len, cast(batches, schema))
-    first = next(filled, None)
-    repetitive = [name for name in schema.names if first is not None and _repeats(first[name])]
+    # With no rows there is still a row group, by which HATS knows that a partition exists.
+    first = next(filled, pa.RecordBatch.from_pylist([], schema))
+    repetitive = [name for name in schema.names if _repeats(first[name])]
     codecs = {f.name: "none" if pa.types.is_floating(f.type) else "snappy" for f in schema}
     with pq.ParquetWriter(
         path, schema, use_dictionary=repetitive, compression=codecs, write_statistics=statistics
     ) as writer:
-        for batch in chain([] if first is None else [first], filled):
+        for batch in chain([first], filled):
             writer.write_batch(batch)
 
 
