@@ -6,6 +6,7 @@ import sys
 NAMES = [
     *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours"),
     *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
+    *("train", "large_training", "tuned_study", "referee"),
 ]
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def main() -> None:
     ):
         with tempfile.TemporaryDirectory() as folder:
             table = write_galaxies(Path(folder, "t.parquet"), rows, with_teaching=True)
-            flags = ["--no-tune", controls, "--splits", splits, "--out", folder]
+            flags = ["--no-tune", controls, "--splits", splits, "--workers", 2, "--out", folder]
             cost = run_lupi("study", table, *COLUMNS, *flags)
             variants = read_summary(folder).variants
         seconds = ", ".join(f"{name} {s.seconds / splits:.2f}" for name, s in variants.items())

@@ -26,7 +26,7 @@ def main() -> None:
                         table, *hidden_subspace(ROWS, seed, informative=informative)
                     )
                     settings = StudySettings(**columns, seed=seed, tune=False)
-                    verdicts = run_study(table, folder, settings, client).verdicts
+                    verdicts = run_study(table, folder, settings, client, report=False).verdicts
                 helped.update(variant for variant, found in verdicts.items() if found == "helped")
                 studies += "helped" in verdicts.values()
             print(f"  Z shows {name}: helped in {studies} of {problems}, {dict(helped)}")

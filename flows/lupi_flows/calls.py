@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from lupi_catalogs import Cleaning, open_table, to_astropy, to_pandas
-from lupi_catalogs.tables.table import described, read_whole
+from lupi_catalogs.tables.table import ROLES_NOTE, described, read_whole
 from lupi_flows.errors import LupiError, explain
 from lupi_flows.stage_settings import PredictSettings, TableSettings
 
@@ -48,7 +48,7 @@ def whole_table(path: Any, settings: TableSettings) -> Any:
     table = open_table(path, settings.reading)
     whole = to_astropy(read_whole(table, table.columns))
     if table.roles:
-        whole.meta["lupi_roles"] = table.roles.model_dump()
+        whole.meta[ROLES_NOTE] = table.roles.model_dump_json()
     return whole
 
 

@@ -1,4 +1,5 @@
 import logging
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -338,3 +339,10 @@ def test_a_model_that_could_not_be_saved_is_refused_at_once(name):
 def test_a_misspelt_keyword_is_named():
     with pytest.raises(lupi.LupiError, match="there is no setting wieght"):
         lupi.train(galaxies(30), **RECIPE, wieght="w")
+
+
+def test_a_catalogue_read_into_memory_keeps_its_columns_and_stays_simulated():
+    catalogue = lupi.read_table(Path(__file__).parents[1] / "fixtures/catalog-format-1")
+    result = lupi.train(catalogue, where="label IS NULL OR label <> 'merger'")
+    assert result.summary.simulated and repr(result).startswith("SIMULATED")
+    assert lupi.predict(result.model, catalogue).meta["simulated"]

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.streams import File
-from lupi_catalogs.tables.table import Table, described, warn_left_out
+from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, described, warn_left_out
 from lupi_catalogs.tables.unpacking import Shape, Unpacking, even_shapes
 
 
@@ -77,7 +77,11 @@ def open_object(table: Any) -> Table:
     if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
         return _from_pandas(table)
     if "astropy.table" in sys.modules and isinstance(table, sys.modules["astropy.table"].Table):
-        return from_astropy(table, "the astropy Table")
+        opened = from_astropy(table, "the astropy Table")
+        # `lupi.read_table` notes these, so that a simulated catalogue is still called one.
+        if ROLES_NOTE in table.meta:
+            opened.roles = Roles.model_validate_json(table.meta[ROLES_NOTE])
+        return opened
     if isinstance(table, np.ndarray) and table.dtype.names:
         from astropy.table import Table as AstropyTable
 

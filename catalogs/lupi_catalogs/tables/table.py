@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 BATCH_ROWS = 65_536
+ROLES_NOTE = "lupi_roles"
 
 
 class Roles(BaseModel, frozen=True):
