@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from lupi_core import (
@@ -16,7 +15,9 @@ from lupi_core import (
     DSVMPlus,
     KnowledgeTransfer,
     MetricFusion,
+    NearestNeighbours,
     PrivilegedITML,
+    SMOClassifier,
     SoftGMLVQ,
     SVMPlus,
     TaughtGMLVQ,
@@ -28,6 +29,9 @@ from lupi_core.protocol.search import Grid, Parameters
 from lupi_core.protocol.thresholds import HIGH, LOW, PERCENTILE_NAMES
 from lupi_core.protocol.variant import FitContext, Method
 
+# Ranking candidates needs less training than the final fit does: this much, whichever is more.
+_VALIDATION_STEPS, _VALIDATION_EPOCHS = 25_000, 6
+
 
 def _prototype_counts(wanted: Any, class_sizes: Ints) -> list[int]:
     """Give a list's counts to the classes from the largest down, and two rows or more to each."""
@@ -37,13 +41,18 @@ def _prototype_counts(wanted: Any, class_sizes: Ints) -> list[int]:
 
 
 def _gmlvq(p: Parameters, c: FitContext) -> GMLVQ:
-    return GMLVQ(
+    model = GMLVQ(
         _prototype_counts(p["prototypes"], c.class_sizes),
         learning_rate=p["learning_rate"],
         metric_learning_rate=p["learning_rate"] * p["rate_ratio"],
         class_weight=c.class_weight,
         random_state=c.seed,
+        # The paper's rates barely decay, so the last epoch is as noisy as any.
+        keep_best=True,
     )
+    if c.validating:
+        model.max_iter = min(model.max_iter, max(_VALIDATION_STEPS // c.n_rows, _VALIDATION_EPOCHS))
+    return model
 
 
 def _local_gmlvq(p: Parameters, c: FitContext) -> GMLVQ:
@@ -64,9 +73,8 @@ def _local_gmlvq(p: Parameters, c: FitContext) -> GMLVQ:
     )
 
 
-def _knn(p: Parameters, c: FitContext) -> KNeighborsClassifier:
-    # A tree gains nothing in ten dimensions or more.
-    return KNeighborsClassifier(min(p["k"], c.n_rows), algorithm="brute")
+def _knn(p: Parameters, c: FitContext) -> NearestNeighbours:
+    return NearestNeighbours(min(p["k"], c.n_rows))
 
 
 def _svm(p: Parameters, c: FitContext) -> SVC:
@@ -74,9 +82,14 @@ def _svm(p: Parameters, c: FitContext) -> SVC:
 
 
 def _svm_plus(kind: type) -> Callable[[Parameters, FitContext], Any]:
-    return lambda p, c: kind(
-        C=p["C"], rho=p["rho"], gamma=p["sharpness"] / c.n_features, class_weight=c.class_weight
-    )
+    def build(p: Parameters, c: FitContext) -> Any:
+        shared = {"gamma": p["sharpness"] / c.n_features, "class_weight": c.class_weight}
+        if p["sharpness_star"] == "infinite":
+            # A privileged kernel of no width gives each row a slack of its own: the plain SVM.
+            return SMOClassifier(p["C"], **shared)
+        return kind(p["C"], p["rho"], gamma_star=p["sharpness_star"] / c.n_privileged, **shared)
+
+    return build
 
 
 def _trees(p: Parameters, c: FitContext) -> HistGradientBoostingClassifier:
@@ -85,11 +98,16 @@ def _trees(p: Parameters, c: FitContext) -> HistGradientBoostingClassifier:
 
 def _itml(p: Parameters, c: FitContext, **options: Any) -> PrivilegedITML:
     percentiles: Any = tuple((ITML.default | p)[name] for name in PERCENTILE_NAMES)
-    known = c.thresholds()
+    known = c.thresholds(p["shrinkage"])
     spaces = (known.privileged, known.privileged, known.features, known.features)
     thresholds: Any = tuple(space[q] for space, q in zip(spaces, percentiles, strict=True))
     return PrivilegedITML(
-        percentiles, p["slack"], thresholds=thresholds, random_state=c.seed, **options
+        percentiles,
+        p["slack"],
+        thresholds=thresholds,
+        shrinkage=p["shrinkage"],
+        random_state=c.seed,
+        **options,
     )
 
 
@@ -150,36 +168,43 @@ SVM = Method("svm", _svm, {"C": 1, "sharpness": 1}, [{"C": [1, 3, 10, 30], **SHA
 SVM_PLUS = Method(
     "svm+",
     _svm_plus(SVMPlus),
-    {**SVM.default, "rho": 1},
-    # Fits slow down greatly once C / rho passes 10.
-    [{"C": [0.1, 1], "rho": [0.1, 1, 10], **SHARPNESS}, {"C": [10], "rho": [1, 10], **SHARPNESS}],
+    {**SVM.default, "rho": 1, "sharpness_star": 1},
+    [
+        # Fits slow down greatly once C / rho passes 10.
+        {"C": [0.1, 1], "rho": [1, 10], "sharpness_star": [0.3, 1, 3], **SHARPNESS},
+        {"C": [10], "rho": [10], "sharpness_star": [0.3, 1, 3], **SHARPNESS},
+        {**SVM.grids[0], "sharpness_star": ["infinite"]},
+    ],
     uses_spectra=True,
 )
 DSVM_PLUS = replace(SVM_PLUS, name="dsvm+", build=_svm_plus(DSVMPlus))
 TREES = Method("boosted-trees", _trees)
 MAJORITY = Method("majority", lambda p, c: DummyClassifier())
 
-BOUNDS_GRID: Grid = {"a": LOW, "b": HIGH, "slack": [0.01, 0.1, 1]}
-WHITENING = Method("whitening", lambda p, c: Whitening())
+SHRINKAGE: Grid = {"shrinkage": [0.0, 0.5, 0.9]}  # of the prior, toward the identity
+BOUNDS_GRID: Grid = {"a": LOW, "b": HIGH, "slack": [0.01, 0.1, 1], **SHRINKAGE}
+WHITENING = Method(
+    "whitening", lambda p, c: Whitening(p["shrinkage"]), {"shrinkage": 0.0}, [SHRINKAGE]
+)
 LABEL_PAIRS = Method(
     "itml-labels",
     lambda p, c: _itml(p, c, rule="labels"),
-    {"a": 5, "b": 90, "slack": 0.1},
+    {"a": 5, "b": 90, "slack": 0.1, "shrinkage": 0.0},
     [BOUNDS_GRID],
 )
 ITML = Method(
     "itml",
     _itml,
-    {"a_star": 3, "b_star": 90, "a": 5, "b": 90, "slack": 0.1},
+    {"a_star": 3, "b_star": 90, "a": 5, "b": 90, "slack": 0.1, "shrinkage": 0.0},
     [{"a_star": LOW, "b_star": HIGH, **BOUNDS_GRID}],
     uses_spectra=True,
     controls={"labels-only": LABEL_PAIRS, "whitened": WHITENING},
 )
 FUSION = Method(
     "fusion",
-    lambda p, c: MetricFusion(p["gamma"]),
-    {"gamma": 1.0},
-    [{"gamma": [tenths / 10 for tenths in range(2, 11)]}],
+    lambda p, c: MetricFusion(p["gamma"], shrinkage=p["shrinkage"]),
+    {"gamma": 1.0, "shrinkage": 0.0},
+    [{"gamma": [tenths / 10 for tenths in range(2, 11)], **SHRINKAGE}],
     uses_spectra=True,
     uses_unlabelled=True,
     controls={"whitened": WHITENING},

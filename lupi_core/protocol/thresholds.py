@@ -1,6 +1,7 @@
 """The pair-distance percentiles that ITML's candidates share, computed once for a training set."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,11 @@ PERCENTILE_NAMES = ("a_star", "b_star", "a", "b")
 
 
 def pair_thresholds(
-    labelled: Dataset, also: Iterable[float], exact_up_to: int, sample_pairs: int
+    labelled: Dataset,
+    also: Iterable[float],
+    exact_up_to: int,
+    sample_pairs: int,
+    shrinkage: float = 0,
 ) -> Thresholds:
     """Find the percentiles of the search grid, and `also` those that a user fixed."""
     from lupi_core.metrics.precision import Whitener
@@ -22,17 +27,19 @@ def pair_thresholds(
 
     q = sorted({float(value) for value in (*LOW, *HIGH, *also)})
 
-    def percentiles(values: Floats) -> tuple[dict[float, float], float]:
+    def percentiles(values: Floats, shared_unit: bool) -> tuple[dict[float, float], float]:
         rows = values[~np.isnan(values).any(axis=1)]
         if len(rows) < 2 or not np.ptp(rows, axis=0).any():
             return dict.fromkeys(q, 0.0), 0.0  # the metric will say that it has nothing to learn
         # The metric repeats this whitening, and reports any trouble with it.
-        points = Whitener.of(Moments.of(rows), "the rows", report=lambda note: None).apply(rows)
+        options: dict[str, Any] = {"shared_unit": shared_unit, "report": lambda note: None}
+        points = Whitener.of(Moments.of(rows), "the rows", shrinkage, **options).apply(rows)
         if len(points) <= exact_up_to:
             found, error = pairwise_percentiles(points, q), 0.0
         else:
             found, error = sampled_percentiles(points, q, pairs=sample_pairs)
         return dict(zip(q, found.tolist(), strict=True)), error
 
-    (privileged, first), (features, second) = percentiles(labelled.Z), percentiles(labelled.X)
+    privileged, first = percentiles(labelled.Z, shared_unit=False)
+    features, second = percentiles(labelled.X, shared_unit=True)
     return Thresholds(privileged, features, max(first, second))

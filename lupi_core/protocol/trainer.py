@@ -1,8 +1,9 @@
 """Tuning and fitting on training rows. Nothing here is ever given a test row."""
 
+import hashlib
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from lupi_core.protocol.variant import FitContext, Method, Thresholds, Variant
 from lupi_core.routing import fit_with, takes
 from lupi_core.scaling import Standardiser
 from lupi_core.seeds import digest, seed_from
+
+_FIRST_RUNS: dict[str, Any] = {}
+_MOST_FIRST_RUNS = 1_000  # each is a few kilobytes
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Trainer:
             data = replace(data, weight=np.nan_to_num(relative, nan=1))
         self.data, self.tuning, self.seed = data, tuning, seed
         self.class_sizes = np.bincount(data.codes[data.labelled])
-        self.thresholds: Thresholds | None = None
+        self.thresholds: dict[tuple[bool, float], Thresholds] = {}
         self._teachers: dict[str, Any] = {}
 
     @cached_property
@@ -79,7 +83,7 @@ class Trainer:
 
         def validate(candidate: int, fold: int) -> Floats:
             held = self._held(fold)
-            predicted = self._fit_without(fold, variant, choices[candidate]).predict(held.X)
+            predicted = self._fit_without(fold, variant, choices[candidate], True).predict(held.X)
             return confusion(held.codes, predicted, n_classes, held.weight)
 
         chosen = 0
@@ -95,7 +99,7 @@ class Trainer:
             return None
 
         def scores_without(fold: int) -> Floats:
-            other = self._fit_without(fold, fitted.variant, fitted.parameters)
+            other = self._fit_without(fold, fitted.variant, fitted.parameters, False)
             return class_scores(other.classifier, other.prepared(self._held(fold).X))
 
         folds = np.where(self.data.labelled, self._folds, -1)
@@ -115,12 +119,16 @@ class Trainer:
         ]
         return list({digest(choice): choice for choice in joined}.values())
 
-    def _fit_without(self, fold: int, variant: Variant, parameters: Parameters) -> Fitted:
+    def _fit_without(
+        self, fold: int, variant: Variant, parameters: Parameters, validating: bool
+    ) -> Fitted:
         # A candidate that struggles will lose; only the final fit's warnings are news.
         with warnings.catch_warnings(action="ignore"):
-            return self._fit(variant, parameters, fold)
+            return self._fit(variant, parameters, fold, validating)
 
-    def _fit(self, variant: Variant, parameters: Parameters, fold: int | None) -> Fitted:
+    def _fit(
+        self, variant: Variant, parameters: Parameters, fold: int | None, validating: bool = False
+    ) -> Fitted:
         rows = self.data if fold is None else self.data[self._folds != fold]
         labelled = rows[rows.labelled]
         sizes = np.bincount(labelled.codes, minlength=len(self.class_sizes))
@@ -133,10 +141,16 @@ class Trainer:
             class_sizes=sizes,
             n_rows=len(given),
             n_features=labelled.X.shape[1],
+            n_privileged=labelled.Z.shape[1],
             class_weight="balanced" if self.tuning.goal == "balanced_error" else None,
-            thresholds=self._shared_thresholds,
+            validating=validating,
+            thresholds=partial(self._shared_thresholds, variant.joint_scale),
         )
         classifier = variant.learner.build(parameters, context)
+        if validating and variant.joined_by == "extension":
+            classifier = _first_run(
+                classifier, scaler.transform(given.X), given.codes, given.weight
+            )
         if method := variant.teacher:
             own = {key: parameters[key] for key in method.default}
             key = digest(method.name, own, scaler.get_params(), fold)
@@ -147,15 +161,32 @@ class Trainer:
         fit_with(classifier, fitted.prepared(given.X), given.codes, **_metadata(fitted, given))
         return fitted
 
-    def _shared_thresholds(self) -> Thresholds:
-        if self.thresholds is None:
-            tuning = self.tuning
+    def _shared_thresholds(self, joint_scale: bool, shrinkage: float) -> Thresholds:
+        if (key := (joint_scale, shrinkage)) not in self.thresholds:
+            tuning, labelled = self.tuning, self.data[self.data.labelled]
             fixed = [tuning.fixed[name] for name in PERCENTILE_NAMES if name in tuning.fixed]
-            labelled = self.data[self.data.labelled]
-            self.thresholds = pair_thresholds(
-                labelled, fixed, tuning.exact_up_to, tuning.sample_pairs
+            scaled = replace(
+                labelled, X=Standardiser(jointly=joint_scale).fit_transform(labelled.X)
             )
-        return self.thresholds
+            self.thresholds[key] = pair_thresholds(
+                scaled, fixed, tuning.exact_up_to, tuning.sample_pairs, shrinkage
+            )
+        return self.thresholds[key]
+
+
+def _first_run(gmlvq: Any, X: Floats, codes: Ints, weight: Floats | None) -> Any:
+    """Fit GMLVQ without spectra, as every extended variant and control of a split does alike."""
+    content = [
+        hashlib.sha256(np.ascontiguousarray(a).data).hexdigest()
+        for a in (X, codes, weight)
+        if a is not None
+    ]
+    key = digest(gmlvq.get_params(), content)
+    if key not in _FIRST_RUNS:
+        if len(_FIRST_RUNS) >= _MOST_FIRST_RUNS:
+            del _FIRST_RUNS[next(iter(_FIRST_RUNS))]
+        _FIRST_RUNS[key] = fit_with(gmlvq, X, codes, sample_weight=weight)
+    return FrozenEstimator(_FIRST_RUNS[key])
 
 
 def evidence_weights(data: Dataset) -> Floats | None:

@@ -106,7 +106,7 @@ class Trials:
         fitted = trainer.fit(variant)
         record["parameters"] = fitted.parameters
         record["privileged"] = columns if variant.uses_spectra else []
-        record["rank_error"] = trainer.thresholds.rank_error if trainer.thresholds else 0.0
+        record["rank_error"] = max((t.rank_error for t in trainer.thresholds.values()), default=0.0)
         return trainer, fitted, columns
 
     def _trainer(self, variant: Variant) -> tuple[Trainer, list[int]]:

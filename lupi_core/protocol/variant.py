@@ -29,8 +29,10 @@ class FitContext(NamedTuple):
     class_sizes: Ints
     n_rows: int  # that the learner is given
     n_features: int
+    n_privileged: int
     class_weight: str | None
-    thresholds: Callable[[], Thresholds]  # computed on first use
+    validating: bool  # whether the fit only serves to rank candidates
+    thresholds: Callable[[float], Thresholds]  # for a shrinkage; computed on first use
 
 
 @dataclass(frozen=True)

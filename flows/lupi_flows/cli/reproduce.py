@@ -37,7 +37,9 @@ def digits(
     out: Out,
     samples: Annotated[int, typer.Option(min=1, max=200, help="Draws at each size.")] = 12,
     seed: Seed = None,
-    tune: Annotated[bool, typer.Option(help="Tune the SVMs; the others use Table V.")] = True,
+    tune: Annotated[
+        bool, typer.Option(help="Tune the SVMs and the priors; the rest is Table V.")
+    ] = True,
     budget: Budget = None,
     scheduler: Scheduler = None,
     workers: Workers = None,

@@ -39,7 +39,7 @@ COMPARED += [VARIANTS[name].under("shuffled") for name in ("it-tb", "svm+", "dsv
 # What the paper's validation chose (Table V). It gives none for the SVMs, which are tuned here.
 TABLE_V = {"prototypes": 1, "k": 4, "a_star": 5, "b_star": 80, "a": 5, "b": 95, "slack": 0.01}
 # Nor does it give its rates; this one did best on the validation digits.
-RATES = {"rate_ratio": 0.01}
+RATES = {"learning_rate": 0.01, "rate_ratio": 0.01}
 TABLE_V_GAMMA = {"gmlvq": 0.5, "knn": 0.2}
 PRINTED_LEAD = {"svm": 0.14, "svm+": 0.06, "dsvm+": 0.02}
 PANELS = {
@@ -126,7 +126,8 @@ def _count_mistakes(
         family = (variant.baseline or variant).name
         tuning = Tuning(budget)
         if family in TABLE_V_GAMMA:
-            tuning = Tuning(fixed=TABLE_V | RATES | {"gamma": TABLE_V_GAMMA[family]})
+            # All that is left to choose is the shrinkage of the prior.
+            tuning = Tuning(budget, fixed=TABLE_V | RATES | {"gamma": TABLE_V_GAMMA[family]})
         data = under_control(train, variant.treatment, seed)
         trainer = trainers.setdefault((family, variant.treatment), Trainer(data, tuning, seed))
         # Fewer images than pixels: every covariance is singular, and every fit would say so.
