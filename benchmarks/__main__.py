@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 NAMES = [
-    *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours"),
+    *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours", "soft", "learning"),
     *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
     *("train", "large_training", "tuned_study", "referee"),
 ]

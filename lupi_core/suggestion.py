@@ -1,13 +1,70 @@
 """Choose the rows that are most worth labelling next."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from lupi_core.soft.scaling import Scaling
+
+# Rows are chosen among the most uncertain: this many, or three for each that is wanted.
+POOL = 20_000
+# In scaled features. An outlier is no more worth a label for lying farther out than this.
+REACH = 3
 
 
 def most_informative(
-    X: NDArray[np.float64], probabilities: NDArray[np.float64], count: int, seed: int
+    X: ArrayLike, probabilities: ArrayLike, count: int, seed: int
 ) -> NDArray[np.intp]:
-    """Return the indices of `count` uncertain and varied rows, the most worthwhile first."""
-    ranked = np.sort(probabilities, axis=1)
-    pool = np.argsort(ranked[:, -1] - ranked[:, -2], kind="stable")[: 3 * count]
-    return pool[np.sort(np.random.default_rng(seed).permutation(len(pool))[:count])]
+    """Return rows that are uncertain and unlike each other, the most worthwhile first.
+
+    Each is drawn with a chance that grows as the square of its doubt, which is 1 less the margin
+    between its two likeliest classes, and of its distance from those already drawn, as in
+    k-means++. The time grows with `count` times the number of features.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        The candidates' raw features, with NaN for missing ones.
+    probabilities : array-like of shape (n_rows, n_classes)
+        The current model's class probabilities for them.
+    count : int
+        How many rows to return. If there are fewer, all are returned.
+    seed : int
+        Seeds the draws.
+
+    Returns
+    -------
+    rows : ndarray of shape (min(count, n_rows),)
+        Distinct indices into `X`.
+
+    Examples
+    --------
+    >>> probabilities = [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+    >>> most_informative([[-2.0], [0.0], [2.0]], probabilities, count=1, seed=0).tolist()
+    [1]
+    """
+    rows, chances = np.asarray(X, float), np.asarray(probabilities, float)
+    if rows.ndim != 2 or chances.ndim != 2 or len(rows) != len(chances) or chances.shape[1] < 2:
+        raise ValueError(
+            "X and probabilities must be tables of the same rows, with at least two classes, "
+            f"but their shapes are {rows.shape} and {chances.shape}"
+        )
+    if not np.all((chances >= 0) & (chances <= 1)):
+        raise ValueError("probabilities must lie between 0 and 1")
+    if count < 0:
+        raise ValueError(f"count must be at least 0, not {count}")
+
+    second, first = np.sort(chances, axis=1)[:, -2:].T
+    doubt = 1 - (first - second)
+    pool = np.argsort(-doubt, kind="stable")[: max(POOL, 3 * count)]
+    scaled = Scaling.of(rows[pool], np.ones(len(pool)))(rows[pool])
+    points = np.nan_to_num(scaled).clip(-REACH, REACH).astype(np.float32)
+    lengths = np.vecdot(points, points)
+    # The largest weight over an exponential variate is a draw in proportion to the weights.
+    worth = doubt[pool] ** 2 / np.random.default_rng(seed).exponential(size=len(pool))
+    apart = np.full(len(pool), np.finfo(np.float32).max)
+    chosen = np.empty(min(count, len(pool)), np.intp)
+    for place in range(len(chosen)):
+        chosen[place] = pick = np.argmax(worth * np.maximum(apart, 1e-6))
+        worth[pick] = -1
+        np.minimum(apart, lengths + lengths[pick] - 2 * (points @ points[pick]), out=apart)
+    return pool[chosen]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lupi_core.soft import kernels
-from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.soft.codebook import Codebook, Floats, Indices, Mask
 
 # Steps between two returns to Python.
 ROUND = 40
@@ -55,6 +55,14 @@ class Chain:
             self._steps,
         )
         self._steps += ROUND
+
+    def keep(self, prototypes: Mask) -> None:
+        """Drop all other prototypes."""
+        depth = (len(self.kinds) - self.n_classes) // len(self.owners)
+        rows = np.concatenate([np.ones(self.n_classes, bool), np.repeat(prototypes, depth)])
+        self.owners, self.kinds = self.owners[prototypes], self.kinds[rows]
+        self._state = np.ascontiguousarray(self._state[:, rows])
+        self.parameters = self._state[0]
 
     def codebook(self) -> Codebook:
         """Return a copy of the prototypes as they stand."""

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 # No prototype's mass falls below exp of this, so no probability is zero.
 LOWEST_SCORE = -50.0
@@ -39,7 +40,8 @@ class Codebook(NamedTuple):
         scores *= -0.5
         scores += projections[:, 0]
         scores -= scores.max(axis=0)
-        return np.exp(np.maximum(scores, LOWEST_SCORE, out=scores), out=scores)
+        # NumPy vectorises the float32 exponential only.
+        return np.exp(np.maximum(scores.astype(np.float32), LOWEST_SCORE)).astype(float)
 
     def by_class(self, masses: Floats) -> Floats:
         """Return class probabilities, as (n_rows, n_classes), from the prototypes' masses."""
@@ -47,8 +49,3 @@ class Codebook(NamedTuple):
         summed: Floats = members.astype(float) @ masses
         summed /= summed.sum(axis=0)
         return summed.T
-
-    def probabilities(self, coordinates: Floats) -> Floats:
-        """Return class probabilities, as (n_rows, n_classes)."""
-        blocks = np.array_split(coordinates, 1 + len(coordinates) // 1024)
-        return np.concatenate([self.by_class(self.masses(block)) for block in blocks])

@@ -51,7 +51,7 @@ class Committee(NamedTuple):
     ) -> "Committee":
         """Draw the members and, if `validated`, choose the sharpness by cross-validation."""
         coordinates, evidence = space.draw(examples.X, rng), examples.evidence
-        gappy = np.isnan(examples.X).any(axis=1)
+        gappy = np.asarray(np.isnan(examples.X).any(axis=1))
         others = np.stack([space.draw(examples.X[gappy], rng) for _ in range(COMPLETIONS)], axis=1)
         members = []
         for _ in range(CHAINS):

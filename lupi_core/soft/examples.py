@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lupi_core.soft.codebook import Floats, Indices
+from lupi_core.soft.codebook import Floats, Indices, Mask
 
 
 class Examples(NamedTuple):
@@ -56,7 +56,7 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return weights
 
 
-def checked_shares(shares: ArrayLike, labelled: np.typing.NDArray[np.bool_]) -> Floats:
+def checked_shares(shares: ArrayLike, labelled: Mask) -> Floats:
     """Return the shares, with zeros for the rows that are not `labelled`, or raise ValueError."""
     values = np.asarray(shares, float)
     if values.ndim != 2 or len(values) != len(labelled):

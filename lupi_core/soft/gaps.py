@@ -8,8 +8,8 @@ import numpy as np
 from lupi_core.soft.codebook import Floats, Indices
 
 MOST_COMPONENTS = 8
-MOST_ROWS = 4000
-ROUNDS = 12
+MOST_ROWS = 3000
+ROUNDS = 10
 DRAWS = 4
 # The most numbers in any one array of completions.
 BLOCK_VALUES = 500_000
@@ -65,7 +65,7 @@ class Mixture(NamedTuple):
 
     def _conditionals(
         self, scaled: Floats
-    ) -> Iterator[tuple[Indices, Indices, *tuple[Floats, ...]]]:
+    ) -> Iterator[tuple[Indices, Indices, Floats, Floats, Floats]]:
         """Yield blocks of rows that lack equally many features, with the mixture over those.
 
         A block is its rows, their missing columns (n_rows, n_missing), the components' shares

@@ -1,23 +1,22 @@
 """Draw codebooks from their posterior, under a prior whose strengths are drawn with them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lupi_core.soft.chain import METRIC, ROUND, Chain, mean_probabilities
-from lupi_core.soft.codebook import Codebook, Floats
+from lupi_core.soft.codebook import Codebook, Floats, Mask
 from lupi_core.soft.gaps import choose
 
 RANK = 2
 RATE = 0.03
 MEMBERS = 32
-QUIET = 5000
+# The noise of a block's gradient would overheat the chain beyond this much evidence, so the rate
+# falls.
+FULL_RATE_EVIDENCE = 6000
 BURN_IN = 0.3
 FEWEST_STEPS, MOST_STEPS = 2400, 12_000
 # Prior precisions for each kind of parameter: the mean for weights, and a fixed one for offsets.
 STRENGTHS = np.array([1.0, 3.0, 6.0])
 OFFSET_PRECISIONS = np.array([0.1, 1.0, 1.0])
-ARD = 100
-WIDE = 10
 
 
 class Prior:
@@ -30,9 +29,10 @@ class Prior:
         width = chain.parameters.shape[1] - 1
         self.chain = chain
         # Curvature adds up over coordinates, so wide tables start with less of it in each.
-        self.expected = STRENGTHS * [1, *[max(1, width / WIDE)] * 2]
+        self.expected = STRENGTHS * [1, *[max(1, width / 10)] * 2]
         self.strengths, self.irrelevance = self.expected, np.ones(width)
-        self.firmness = 1 + ARD / total_evidence
+        # Few labels cannot tell which coordinates matter, so these stay near 1.
+        self.firmness = 1 + 100 / total_evidence
 
     def redraw(self) -> None:
         """Take one Gibbs step."""
@@ -50,7 +50,8 @@ class Prior:
     def precision(self) -> Floats:
         """Return the precision of every parameter."""
         by_kind = np.column_stack([np.outer(self.strengths, self.irrelevance), OFFSET_PRECISIONS])
-        return by_kind[self.chain.kinds]
+        precision: Floats = by_kind[self.chain.kinds]
+        return precision
 
 
 def prototypes_per_class(n_classes: int) -> int:
@@ -61,7 +62,7 @@ def prototypes_per_class(n_classes: int) -> int:
 def draw_codebooks(
     coordinates: Floats,
     evidence: Floats,
-    gappy: NDArray[np.bool_],
+    gappy: Mask,
     completions: Floats,
     rng: np.random.Generator,
     effort: float,
@@ -84,8 +85,7 @@ def draw_codebooks(
     n_classes, total = evidence.shape[1], evidence.sum()
     owners = np.repeat(np.arange(n_classes), prototypes_per_class(n_classes))
     rounds = int(effort * np.clip(110 * np.sqrt(total), FEWEST_STEPS, MOST_STEPS)) // ROUND
-    # The noise of a block's gradient grows with the table, and would overheat the chain.
-    rate = RATE * min(1.0, (QUIET / total) ** 0.5)
+    rate = RATE * min(1.0, (FULL_RATE_EVIDENCE / total) ** 0.5)
     coordinates = coordinates.copy()
     chain = Chain(owners, RANK, coordinates.shape[1], rng)
     chain.load(coordinates, evidence)

@@ -22,7 +22,7 @@ def predict(space: Space, codebook: Codebook, X: Floats) -> tuple[Floats, Indice
     where = np.flatnonzero(gappy)
     for rows, completed, weights in space.mixture.completions(space.scaling(X[where])):
         coordinates = space.project(completed.reshape(-1, X.shape[1]))
-        masses = codebook.masses(coordinates).astype(float)
+        masses = codebook.masses(coordinates)
         masses *= weights.ravel() / masses.sum(axis=0)
         masses = masses.reshape(-1, *weights.shape).sum(axis=2)
         probabilities[where[rows]] = codebook.by_class(masses)

@@ -19,8 +19,9 @@ BLOCK = 8192
 # The curvature is measured on this many simulated rows, in blocks of at most this many parameters.
 CURVATURE_ROWS = 16_000
 CURVATURE_BLOCK = 1500
+# Added to one row's curvature, which is zero in the directions that change no probability.
 DAMPING = 1e-4
-ANCHOR = 1.0
+# The prior around the sample's fit has the sample's own curvature, plus this precision.
 RIDGE = 10.0
 
 
@@ -62,7 +63,7 @@ def refine(
     start = codebook.maps.ravel()
     blocks = np.array_split(np.arange(len(start)), -(-len(start) // CURVATURE_BLOCK))
     fishers = _fisher_blocks(space, codebook, blocks)
-    priors = [ANCHOR * fitted_weight * f + RIDGE * np.eye(len(f)) for f in fishers]
+    priors = [fitted_weight * f + RIDGE * np.eye(len(f)) for f in fishers]
     roots = [
         cholesky(total_weight * (fisher + DAMPING * np.eye(len(fisher))) + prior)
         for fisher, prior in zip(fishers, priors, strict=True)
@@ -81,7 +82,7 @@ def refine(
         move = through_roots(position, transposed=False)
         cost, gradient = evaluate(start + move)
         pull = np.concatenate([prior @ move[b] for prior, b in zip(priors, blocks, strict=True)])
-        tried.append((cost + move @ pull / 2, start + move))
+        tried.append((cost + float(move @ pull) / 2, start + move))
         return tried[-1][0], through_roots(gradient + pull, transposed=True)
 
     with contextlib.suppress(StopIteration):
@@ -100,7 +101,7 @@ def _fisher_blocks(space: Space, codebook: Codebook, blocks: list[Indices]) -> l
     fishers = [np.zeros((len(block), len(block))) for block in blocks]
     for _ in range(CURVATURE_ROWS // 1000):
         rows = space.project(space.mixture.sample(1000, rng))
-        masses = codebook.masses(rows).T.astype(float)
+        masses = codebook.masses(rows).T
         own = masses * (codebook.owners == codebook.owners[choose(masses, rng), None])
         slopes = masses / masses.sum(axis=1, keepdims=True) - own / own.sum(axis=1, keepdims=True)
         factors = -np.einsum("jkd,id->ijk", codebook.maps, rows)

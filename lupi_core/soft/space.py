@@ -10,7 +10,6 @@ from lupi_core.soft.scaling import Scaling
 
 # Whitening sets in at about this many labels.
 WHITENING_LABELS = 100
-POWER = 0.25
 
 
 class Space(NamedTuple):
@@ -55,6 +54,6 @@ def _whitening(scaled: Floats, weights: Floats, n_labels: float) -> Floats:
     variances, axes = np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
     floor = 0.01 + (WHITENING_LABELS / n_labels) ** 2
     result = np.eye(len(mean) + 1)
-    result[:-1, :-1] = (axes * ((variances + floor) / (1 + floor)) ** -POWER) @ axes.T
+    result[:-1, :-1] = (axes * ((variances + floor) / (1 + floor)) ** -0.25) @ axes.T
     result[-1, :-1] = -mean @ result[:-1, :-1]
     return result

@@ -111,7 +111,7 @@ class TaughtGMLVQ(SoftGMLVQ):
         from lupi_core.soft.teachers import related_columns, teach
 
         rng = self._generator()
-        labelled = evidence.any(axis=1)
+        labelled = evidence.sum(axis=1) > 0
         if labelled.sum() > MOST_LABELS or np.isnan(privileged).all():
             return evidence
         pupils = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
