@@ -6,11 +6,13 @@ Run all sections, or those named: `python -m benchmarks.learning spectra votes`.
 
 import sys
 import time
+from importlib.util import find_spec
 
 import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -99,6 +101,9 @@ def few_labels(draws: int = 3) -> None:
 
 def all_labels(draws: int = 2) -> None:
     """Log loss / error with every training label and no spectra, and CPU seconds for a fit."""
+    if not find_spec("catboost"):
+        print("Skipped: CatBoost is not installed; pip install -e '.[bench]'")
+        return
     from catboost import CatBoostClassifier
 
     def trees(rows: Rows, seed: int) -> CatBoostClassifier:
@@ -121,21 +126,22 @@ def all_labels(draws: int = 2) -> None:
     print(f"Geometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.3f}")
 
 
-def votes(draws: int = 3) -> None:
-    """gz1_votes, elliptical against spiral, judged on all test galaxies."""
-    train, test = surveys.votes()
+def votes(draws: int = 2) -> None:
+    """gz1_votes, elliptical against spiral, judged on all galaxies in five folds."""
+    X, shares = surveys.votes()
+    majority, truth = shares.argmax(axis=1), shares[:, 0]
     show("Trained on", "Rows", "Error", "RMS error of the share", "Ellipticals")
-    agreed = train.take(train.y.max(axis=1) >= 0.95)
-    for name, rows, shares in ("95% agreement", agreed, None), ("all shares", train, train.y):
-        results = []
+    for name, agreement, targets in ("95% agreement", 0.95, None), ("all shares", 0, shares):
+        usable, p = shares.max(axis=1) >= agreement, np.empty((draws, len(X)))
         for seed in range(draws):
-            model = SoftGMLVQ(random_state=seed).fit(rows.X, rows.y.argmax(axis=1), shares=shares)
-            p, share = model.predict_proba(test.X)[:, 0], test.y[:, 0]
-            wrong = (p >= 0.5) != (share >= 0.5)
-            results.append([wrong.mean(), np.sqrt(np.mean((p - share) ** 2)), p.mean()])
-        error, rms, fraction = np.mean(results, axis=0)
-        show(name, len(rows.y), f"{error:.1%}", f"{rms:.3f}", f"{fraction:.1%}")
-    print(f"The test galaxies' mean elliptical share: {test.y[:, 0].mean():.1%}")
+            for train, test in KFold(shuffle=True, random_state=seed).split(X):
+                rows = train[usable[train]]
+                given = None if targets is None else targets[rows]
+                model = SoftGMLVQ(random_state=seed).fit(X[rows], majority[rows], shares=given)
+                p[seed, test] = model.predict_proba(X[test])[:, 0]
+        error, rms = np.mean((p < 0.5) != majority), np.sqrt(np.mean((p - truth) ** 2))
+        show(name, usable.sum(), f"{error:.1%}", f"{rms:.3f}", f"{p.mean():.1%}")
+    print(f"The mean elliptical share of the votes: {truth.mean():.1%}")
 
 
 def missing(draws: int = 3) -> None:

@@ -1,4 +1,4 @@
-"""The speed of `SoftGMLVQ` on simulated rows: its kernel against the core's peak, and whole calls."""
+"""The speed of `SoftGMLVQ` on simulated rows: its kernel against the peak, and whole calls."""
 
 import numpy as np
 

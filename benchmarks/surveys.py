@@ -1,4 +1,4 @@
-"""The real tables that the learning benchmark uses, each with a fixed quarter kept for testing."""
+"""The real tables that the learning benchmark uses, and their fixed splits."""
 
 import os
 from pathlib import Path
@@ -38,7 +38,7 @@ VOTE_FEATURES = "mag_. u_g g_r r_i i_z deVRad_r deVAB_r expRad_r expAB_r"
 
 
 class Rows(NamedTuple):
-    """Features, class indices (or shares of the votes) and privileged columns."""
+    """Features, class indices and privileged columns."""
 
     X: np.ndarray
     y: np.ndarray
@@ -55,8 +55,7 @@ def _columns(table: pd.DataFrame, patterns: str) -> np.ndarray:
 
 def split(rows: Rows, seed: int = 0) -> tuple[Rows, Rows]:
     """Return three quarters of the rows for training, and the rest for testing."""
-    classes = rows.y if rows.y.ndim == 1 else rows.y.argmax(axis=1)
-    train, test = train_test_split(np.arange(len(classes)), stratify=classes, random_state=seed)
+    train, test = train_test_split(np.arange(len(rows.y)), stratify=rows.y, random_state=seed)
     return rows.take(train), rows.take(test)
 
 
@@ -68,13 +67,12 @@ def survey(name: str) -> tuple[Rows, Rows]:
     return split(Rows(_columns(table, features), y, _columns(table, privileged)))
 
 
-def votes() -> tuple[Rows, Rows]:
-    """Return gz1_votes, with the shares of elliptical and spiral. Privileged is the vote count."""
+def votes() -> tuple[np.ndarray, np.ndarray]:
+    """Return the features of gz1_votes, and its shares of elliptical and spiral."""
     table = pd.read_parquet(DATA / "galaxies/gz1_votes.parquet")
     table = table[table.p_el_debiased + table.p_cs_debiased > 0]
     shares = _columns(table, "p_el_debiased p_cs_debiased")
-    shares = shares / shares.sum(axis=1, keepdims=True)
-    return split(Rows(_columns(table, VOTE_FEATURES), shares, _columns(table, "nvote")))
+    return _columns(table, VOTE_FEATURES), shares / shares.sum(axis=1, keepdims=True)
 
 
 def draw(rows: Rows, n_labels: int, seed: int, n_rows: int = 5000) -> tuple[Rows, np.ndarray]:
