@@ -42,9 +42,11 @@ class ClusterSettings(BaseModel, extra="forbid"):
     @field_validator("memory_limit")
     @classmethod
     def _is_a_size(cls, limit: str | None) -> str | None:
+        if limit is None:
+            return None
         from dask.utils import parse_bytes
 
-        if limit is not None and parse_bytes(limit) < 200e6:
+        if parse_bytes(limit) < 200e6:
             raise ValueError(f"a worker needs at least 200MB, not {limit}")
         return limit
 

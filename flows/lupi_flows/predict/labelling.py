@@ -19,6 +19,8 @@ from lupi_flows.stage_settings import PredictSettings
 
 log = logging.getLogger(__name__)
 
+_POSITION_UCDS = ("pos.eq.ra;meta.main", "pos.eq.dec;meta.main")
+
 
 class LabelledBatch(NamedTuple):
     output: pa.RecordBatch
@@ -59,6 +61,7 @@ class Labelling:
         carried = [self.id, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         self.inputs = self._view.inputs
+        self._ucds = dict(zip(table.position or (), _POSITION_UCDS, strict=False))
         self.schema = self._schema()
 
     def _feature(self, name: str) -> str:
@@ -96,6 +99,8 @@ class Labelling:
     def _carried_field(self, name: str, taken: set[str]) -> pa.Field:
         source = self._view.field(name)
         kind, about = source.type, {"description": "From the input", **description_of(source)}
+        if name in self._ucds:
+            about.setdefault("ucd", self._ucds[name])
         if name == self.id:
             kind = exact_ids(pa.array([], kind), name).type
             kind = pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind

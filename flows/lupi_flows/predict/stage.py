@@ -32,6 +32,8 @@ __all__ = ["Labelled", "predict_in_memory", "run_predict", "tally_table"]
 
 log = logging.getLogger(__name__)
 
+_PARQUET_SUFFIXES = ("", ".parquet", ".pq", ".hats")
+
 
 def run_predict(
     model: Any,
@@ -77,7 +79,7 @@ def run_predict(
         files, tally = label_pieces(
             executor, labelling, source, key, unfinished if as_hats else None
         )
-        result = _result(labelling, tally, source)
+        result = _result(labelling, tally, source, out.suffix.lower() in _PARQUET_SUFFIXES)
         notes = provenance(
             opened.labeller.origin["variant"],
             table_name(source),
@@ -168,11 +170,13 @@ def _outputs(files: list[Path]) -> Iterator[pa.RecordBatch]:
     return (batch.drop_columns([""]) for batch in stored_batches(files))
 
 
-def _result(labelling: Labelling, tally: Tally, source: Table) -> Labelled:
+def _result(
+    labelling: Labelling, tally: Tally, source: Table, as_parquet: bool = False
+) -> Labelled:
     result = findings(labelling.model, tally, labelling.cuts, source.simulated)
     if no_id := tally["rows"].get("no_id"):
         hint = "; astropy and pandas round such a Parquet column, so write FITS for them"
-        rounded = pa.types.is_integer(labelling.schema[0].type)
+        rounded = as_parquet and pa.types.is_integer(labelling.schema[0].type)
         result.warnings.append(f"{no_id:,} rows have no {labelling.id}{hint if rounded else ''}")
     for warning in result.warnings:
         log.warning("%s", warning)
