@@ -18,10 +18,11 @@ from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.cli.learning import print_summary
 from lupi_flows.report import REPORT_FILES, methods, run_report, words, write_report
 from lupi_flows.report.figures.style import legible
-from lupi_flows.report.latex import escaped
+from lupi_flows.report.latex import as_latex, escaped
 from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
 from lupi_flows.report.tables import tables_of
+from lupi_flows.report.tables.table import Column, Table
 from lupi_flows.results.summary import CurvePoint, Gain, Interval
 from lupi_flows.train.heldout import SCORED_ROWS
 
@@ -309,6 +310,14 @@ def test_names_stay_text_in_latex(study_folder):
         assert "\\input" not in text
 
 
+def test_latex_gives_an_interval_as_offsets_and_an_exponent_as_a_power():
+    columns = [Column("Name"), Column("Gain", "+.1f", 100), Column("Mass", ",.4g")]
+    rows = [["a", Interval(mean=-0.01, low=-0.04, high=0.01), 2.5e10], ["b", None, 1234]]
+    latex = as_latex(Table("t", "", columns, rows))
+    assert r"a & $-1.0^{+2.0}_{-3.0}$ & $2.5\times10^{10}$" in latex
+    assert "b & -- & $1{,}234$" in latex
+
+
 @pytest.mark.parametrize("engine", ["pdflatex", "xelatex"])
 def test_the_latex_and_bibtex_compile(study_folder, tmp_path, engine):
     if not all(map(shutil.which, (engine, "bibtex"))):
@@ -317,7 +326,7 @@ def test_the_latex_and_bibtex_compile(study_folder, tmp_path, engine):
     every_work = "".join(work.bibtex(key) for key, work in REFERENCES.items())
     (tmp_path / "all.bib").write_text(every_work)
     lines = [
-        r"\documentclass{article}\usepackage{natbib}\begin{document}",
+        r"\documentclass{article}\usepackage{natbib}\textwidth=17.5cm\begin{document}",
         *(rf"\input{{{p.parent.name}/{p.name}}}" for p in study_folder.rglob("*.tex")),
         *(escaped(chr(point) * 2) + "\n" for point in range(0x400)),
         r"\nocite{*}\bibliographystyle{plainnat}\bibliography{all}\end{document}",

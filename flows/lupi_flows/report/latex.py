@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
-from lupi_flows.report.tables.table import Table
+from lupi_flows.report.tables.table import Cell, Column, Table
+from lupi_flows.results.summary import Interval
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -35,7 +36,7 @@ _COMMANDS = {
 }
 # What pdfLaTeX can set in its default font encoding: ASCII, and most of Latin-1.
 _SET_BY_ANY_ENGINE = re.compile("[ -~°±µÀ-ÏÑ-Ýß-ïñ-ýÿ]")
-_ROWS_ON_A_PAGE, _CHARACTERS_ACROSS = 45, 110
+_ROWS_ON_A_PAGE, _CHARACTERS_ACROSS, _NUMBER_WIDTH = 40, 118, 9
 
 
 def escaped(text: str) -> str:
@@ -54,45 +55,51 @@ def escaped(text: str) -> str:
 
 def as_latex(table: Table, note: str = "") -> str:
     """Set a table, in as many parts as it takes to fit on pages. `note` opens each caption."""
-    header, body = [column.title for column in table.columns], table.as_text()
     parts: list[str] = []
-    for places in _column_blocks([header, *body]):
-        alignment = "".join("r" if table.columns[place].style else "l" for place in places)
-        for start in range(0, len(body), _ROWS_ON_A_PAGE):
-            titles, *rows = (
-                " & ".join(_cell(row[p], bool(table.columns[p].style) and n > 0) for p in places)
-                + r" \\"
-                for n, row in enumerate([header, *body[start : start + _ROWS_ON_A_PAGE]])
-            )
+    for places in _column_blocks(table):
+        columns = [table.columns[place] for place in places]
+        titles = " & ".join(escaped(column.title) for column in columns)
+        rows = [" & ".join(_cell(table.columns[p], row[p]) for p in places) for row in table.rows]
+        for start in range(0, len(rows), _ROWS_ON_A_PAGE):
             caption = escaped(f"{note} {'Continued.' if parts else table.caption}")
             label = "" if parts else f"\\label{{tab:lupi-{table.name.replace('_', '-')}}}"
             lines = [
                 r"\begin{table*}",
-                r"\centering\footnotesize",
+                r"\centering\footnotesize\renewcommand{\arraystretch}{1.3}",
                 f"\\caption{{{caption}}}{label}",
-                f"\\begin{{tabular}}{{{alignment}}}",
-                *(r"\hline", titles, r"\hline", *rows, r"\hline"),
-                r"\end{tabular}",
-                r"\end{table*}",
+                f"\\begin{{tabular}}{{{''.join('r' if c.style else 'l' for c in columns)}}}",
+                *(r"\hline", rf"{titles} \\", r"\hline"),
+                *(rf"{row} \\" for row in rows[start : start + _ROWS_ON_A_PAGE]),
+                *(r"\hline", r"\end{tabular}", r"\end{table*}"),
             ]
             parts.append("\n".join(lines) + "\n")
     # LaTeX can keep only so many floats waiting.
     return ("\\clearpage\n" if len(parts) > 4 else "\n").join(parts)
 
 
-def _cell(text: str, is_number: bool) -> str:
-    return (
-        re.sub(r"(?<!e)-", "$-$", text).replace("\N{EN DASH}", "--") if is_number else escaped(text)
-    )
+def _cell(column: Column, cell: Cell) -> str:
+    if not column.style or cell is None:
+        return escaped(column.text(cell))
+    if isinstance(cell, Interval) and cell.low is not None and cell.high is not None:
+        above, below = (
+            column.text(abs(end - cell.mean)).lstrip("+") for end in (cell.high, cell.low)
+        )
+        return f"${column.text(cell.mean)}^{{+{above}}}_{{-{below}}}$"
+    number = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", column.text(cell))
+    return f"${number.replace(',', '{,}')}$"
 
 
-def _column_blocks(rows: list[list[str]]) -> Iterator[list[int]]:
-    """Divide the columns among tables that each fit across a page, and repeat the first."""
-    widths = [2 + max(map(len, column)) for column in zip(*rows, strict=True)]
-    block = [0]
-    for place in range(1, len(widths)):
-        if len(block) > 1 and sum(widths[p] for p in (*block, place)) > _CHARACTERS_ACROSS:
-            yield block
-            block = [0]
+def _column_blocks(table: Table) -> Iterator[list[int]]:
+    """Divide the columns among tables that each fit across a page, and repeat the keys."""
+    widths = []
+    for column, cells in zip(table.columns, zip(*table.rows, strict=True), strict=True):
+        longest = _NUMBER_WIDTH if column.style else max(len(column.text(c)) for c in cells)
+        widths.append(3 + max(longest, len(column.title)))
+    keys = list(range(table.keys))
+    block: list[int] = []
+    for place in range(table.keys, len(widths)):
+        if block and sum(widths[p] for p in (*keys, *block, place)) > _CHARACTERS_ACROSS:
+            yield keys + block
+            block = []
         block.append(place)
-    yield block
+    yield keys + block

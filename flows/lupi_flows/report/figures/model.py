@@ -1,5 +1,7 @@
 """Figures of what a model learned. Each is None where it has nothing to show."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -16,6 +18,8 @@ from lupi_flows.report.figures.style import (
 from lupi_flows.results.summary import Summary
 
 _MOST_FEATURES_NAMED = 30
+_DOTS: dict[str, Any] = {"markersize": 2.4, "markeredgewidth": 0, "alpha": 0.4}
+_STARS: dict[str, Any] = {"ms": 11, "markeredgewidth": 0.6, "markeredgecolor": "k", "zorder": 3}
 
 
 def relevances(summary: Summary) -> Figure | None:
@@ -41,11 +45,9 @@ def projection(summary: Summary) -> Figure | None:
     points, codes = np.array(portrait.points), np.array(portrait.point_codes)
     handles = []
     for place, code in enumerate(shown):
-        dots = {"markersize": 2.4, "markeredgewidth": 0, "alpha": 0.4}
-        axes.plot(*points[codes == code].T, "o", color=colour(place), **dots)
+        axes.plot(*points[codes == code].T, "o", color=colour(place), **_DOTS)
         own = [p.projected for p in portrait.prototypes if p.code == code and p.projected]
-        stars = {"markersize": 11, "markeredgewidth": 0.6, "markeredgecolor": "black", "zorder": 3}
-        handles += axes.plot(*np.reshape(own, (-1, 2)).T, "*", color=colour(place), **stars)
+        handles += axes.plot(*np.reshape(own, (-1, 2)).T, "*", color=colour(place), **_STARS)
     low, high = np.percentile(points, [0.5, 99.5], axis=0)
     margins = 0.1 * (high - low) + 1e-9
     x_limits, y_limits = zip(low - margins, high + margins, strict=True)

@@ -61,6 +61,8 @@ def curve(summary: Summary, kind: str) -> Figure | None:
         points += _with_all_labels(summary)
     baselines = {name: summary.about[name].baseline for name in names if name in summary.about}
     shown = [name for name in names if name not in baselines.values()]
+    if kind == "spectra":  # a variant that uses none would be a flat line
+        shown = [name for name in shown if baselines.get(name)] or shown
     figure, grid = panels(len(shown), WIDE, 3.4 if len(shown) < 4 else 2.8, sharey=True)
     goal, ticks = summary.settings.goal, sorted({point.value for point in points})
     handles: dict[str, Any] = {}

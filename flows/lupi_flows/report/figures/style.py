@@ -61,7 +61,7 @@ def bars(
     ends = [(v.mean, v.low, v.high) if v else (None, None, None) for v in values]
     mean, low, high = scale * np.array(ends, dtype=float).T
     reach = np.nan_to_num([mean - low, high - mean]).clip(0)
-    style = {"fmt": "o", "markersize": 4, "linewidth": 1.2} | style
+    style = {"fmt": "o", "markersize": 4, "linewidth": 1.2, **style}
     if horizontal:
         return axes.errorbar(mean, places, xerr=reach, **style)
     return axes.errorbar(places, mean, yerr=reach, **style)

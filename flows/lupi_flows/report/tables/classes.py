@@ -83,6 +83,7 @@ def by_magnitude(summary: Summary) -> Table:
             for name, each in scored_classes(summary)
             for edges, found in zip(bins, each.by_magnitude, strict=True)
         ],
+        keys=3,
     )
 
 
@@ -100,6 +101,7 @@ def pure_samples(summary: Summary) -> Table:
         "pure with 95% confidence.",
         [_CLASS, Column("Asked for", ".3g"), Column("Within reach"), *_CUT],
         rows,
+        keys=2,
     )
 
 
@@ -115,6 +117,7 @@ def thresholds(summary: Summary) -> Table:
             for cut in each.cuts
             if round(cut.threshold, 4) in _THRESHOLDS
         ],
+        keys=2,
     )
 
 

@@ -82,6 +82,7 @@ def prototypes(summary: Summary) -> Table:
             for number, each in enumerate(found)
             if each.share
         ],
+        keys=2,
     )
 
 

@@ -37,6 +37,7 @@ def gains(summary: Summary) -> Table:
         "hold for all variants at once with 95% confidence.",
         [Column("Variant"), Column("Control"), gain_column(goal, "Gain")],
         [[name, *pair] for name, own in summary.gains.items() for pair in own.items()],
+        keys=2,
     )
 
 
@@ -71,7 +72,7 @@ def label_curve(summary: Summary) -> Table:
         score_column(goal),
         *(gain_column(goal, "Gain on baseline"), gain_column(goal, "On placebo")),
     ]
-    return Table("label_curve", caption, columns, rows).without_empty_columns()
+    return Table("label_curve", caption, columns, rows, keys=2).without_empty_columns()
 
 
 def _scores(scores: Scores) -> list[Cell]:

@@ -60,6 +60,7 @@ class Table(NamedTuple):
     caption: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
+    keys: int = 1  # the first columns, which say which row is which
 
     def as_text(self) -> list[list[str]]:
         return [
