@@ -212,6 +212,13 @@ def test_scores_of_fewer_rows_than_were_labelled_say_why(trained, labelled, expe
     assert expected in " ".join(words.findings(summary))
 
 
+def test_a_class_that_is_never_predicted_is_named(trained):
+    summary = trained.summary.model_copy(deep=True)
+    assert "never predicted" not in " ".join(words.findings(summary))
+    summary.model.confusion = [[90, 0, 1], [3, 0, 2], [0, 0, 80]]
+    assert "The model never predicted odd." in words.findings(summary)
+
+
 def test_an_evaluation_says_if_it_met_training_rows_and_what_recalibrating_did(trained):
     again = lupi.evaluate(trained.model, galaxies(600, 0)).summary
     assert words.headline(again).endswith(", but it may have been trained on them.")
@@ -265,10 +272,9 @@ def test_a_purity_is_within_reach_just_when_the_model_would_grant_it(trained):
 
 def test_the_page_needs_no_other_file(study_folder):
     page = Page(study_folder)
-    anchors = {f"#{attributes.get('id')}" for _, attributes in page.tags}
     for _, attributes in page.tags:
         for name in {"src", "href"} & attributes.keys():
-            assert attributes[name].startswith("data:") or attributes[name] in anchors
+            assert attributes[name].startswith("data:")
     assert not re.search(r"http|url\(|@import", page.text)
     shown = {base64.b64decode(a["src"].split(",")[1]) for tag, a in page.tags if tag == "img"}
     assert shown == {path.read_bytes() for path in study_folder.glob("figures/*.png")}

@@ -32,7 +32,7 @@ def findings(summary: Summary) -> list[str]:
     else:
         sentences = [warning, model and _other_scores(summary, model)]
     if model:
-        sentences += [_rows_left_out(summary, model), _untaught(summary, model)]
+        sentences += [say(summary, model) for say in (_never_called, _rows_left_out, _untaught)]
         sentences += _vote_shares(summary, model)
     if summary.recalibration:
         sentences.append(recalibrated(summary.recalibration))
@@ -107,6 +107,16 @@ def _test_rows(summary: Summary) -> str | None:
         f"Every variant was tested on the {summary.rows.n_test:,} labelled rows where "
         f"{summary.settings.test_where}, and trained on the others."
     )
+
+
+def _never_called(summary: Summary, model: SavedModel) -> str | None:
+    """A low error can hide a rare class that is never found."""
+    missed = [
+        str(name)
+        for code, name in enumerate(summary.rows.classes)
+        if sum(model.confusion[code]) and not any(row[code] for row in model.confusion)
+    ]
+    return f"The model never predicted {listed(missed, _CLASSES_NAMED)}." if missed else None
 
 
 def _rows_left_out(summary: Summary, model: SavedModel) -> str | None:
