@@ -57,7 +57,7 @@ def details(summary: Summary) -> list[str]:
         sentences.append(
             f"Boosted trees have {score(scores['boosted-trees'].by(goal).mean, goal)} "
             f"{GOALS[goal]} from the features alone, and {score(seeing.by(goal).mean, goal)} when "
-            "they also see the test rows' spectra, which shows how much there is to transfer."
+            "they also see the test rows' spectra, which shows how much the spectra know."
         )
     has_curve = any(point.curve == "labels" for point in summary.curves)
     if summary.verdicts and not has_curve and "helped" not in summary.verdicts.values():
