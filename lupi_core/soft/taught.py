@@ -4,11 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import xlogy
 from sklearn.utils.validation import check_array, validate_data
 
-from lupi_core.soft.codebook import Floats
+from lupi_core.soft.codebook import Floats, Indices
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import Examples, checked_groups, checked_weights
+from lupi_core.soft.prediction import predict
 
 TEACHINGS = ("none", "distillation", "transfer")
 MOST_PUPILS = 8000
@@ -16,6 +18,8 @@ MOST_PUPILS = 8000
 MOST_LABELS = 20_000
 # With this many labels, a labelled row's target is half its label and half the teachers' view.
 IMITATION_LABELS = 100
+# With ample labels, a teacher's loss must be below this share of the untaught model's.
+CLEAR_LEAD = 0.6
 
 
 class TaughtGMLVQ(SoftGMLVQ):
@@ -97,38 +101,29 @@ class TaughtGMLVQ(SoftGMLVQ):
         weights = checked_weights(sample_weight, len(rows))
         evidence = self._evidence(labels, labels != self.unlabelled, weights, shares)
         codes = checked_groups(groups, len(rows))
-        self.teaching_ = "none"
-        if privileged is not None:
-            extra = _checked_privileged(privileged, len(rows))
+        plain, self.teaching_ = Examples.of(rows, evidence, codes), "none"
+        if privileged is None:
+            return self._learn(plain, self._generator())
+        extra = _checked_privileged(privileged, len(rows))
+        with one_thread():
+            lesson = _lesson(rows, extra, evidence, weights, codes, self._generator())
+        if lesson is None:
+            return self._learn(plain, self._generator())
+
+        used, targets, teaching, validated = lesson
+        seen = evidence[used]
+        if not validated:
+            # With ample labels, a teacher that knows little more than its student does harm.
+            space, codebook = self._learn(plain, self._generator())._parts()
             with one_thread():
-                evidence = self._taught(rows, extra, evidence, weights, codes)
-        return self._learn(Examples.of(rows, evidence, codes), self._generator())
-
-    def _taught(
-        self, X: Floats, privileged: Floats, evidence: Floats, weights: Floats, groups: Any
-    ) -> Floats:
-        """Set `teaching_`, and return the evidence with the teachers' probabilities added."""
-        from lupi_core.soft.teachers import related_columns, teach
-
-        rng = self._generator()
-        labelled = evidence.sum(axis=1) > 0
-        if labelled.sum() > MOST_LABELS or np.isnan(privileged).all():
-            return evidence
-        pupils = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
-        used = np.concatenate([np.flatnonzero(labelled), rng.permutation(pupils)[:MOST_PUPILS]])
-        related = related_columns(X[used], privileged[used])
-        if not related.any():
-            return evidence
-        codes = used if groups is None else groups[used]
-        lessons, self.teaching_ = teach(
-            X[used], privileged[used][:, related], evidence[used], codes, rng
-        )
-        imitation = np.where(labelled[used], 1 / (1 + evidence.sum() / IMITATION_LABELS), 1)[
-            :, None
-        ]
-        taught = evidence.copy()
-        taught[used] = (1 - imitation) * evidence[used] + imitation * lessons * weights[used, None]
-        return taught
+                alone = predict(space, codebook, rows[used])[0]
+            if -xlogy(seen, targets).sum() > CLEAR_LEAD * -xlogy(seen, alone).sum():
+                return self
+        self.teaching_ = teaching
+        imitation = np.where(seen.any(axis=1), 1 / (1 + seen.sum() / IMITATION_LABELS), 1)[:, None]
+        taught = (1 - imitation) * seen + imitation * targets * weights[used, None]
+        examples = Examples.of(rows[used], taught, None if codes is None else codes[used])
+        return self._learn(examples, self._generator())
 
     def check_fitted_arrays(self) -> None:
         """Raise ValueError if a fitted attribute has a wrong type, shape or value."""
@@ -149,3 +144,26 @@ def _checked_privileged(privileged: ArrayLike, n_rows: int) -> Floats:
     if len(values) != n_rows:
         raise ValueError(f"privileged has {len(values)} rows, but X has {n_rows}")
     return values
+
+
+def _lesson(
+    X: Floats,
+    privileged: Floats,
+    evidence: Floats,
+    weights: Floats,
+    groups: Indices | None,
+    rng: np.random.Generator,
+) -> tuple[Indices, Floats, str, bool] | None:
+    """Return the rows to learn from and what `teach` says of them, or None if nothing can teach."""
+    from lupi_core.soft.teachers import related_columns, teach
+
+    labelled = evidence.sum(axis=1) > 0
+    if labelled.sum() > MOST_LABELS or np.isnan(privileged).all():
+        return None
+    pupils = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
+    used = np.concatenate([np.flatnonzero(labelled), rng.permutation(pupils)[:MOST_PUPILS]])
+    related = related_columns(X[used], privileged[used])
+    if not related.any():
+        return None
+    codes = used if groups is None else groups[used]
+    return used, *teach(X[used], privileged[used][:, related], evidence[used], codes, rng)

@@ -44,8 +44,8 @@ def related_columns(X: Floats, privileged: Floats) -> NDArray[np.bool_]:
 
 def teach(
     X: Floats, privileged: Floats, evidence: Floats, groups: Indices, rng: np.random.Generator
-) -> tuple[Floats, str]:
-    """Return the teachers' class probabilities for every row, and the leading teacher's name.
+) -> tuple[Floats, str, bool]:
+    """Return class probabilities for every row, the leading teacher, and whether validated.
 
     Both teachers see the features and the privileged columns as predicted from them, which is
     knowledge transfer. The one for distillation sees the true privileged columns too. They are
@@ -67,7 +67,7 @@ def teach(
         losses.append(committee.held_out_loss)
     # Halved, because held-out losses are noisier than log likelihoods.
     weights = softmax(-np.array(losses) / 2)
-    return np.tensordot(weights, lessons, axes=1), list(views)[weights.argmax()]
+    return np.tensordot(weights, lessons, axes=1), list(views)[weights.argmax()], validated
 
 
 def _predicted(X: Floats, privileged: Floats, rng: np.random.Generator) -> Floats:

@@ -256,3 +256,10 @@ def test_incomplete_spectra_teach_real_active_galaxies(shared):
     without, taught = (log_loss(y[3000:], fitted.predict_proba(X[3000:])) for fitted in fits)
     assert fits[1].teaching_ == "distillation"
     assert taught < 0.95 * without
+
+
+def test_with_ample_labels_a_teacher_that_knows_no_more_is_ignored(model):
+    X, y, _ = curved(3000, 0)
+    fitted = TaughtGMLVQ(random_state=0).fit(X, y, privileged=X[:, :1] + X[::-1, 1:2])
+    assert fitted.teaching_ == "none"
+    assert np.array_equal(fitted.maps_, model.maps_)
