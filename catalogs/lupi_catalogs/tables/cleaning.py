@@ -85,6 +85,11 @@ def clean_numbers(
         stored = np.float32 if array.type == pa.float32() else np.float64
         low, high = cleaning.range_of(column)
         with np.errstate(over="ignore"):
+            # Most columns are clean, and their extremes alone can show it; a NaN fails every test.
+            least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
+            in_range = stored(low) < least and most < stored(high)
+            if in_range and not any(least <= stored(v) <= most for v in cleaning.sentinels):
+                continue
             causes = {
                 "missing": np.isnan(values),
                 "infinite": np.isinf(values),
