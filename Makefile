@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 LOWEST ?= .venv-lowest
 
-.PHONY: setup demo test lint bench lowest
+.PHONY: setup demo test lint docs bench lowest
 
 setup: $(READY)
 
@@ -24,6 +24,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.docstrings
+
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . docs/_build
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -1,4 +1,4 @@
-# The services of compose.yaml. Push the image, put its name in place of lupi:0.1.0, and then:
+# The services of compose.yaml. Push the image, put its name in place of lupi:0.2.0, and then:
 #   kubectl create configmap lupi-settings --from-file=deploy/lupi.toml
 #   kubectl create secret generic lupi-database --from-literal=password=...
 #   kubectl apply -f deploy/kubernetes.yaml
@@ -104,7 +104,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: prefect-server
-          image: lupi:0.1.0
+          image: lupi:0.2.0
           command: [prefect, server, start, --host, 0.0.0.0]
           env:
             - {name: PREFECT_SERVER_DATABASE_DRIVER, value: postgresql+asyncpg}
@@ -139,7 +139,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: prefect-worker
-          image: lupi:0.1.0
+          image: lupi:0.2.0
           command: [prefect, worker, start, --pool, lupi, --type, process, --install-policy, never]
           env:
             - {name: PREFECT_API_URL, value: "http://prefect-server:4200/api"}
@@ -171,7 +171,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: deploy
-          image: lupi:0.1.0
+          image: lupi:0.2.0
           command:
             - sh
             - -c
@@ -208,7 +208,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: dask-scheduler
-          image: lupi:0.1.0
+          image: lupi:0.2.0
           command: [dask, scheduler, --port, "8786", --dashboard-address, "127.0.0.1:0"]
           ports:
             - containerPort: 8786
@@ -231,7 +231,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: dask-worker
-          image: lupi:0.1.0
+          image: lupi:0.2.0
           command: [dask, worker, "tcp://dask-scheduler:8786"]
           args: [--nthreads, "1", --memory-limit, 2GB, --dashboard-address, "127.0.0.1:0"]
           resources:

@@ -83,16 +83,16 @@ def fields(model):
     return found
 
 
-def _is_ours(thing):
-    return getattr(thing, "__module__", "").partition(".")[0] in PACKAGES
+def is_ours(thing):
+    return str(getattr(thing, "__module__", "")).partition(".")[0] in PACKAGES
 
 
 def _members(cls):
-    own = {name for base in cls.__mro__ if _is_ours(base) for name in vars(base)}
+    own = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
     found = {}
     for name in sorted(name for name in own if not name.startswith(("_", "model_"))):
         member = getattr(cls, name)
-        if inspect.isroutine(member) and _is_ours(member):
+        if inspect.isroutine(member) and is_ours(member):
             found[name] = parameters(member)
         elif isinstance(member, property):
             found[name] = None
@@ -129,18 +129,24 @@ def commands(command=None, path="lupi"):
     return found
 
 
-def _exported():
+def modules_with(text):
+    """Name the modules whose source holds some text."""
     root = Path(__file__).parents[1]
     for folder in (root, root / "catalogs", root / "flows"):
         for file in sorted(file for name in PACKAGES for file in folder.glob(f"{name}/**/*.py")):
-            if "\n__all__ = " in file.read_text():
-                parts = file.relative_to(folder).with_suffix("").parts
-                module = ".".join(parts).removesuffix(".__init__")
-                yield from (f"{module}:{name}" for name in pkgutil.resolve_name(module).__all__)
+            if text in file.read_text():
+                yield ".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(
+                    ".__init__"
+                )
+
+
+def exported():
+    for module in modules_with("\n__all__ = "):
+        yield from (f"{module}:{name}" for name in pkgutil.resolve_name(module).__all__)
 
 
 if __name__ == "__main__":
-    names = {name: describe(name) for name in [*_exported(), *DOCUMENTED, *RECORDS]}
+    names = {name: describe(name) for name in [*exported(), *DOCUMENTED, *RECORDS]}
     sections = [
         f'"{title}": {{\n'
         + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in entries.items())

@@ -1,76 +1,167 @@
-"""The manual's examples run, in order, in an empty folder; and its links and names are real."""
+"""The manual's examples run as they are printed, and its links, names and limits are real."""
 
 import os
+import pkgutil
 import re
+import runpy
 import shlex
-import subprocess
-import sys
+import shutil
+import tomllib
+from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from pydantic import BaseModel
+from typer.main import get_command
 
+import lupi
 import lupi_core
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
-from lupi_flows.settings import Settings, read_settings
+from lupi_flows.cli import app
+from lupi_flows.settings import Settings
 from lupi_flows.study.outputs import read_summary
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIALS = ROOT / "docs/tutorials"
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *sorted(TUTORIALS.glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def blocks(page):
+    """Give each example's language and text."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(script):
+    return [shlex.split(line, comments=True) for line in script.replace("\\\n", "").splitlines()]
+
+
+def run(page):
+    """Run a page's examples in order, in this process, and give the names that they define."""
+    names = {"__name__": "__main__"}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(compile(text, page, "exec"), names)
+            continue
+        for program, *arguments in commands(text):
+            if program == "lupi":
+                assert not app(arguments, standalone_mode=False)
+            else:
+                assert program in ("make", "source")
+    return names
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, lupi):
-    """Where the README's commands have run, except those marked as needing the network."""
+def demo(tmp_path_factory, command):
+    """A folder in which the command behind `make demo` has run."""
     folder = tmp_path_factory.mktemp("newcomer")
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT")}
     environment["PREFECT_HOME"] = str(folder / "prefect")
-    lines = "".join(blocks("README.md", "sh")).replace("\\\n", "").splitlines()
-    for line in (line for line in lines if "network" not in line.partition("#")[2]):
-        words = shlex.split(line, comments=True)
-        if words == ["make", "demo"]:
-            words = shlex.split(re.search(r"/(lupi demo.*)", (ROOT / "Makefile").read_text())[1])
-        if words[0] == "lupi":
-            done = lupi(*words[1:], cwd=folder, env=environment)
-            (folder / f"{words[1]}.txt").write_text(done.stdout)
-        else:
-            assert words[0] in ("make", "source"), line
+    arguments = re.search(r"/lupi (demo.*)", (ROOT / "Makefile").read_text())[1].split()
+    (folder / "demo.txt").write_text(command(*arguments, cwd=folder, env=environment).stdout)
     return folder
 
 
-def test_the_demo_runs_the_papers_eight_and_says_that_it_is_simulated(folder):
-    summary = read_summary(folder / "demo/study")
+def test_the_demo_runs_the_papers_eight_and_says_that_it_is_simulated(demo):
+    summary = read_summary(demo / "demo/study")
     assert summary.simulated and list(summary.variants) == [*PAPER_EIGHT, "best"]
     assert max(scores.error.mean for scores in summary.variants.values()) < 0.15
-    for said in ("demo.txt", "inspect.txt", "predict.txt", "demo/study/report.html"):
-        assert "simulated" in (folder / said).read_text().lower()
-    ids = [
-        pq.read_table(folder / name)["dr7objid"]
-        for name in ("labels.parquet", "demo/catalog/catalog.parquet")
-    ]
-    assert ids[0] == ids[1]
-    assert read_summary(folder / "mine").model.variant == "best"
+    for said in ("demo.txt", "demo/study/report.html"):
+        assert "simulated" in (demo / said).read_text().lower()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_python_examples_run(folder, page):
-    assert blocks(page, "python")
-    for example in blocks(page, "python"):
-        (folder / "example.py").write_text(example)
-        assert subprocess.check_output([sys.executable, "example.py"], cwd=folder)
+def test_the_readme_goes_from_a_table_to_labels(demo):
+    with chdir(demo):
+        labels = run(ROOT / "README.md")["labels"]
+    truth = pq.read_table(demo / "demo/catalog/catalog.parquet")
+    for found in (labels, lupi.read_table(demo / "labels.fits")):
+        assert found["dr7objid"].tolist() == truth["dr7objid"].to_pylist()
+        assert np.mean(found["label"] == truth["label"].to_pylist()) > 0.8
 
 
-def test_the_example_settings_are_valid(tmp_path):
-    (tmp_path / "s.toml").write_text(blocks("docs/settings.md", "toml")[0])
-    assert read_settings(tmp_path / "s.toml").out == tmp_path / "run"
+def test_the_api_examples_run(demo):
+    with chdir(demo):
+        assert run(ROOT / "docs/api.md")["summary"].simulated
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    with chdir(folder):
+        runpy.run_path(str(TUTORIALS / "simulate.py"))
+    return folder
+
+
+@pytest.fixture
+def tutorial(simulated, tmp_path, monkeypatch):
+    """Run one tutorial, beside nothing but the simulated tables."""
+    monkeypatch.chdir(shutil.copytree(simulated, tmp_path / "out"))
+    return lambda name: run(TUTORIALS / f"{name}.md")
+
+
+def test_tutorial_own_table(tutorial):
+    labels, written = tutorial("own-table")["labels"], lupi.read_table("labels.fits")
+    assert written["p_elliptical"].tolist() == labels["p_elliptical"].tolist()
+    summary = read_summary("model")
+    assert summary.simulated and summary.model.error < 0.15
+
+
+def test_tutorial_votes(tutorial):
+    tutorial("votes")
+    assert 1000 < lupi.read_table("catalogue.mrt")["pure_elliptical"].sum() < 2200
+    assert read_summary("zoo").model.share_error < 0.3
+
+
+def test_tutorial_few_labels(tutorial):
+    found = tutorial("few-labels")
+    assert [len(found[fit].heldout) for fit in ("first", "second")] == [30, 50]
+
+
+def test_tutorial_spectra(tutorial):
+    curves = tutorial("spectra")["result"].summary.curves
+    loss = {(point.variant, point.control): point.score.mean for point in curves}
+    assert loss["best", ""] < min(loss["best", "shuffled"], loss["soft-gmlvq", ""])
+
+
+def test_tutorial_survey_ids(tutorial):
+    tutorial("survey-ids")
+    asked = sorted(map(int, Path("ids.txt").read_text().split()))
+    assert lupi.read_table("mine.csv")["dr7objid"].tolist() == asked and len(asked) == 50
+
+
+def test_tutorial_hats(tutorial):
+    tutorial("hats")
+    survey = lupi.read_table("survey")
+    bright = survey["objid"][survey["mag_r"] < 17.7]
+    assert lupi.read_table("labels.hats")["objid"].tolist() == bright.tolist()
+
+
+def test_tutorial_new_method(tutorial):
+    result = tutorial("new-method")["result"]
+    assert list(result.summary.verdicts) == ["trusting"] and result.model is None
+
+
+def test_every_tutorial_is_run():
+    for page in set(TUTORIALS.glob("*.md")) - {TUTORIALS / "index.md"}:
+        assert f"test_tutorial_{page.stem.replace('-', '_')}" in globals()
+
+
+@each_page
+def test_commands_and_settings_are_valid(page):
+    for language, text in blocks(page):
+        if language == "toml":
+            Settings.model_validate(tomllib.loads(text))
+        for words in commands(text) if language == "sh" else []:
+            if words[:1] == ["lupi"]:
+                command, arguments = get_command(app), words[1:]
+                while hasattr(command, "commands"):
+                    command = command.commands[arguments.pop(0)]
+                end = arguments.index(">") if ">" in arguments else None
+                command.make_context("lupi", arguments[:end])
+
+
+@each_page
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -80,17 +171,38 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_every_setting_variant_and_estimator_is_documented():
-    def names(section):
-        for name, value in section:
-            nested = isinstance(value, BaseModel) and name != "cleaning"
-            yield from (f"{name}.{inner}" for inner in names(value)) if nested else [name]
+def quoted(page):
+    """Give each name in code type, whole, and without the arguments of a call."""
+    return set(re.findall(r"`([^`(\s]+)(?:\([^`]*\))?`", (ROOT / "docs" / page).read_text()))
 
-    settings = Settings()
-    for page, wanted in (
-        ("settings", [*names(settings.study), *names(settings.predict), *names(settings.cluster)]),
-        ("studies", VARIANTS),
-        ("api", lupi_core.__all__),
-    ):
-        text = (ROOT / f"docs/{page}.md").read_text()
-        assert [name for name in wanted if f"`{name}" not in text] == []
+
+def test_every_variant_estimator_and_function_is_documented():
+    from lupi_catalogs.recipe.expressions import _FUNCTIONS, _VARIADIC
+
+    tuned = {name for each in VARIANTS.values() for part in each.methods for name in part.default}
+    assert {*VARIANTS, *tuned} - quoted("studies.md") == set()
+    assert {*lupi.__all__, *lupi_core.__all__} - quoted("api.md") == set()
+    assert {*(name for name, _ in _FUNCTIONS), *_VARIADIC} - quoted("recipes.md") == set()
+
+
+@pytest.mark.parametrize(
+    ("row", "constant", "unit"),
+    [
+        ("Columns of a table", "lupi_catalogs.tables.limits:MAX_COLUMNS", 1),
+        ("A line of text", "lupi_catalogs.tables.limits:MAX_LINE_CHARACTERS", 1),
+        ("Elements of an array", "lupi_catalogs.tables.limits:MAX_ARRAY_ELEMENTS", 1),
+        ("The headers", "lupi_catalogs.tables.limits:MAX_FITS_HEADER_BYTES", 2**20),
+        ("A format that is read whole", "lupi_catalogs.tables.limits:MAX_UNPACKED_BYTES", 2**20),
+        ("An expression", "lupi_catalogs.recipe.expressions:MAX_LENGTH", 1),
+        ("Definitions", "lupi_catalogs.recipe.view:MAX_DEFINITIONS", 1),
+        ("Features", "lupi_flows.intake.recipes:MAX_FEATURES", 1),
+        ("Classes", "lupi_flows.intake.scan:MAX_CLASSES", 1),
+        ("Labelled rows whose IDs", "lupi_flows.train.saved_model:MAX_STORED_IDS", 1),
+        ("Rows to suggest", "lupi_flows.suggest:MAX_COUNT", 1),
+        ("A model file", "lupi_core.storage.archive:MAX_BYTES", 2**30),
+        ("A settings file", "lupi_flows.settings:MOST_BYTES", 10**6),
+    ],
+)
+def test_the_stated_limits_are_the_real_ones(row, constant, unit):
+    stated = re.search(rf"\| {row}[^|]*\| ([\d,]+)", (ROOT / "docs/limits.md").read_text())[1]
+    assert int(stated.replace(",", "")) * unit == pkgutil.resolve_name(constant)

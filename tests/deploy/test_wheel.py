@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from contextlib import ExitStack
@@ -32,6 +33,22 @@ def python(tmp_path):
     # The .pth files in a borrowed folder, such as the checkout's, are not followed.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return home / "bin/python"
+
+
+FIRST_SCRIPT = """
+import lupi, pandas as pd
+table = pd.DataFrame({"x": range(20), "kind": ["low"] * 10 + ["high"] * 10})
+lupi.train(table, label="kind", features=["y"], define={"y": "2 * x"}, out="model")
+print(lupi.__file__, lupi.__version__, *lupi.predict("model", table)["label"][[0, 19]])
+"""
+
+
+def test_import_lupi_works_from_the_wheel(python, tmp_path):
+    options = {"cwd": tmp_path, "env": environment(PYTHONPATH=""), "text": True}
+    file, *rest = subprocess.check_output([python, "-c", FIRST_SCRIPT], **options).split()
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert Path(file).is_relative_to(tmp_path / "venv") and rest == [version, "low", "high"]
+    assert "held-out" in (tmp_path / "model/report.html").read_text()
 
 
 def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, tmp_path, out):
