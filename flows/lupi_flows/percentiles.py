@@ -29,10 +29,21 @@ Metric = Literal["euclidean", "mahalanobis"]
 
 @dataclass(frozen=True)
 class Percentiles:
-    """Squared distances `values` at percentiles `q`.
+    """Percentiles of the squared distances between a table's rows.
 
-    `rank_error` is zero if they are exact. Otherwise, with probability 0.999, every value lies
-    between the exact percentiles at q - 100 * rank_error and q + 100 * rank_error.
+    Attributes
+    ----------
+    q, values : list of float
+        The percentiles, and the squared distances at them.
+    rows_used, rows_dropped : int
+        Selected rows with only valid values, and the others.
+    exact : bool
+        Whether every pair was used.
+    rank_error : float
+        Zero if exact. Otherwise, with probability 0.999, every value lies between the exact
+        percentiles at q - 100 * rank_error and q + 100 * rank_error.
+    warnings : list of str
+        About the columns.
     """
 
     q: list[float]
@@ -56,10 +67,32 @@ def table_percentiles(
     cleaning: Cleaning | None = None,
     progress: Progress = silent,
 ) -> Percentiles:
-    """Return percentiles of the squared distances between rows of Parquet paths or fsspec URLs.
+    """Return percentiles of the squared distances between the rows of Parquet files.
 
-    `where` names a boolean column that selects rows. Selected rows with a null, NaN or infinite
-    value, or one that `cleaning` rejects, are left out and counted.
+    Parameters
+    ----------
+    files : sequence of str
+        Paths or fsspec URLs.
+    columns : sequence of str
+        The coordinates. Rows with a null, NaN or infinite value are left out and counted.
+    q : sequence of float
+        From 0 to 100.
+    metric : {"euclidean", "mahalanobis"}
+        The distance.
+    settings : PercentileSettings
+        When pairs are sampled.
+    client : distributed.Client
+        The cluster.
+    where : str, optional
+        A boolean column that selects rows.
+    cleaning : Cleaning, optional
+        Further values that count as missing.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+
+    Returns
+    -------
+    Percentiles
     """
     if metric not in get_args(Metric):
         raise LupiError(f"the metric must be euclidean or mahalanobis, not {metric!r}")

@@ -29,6 +29,18 @@ from lupi_flows.results.summary import Summary
 class Result:
     """A model, its held-out predictions and its scores. In a notebook it shows its report.
 
+    Parameters
+    ----------
+    run : callable
+        The stage, given a folder and whether to draw the report. `lupi.train`, `lupi.study` and
+        `lupi.evaluate` make results; there is no need to make one yourself.
+    out : str, path or None
+        The folder.
+    convert : callable
+        Turns an Arrow table into the kind that the user gave.
+    model : Labeller, optional
+        The model, if the stage saves none.
+
     Attributes
     ----------
     model : Labeller or None

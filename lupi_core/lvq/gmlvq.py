@@ -21,7 +21,7 @@ def sigmoid_steepness(activation: str, beta: float) -> float:
 class GMLVQ(PrototypeClassifier):
     """Nearest-prototype classifier that learns its metric (Schneider, Biehl & Hammer 2009).
 
-    A row takes the class of its nearest prototype w under the distance |Omega (x - w)|^2.
+    A row takes the class of its nearest prototype w under the distance `|Omega (x - w)|^2`.
     Training moves the prototypes and Omega together. Standardise the features first.
 
     Parameters
@@ -33,8 +33,8 @@ class GMLVQ(PrototypeClassifier):
     max_iter : int, default=200
         The most epochs (sgd) or iterations (lbfgs).
     tol : float, default=1e-3
-        sgd stops when five epochs lower the mean cost by less than this, and lbfgs when an
-        iteration lowers it by a hundredth of this. With 0, all `max_iter` are run.
+        Online training stops when five epochs lower the mean cost by less than this, and lbfgs when
+        an iteration lowers it by a hundredth of this. With 0, all `max_iter` are run.
     random_state : int or RandomState, default=None
         Seeds the starting prototypes and the order of the rows.
     activation : {"identity", "sigmoid"}, default="identity"

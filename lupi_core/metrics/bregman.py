@@ -43,7 +43,7 @@ def itml(
     Parameters
     ----------
     differences : array-like of shape (n_pairs, n_features)
-        x_i - x_j for each pair, visited in this order. Rows of zeros are skipped.
+        Each pair's x_i - x_j, visited in this order. Rows of zeros are skipped.
     similar : array-like of bool, of shape (n_pairs,)
         Which pairs are similar. The others are dissimilar.
     lower : float

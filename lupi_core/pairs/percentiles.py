@@ -25,8 +25,13 @@ CONFIDENCE = 0.999
 class SampledPercentiles(NamedTuple):
     """Estimates, and how far their ranks may be from those asked for.
 
-    With probability 0.999, every value lies between the exact percentiles at
-    q - 100 * rank_error and q + 100 * rank_error.
+    Attributes
+    ----------
+    values : ndarray of shape (n_percentiles,)
+        Squared distances.
+    rank_error : float
+        With probability 0.999, every value lies between the exact percentiles at q - 100 *
+        rank_error and q + 100 * rank_error.
     """
 
     values: Floats

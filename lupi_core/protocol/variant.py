@@ -165,6 +165,7 @@ class Variant:
         return methods, self.joined_by, scaling, self.probabilities, self.treatment
 
     def under(self, control: Control) -> Self:
+        """Give the same variant under a control."""
         stand_in = self.teacher and self.teacher.controls.get(control)
         return replace(self, control=control, teacher=stand_in or self.teacher)
 

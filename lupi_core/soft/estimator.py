@@ -210,8 +210,8 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        parameters : ndarray of shape (maps_.size,)
-            Used in place of `maps_`. The model is not changed.
+        parameters : ndarray of shape (n_parameters,)
+            Used in place of `maps_`, flattened. The model is not changed.
         X : array-like of shape (n_rows, n_features)
             Raw features, with NaN for missing ones. There may be no rows.
         shares : array-like of shape (n_rows, n_classes)
@@ -222,7 +222,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         Returns
         -------
         cost : float
-        gradient : ndarray of shape (maps_.size,)
+        gradient : ndarray of shape (n_parameters,)
         """
         from lupi_core.soft.refinement import data_cost
 

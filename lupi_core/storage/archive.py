@@ -60,7 +60,17 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def model_to_bytes(model: Any) -> bytes:
-    """Return the content of the file that `save_model` would write."""
+    """Return the content of the file that `save_model` would write.
+
+    Parameters
+    ----------
+    model : estimator
+        As for `save_model`.
+
+    Returns
+    -------
+    bytes
+    """
     arrays: list[np.ndarray] = []
     description = {
         "format": _FORMAT,

@@ -47,6 +47,15 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
 
         As in scikit-learn's SVC, a column counts the class's wins, plus less than a third of a
         win that grows with its margins.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
         """
         margins = self.pairwise_decision_function(X)
         if len(self.classes_) == 2:

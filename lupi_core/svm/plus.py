@@ -87,7 +87,7 @@ class CorrectedSVM(PairwiseSVM):
 class SVMPlus(CorrectedSVM):
     """An SVM whose slack on each training row is a smooth function of its privileged data.
 
-    Minimises |w|^2 / 2 + rho |w*|^2 / 2 + C sum(phi), with y f(x) >= 1 - phi(x*) and phi >= 0.
+    Minimises `|w|^2 / 2 + rho |w*|^2 / 2 + C sum(phi)`, with `y f(x) >= 1 - phi(x*)` and phi >= 0.
 
     Parameters
     ----------

@@ -31,10 +31,20 @@ _PAGES_FOLDER = ".pages"
 def build_catalog(
     settings: CatalogSettings, out: Path, progress: Progress = lambda step, done, total: None
 ) -> Manifest:
-    """Build a catalogue in `out`, fetching only what earlier builds there have not.
+    """Build a catalogue, fetching only what earlier builds in its folder have not.
 
-    `progress` is called with a step's name, the rows done and the rows in all. Whatever goes
-    wrong, the catalogue that was in `out` stays whole.
+    Parameters
+    ----------
+    settings : CatalogSettings
+        The archive, the cuts, and any list of IDs.
+    out : pathlib.Path
+        The folder. Whatever goes wrong, the catalogue that was there stays whole.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+
+    Returns
+    -------
+    Manifest
     """
     settings, out = with_absolute_paths(settings), Path(out).absolute()
     gatherer = Gatherer(settings)

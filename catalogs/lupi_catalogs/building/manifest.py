@@ -26,7 +26,23 @@ class JoinCounts(BaseModel):
 
 
 class Manifest(BaseModel):
-    """The content of `manifest.json`."""
+    """The content of `manifest.json`.
+
+    Attributes
+    ----------
+    format_version, lupi_version, created
+        The catalogue's format, and what built it when.
+    simulated : bool
+        Whether the rows come from the sandbox.
+    rows : int
+        How many there are.
+    settings : CatalogSettings or ImportSettings
+        Those that made it.
+    sql : list of str
+        The queries that were sent.
+    joins : list
+        For each join, the rows that were matched and those that were not.
+    """
 
     format_version: int = FORMAT_VERSION
     lupi_version: str = Field(default_factory=lambda: version("lupi"))
@@ -51,7 +67,17 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Read the manifest of a catalogue folder."""
+    """Read the manifest of a catalogue folder.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        A catalogue.
+
+    Returns
+    -------
+    Manifest
+    """
     file = Path(folder) / MANIFEST_FILE
     if not file.is_file():
         raise CatalogError(f"{folder} is not a finished catalogue: it has no {MANIFEST_FILE}")

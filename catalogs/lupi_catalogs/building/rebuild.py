@@ -28,8 +28,23 @@ def rebuild_catalog(
 ) -> list[str]:
     """Build the catalogue of `folder` again in `out`, and list the differences, if any.
 
-    The manifest and the ID list are enough; with catalog.parquet too, differences are given by
-    column. `skyserver` and `min_interval` replace the recorded ones.
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Its manifest and ID list are enough; with catalog.parquet too, differences are given by
+        column.
+    out : pathlib.Path
+        The folder for the new catalogue.
+    progress : callable, optional
+        Called with the name of a step, the units done and the units in all.
+    skyserver : str, optional
+        Replaces the recorded URL.
+    min_interval : float, optional
+        Replaces the recorded seconds between requests.
+
+    Returns
+    -------
+    list of str
     """
     folder, out = Path(folder), Path(out)
     if folder.resolve() == out.resolve():

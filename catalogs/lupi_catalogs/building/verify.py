@@ -16,7 +16,17 @@ from lupi_catalogs.tables.table import reading
 
 
 def verify_catalog(folder: Path) -> list[str]:
-    """Check a catalogue's checksums, schema and counts, and list what is wrong, if anything."""
+    """Check a catalogue's checksums, schema and counts, and list what is wrong, if anything.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        A catalogue.
+
+    Returns
+    -------
+    list of str
+    """
     folder = Path(folder)
     settle(folder)
     manifest = read_manifest(folder)

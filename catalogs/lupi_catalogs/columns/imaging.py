@@ -53,7 +53,17 @@ RAW_IMAGING_COLUMNS = tuple(dict.fromkeys(name for feature in IMAGING for name i
 
 
 def imaging_inputs(feature: str) -> tuple[str, ...]:
-    """Name the raw SDSS columns from which one of `IMAGING_FEATURES` is computed."""
+    """Name the raw SDSS columns from which one of `IMAGING_FEATURES` is computed.
+
+    Parameters
+    ----------
+    feature : str
+        Such as "g_r".
+
+    Returns
+    -------
+    tuple of str
+    """
     if feature not in IMAGING_FEATURES:
         raise CatalogError(f"{feature} is not one of {', '.join(IMAGING_FEATURES)}")
     return IMAGING[IMAGING_FEATURES.index(feature)].inputs
@@ -62,7 +72,16 @@ def imaging_inputs(feature: str) -> tuple[str, ...]:
 def derive_imaging(batch: pa.RecordBatch, cleaning: Cleaning | None = None) -> pa.RecordBatch:
     """Compute each imaging feature whose raw SDSS columns the batch has, in any letter case.
 
-    A feature is null where one of its inputs is a sentinel or out of range.
+    Parameters
+    ----------
+    batch : pyarrow.RecordBatch
+        The raw columns.
+    cleaning : Cleaning, optional
+        A feature is null where one of its inputs is a sentinel or out of range.
+
+    Returns
+    -------
+    pyarrow.RecordBatch
     """
     cleaning = cleaning or Cleaning()
     spellings = {name: find_column(name, batch.schema.names) for name in RAW_IMAGING_COLUMNS}

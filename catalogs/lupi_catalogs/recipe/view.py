@@ -25,6 +25,15 @@ class View:
 
     It holds no data, and so can be sent to a worker.
 
+    Parameters
+    ----------
+    schema : pyarrow.Schema
+        The table's columns.
+    source : str
+        The table's name in messages.
+    recipe : Recipe
+        The definitions, the filter and the cleaning.
+
     Attributes
     ----------
     inputs : list of str
@@ -47,9 +56,11 @@ class View:
             raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")
 
     def has(self, name: str) -> bool:
+        """Say whether a column is stored or defined."""
         return self.is_defined(name) or find_column(name, self._schema.names) is not None
 
     def is_defined(self, name: str) -> bool:
+        """Say whether an expression gives a column."""
         return find_column(name, list(self._definitions)) is not None
 
     def add(self, name: str) -> str:
@@ -63,6 +74,7 @@ class View:
         return name
 
     def field(self, name: str) -> pa.Field:
+        """Give the type and description of a column that was added."""
         return self._fields[name]
 
     @property

@@ -27,7 +27,19 @@ _MOST_GALAXIES = 3_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """One query that the sandbox received, at a time from `time.monotonic`."""
+    """One query that the sandbox received.
+
+    Attributes
+    ----------
+    release : int
+        The data release that it went to.
+    sql : str
+        Its text.
+    time : float
+        From `time.monotonic`.
+    fault : str or None
+        What was done to its reply.
+    """
 
     release: int
     sql: str
@@ -38,13 +50,26 @@ class Request:
 class Sandbox:
     """A SkyServer over a simulated sky, served on 127.0.0.1 inside a `with` block.
 
-    About `galaxies` objects pass the default cuts. Port 0 takes any free port. SkyServer's limit
-    of 60 queries a minute holds only if `queries_per_minute` asks for one. A query string of more
-    than `longest_query` bytes gets a plain HTTP 404, as from IIS's request filter.
+    Parameters
+    ----------
+    galaxies : int, default=3000
+        About how many objects pass the default cuts.
+    seed : int, default=0
+        The same seed gives the same sky.
+    port : int, default=0
+        With 0, any free port.
+    queries_per_minute : int, optional
+        A limit like SkyServer's 60; by default there is none.
+    longest_query : int, optional
+        A query string of more bytes gets a plain HTTP 404, as from IIS's request filter.
 
-    `requests` lists the queries received. `objects` has every object's IDs, its true `kind` and
-    its `group`: "sample" (passes the vote cuts), "unclear" (does not), "no spectrum", "no votes"
-    or "unknown" (imaging only).
+    Attributes
+    ----------
+    requests : list of Request
+        The queries received.
+    objects : pyarrow.Table
+        Every object's IDs, its true `kind` and its `group`: "sample" (passes the vote cuts),
+        "unclear" (does not), "no spectrum", "no votes" or "unknown" (imaging only).
     """
 
     def __init__(
@@ -87,9 +112,20 @@ class Sandbox:
         matching: str = "",
         release: int | None = None,
     ) -> None:
-        """Spoil `times` replies (`math.inf` for all), once `after` have passed unharmed.
+        """Spoil some replies.
 
-        Only queries that contain `matching`, and go to `release` if it is given, are counted.
+        Parameters
+        ----------
+        fault : str
+            One of `FAULTS`.
+        times : float, default=1
+            How many; `math.inf` for all.
+        after : int, default=0
+            How many pass unharmed first.
+        matching : str, default=""
+            Only queries that contain this are counted.
+        release : int, optional
+            Only queries to this data release are counted.
         """
         if fault not in FAULTS:
             raise CatalogError(f"there is no fault {fault!r}; choose from {', '.join(FAULTS)}")

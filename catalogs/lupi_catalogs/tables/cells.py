@@ -18,7 +18,17 @@ _THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Trim the cells, and make null those that say "no value"."""
+    """Trim the cells, and make null those that say "no value".
+
+    Parameters
+    ----------
+    cells : pyarrow.Array
+        Text.
+
+    Returns
+    -------
+    pyarrow.Array
+    """
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, _MISSING.cast(cells.type)), None, cells)
 

@@ -68,6 +68,7 @@ class Cleaning(BaseModel, extra="forbid"):
         )
 
     def range_of(self, column: str) -> tuple[float, float]:
+        """Give the lowest and highest valid value of a column, named in any letter case."""
         name = find_column(column, list(self.ranges))
         return self.ranges[name] if name else (-np.inf, np.inf)
 
@@ -75,7 +76,24 @@ class Cleaning(BaseModel, extra="forbid"):
 def clean_numbers(
     batch: pa.RecordBatch, columns: Sequence[str], cleaning: Cleaning
 ) -> tuple[Floats, Counter[tuple[str, str]]]:
-    """Give a (rows, columns) matrix with NaN for each bad value, and counts by (column, cause)."""
+    """Read columns as numbers, with NaN for each bad value.
+
+    Parameters
+    ----------
+    batch : pyarrow.RecordBatch
+        The rows.
+    columns : sequence of str
+        Spelled as in the batch.
+    cleaning : Cleaning
+        The values that count as missing.
+
+    Returns
+    -------
+    values : ndarray of shape (n_rows, n_columns)
+        The numbers.
+    counts : collections.Counter
+        Of bad values, by (column, cause).
+    """
     matrix = np.empty((batch.num_rows, len(columns)), order="F")
     counts: Counter[tuple[str, str]] = Counter()
     for values, column in zip(matrix.T, columns, strict=True):

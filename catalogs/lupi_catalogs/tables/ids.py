@@ -18,7 +18,17 @@ _FEWEST_TO_JUDGE = 4
 def exact_ids(array: pa.Array, column: str) -> pa.Array:
     """Give the IDs as integers or text, or refuse them if a float may have rounded them.
 
-    The type returned depends only on the type given, so the batches of a table agree.
+    Parameters
+    ----------
+    array : pyarrow.Array
+        The IDs as stored.
+    column : str
+        Their name, for messages.
+
+    Returns
+    -------
+    pyarrow.Array
+        Its type depends only on the type given, so the batches of a table agree.
     """
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()

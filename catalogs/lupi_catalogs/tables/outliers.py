@@ -26,7 +26,18 @@ def far_out_warnings(
 ) -> list[str]:
     """Name, by column, the values that would wreck a covariance and the flag that removes them.
 
-    `values` is the matrix from `clean_numbers`, and `cleaning` is what it was given.
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        From `clean_numbers`.
+    columns : sequence of str
+        Their names.
+    cleaning : Cleaning, optional
+        What `clean_numbers` was given.
+
+    Returns
+    -------
+    list of str
     """
     cleaning = cleaning or Cleaning()
     finite = [column[np.isfinite(column)] for column in values.T]

@@ -27,7 +27,19 @@ ROLES_NOTE = "lupi_roles"
 
 
 class Roles(BaseModel, frozen=True):
-    """What a catalogue's columns are for. An imported catalogue may leave any of them out."""
+    """What a catalogue's columns are for. An imported catalogue may leave any of them out.
+
+    Attributes
+    ----------
+    id, label, magnitude : str or None
+        The columns of IDs, of classes, and to plot scores against.
+    features, privileged : list of str
+        Columns that prediction needs, and columns for training only.
+    privileged_candidates : list of str
+        Those from which a tuned study selects its privileged columns.
+    simulated : bool
+        Whether the rows are simulated.
+    """
 
     id: str | None = None
     label: str | None = None

@@ -26,7 +26,22 @@ def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Res
 def run_all(
     client: "Client", function: Callable[..., Result], calls: Mapping[str, Sequence[Any]]
 ) -> Iterator[tuple[str, Result]]:
-    """Run named calls, earlier ones first, and yield each name and result as it finishes."""
+    """Run named calls on a cluster, earlier ones first.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        The cluster.
+    function : callable
+        What is called.
+    calls : mapping of str to sequence
+        Each call's arguments, under its name in messages.
+
+    Yields
+    ------
+    tuple
+        Each name and result, as it finishes.
+    """
     from distributed import KilledWorker, as_completed
 
     code = code_digest(*PACKAGES)

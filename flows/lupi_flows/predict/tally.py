@@ -47,17 +47,35 @@ class PureSample(BaseModel):
 
 
 class Labelled(BaseModel):
-    """What labelling a table found."""
+    """What labelling a table found.
+
+    Attributes
+    ----------
+    rows, uncertain, unfamiliar, trained_on : int
+        The rows written, and those with each flag.
+    filtered, with_gaps : int
+        Rows that `where` left out, and rows labelled despite a missing feature.
+    labels, unusable : dict of str to int
+        Rows by label, and rows with none by the reason.
+    shares : dict
+        By class, its estimated `share`, from `low` to `high`.
+    pure : dict
+        By class, its sample's `rows`, `threshold`, `purity`, `least_purity` and `completeness`.
+    simulated : bool
+        Whether the model or the table is.
+    warnings : list of str
+        What was logged.
+    """
 
     rows: int
     labels: dict[str, int]
     uncertain: int
     unfamiliar: int
-    unusable: dict[str, int]  # by reason
+    unusable: dict[str, int]
     simulated: bool
     warnings: list[str]
-    filtered: int = 0  # rows that `where` left out
-    with_gaps: int = 0  # rows labelled despite a missing feature
+    filtered: int = 0
+    with_gaps: int = 0
     trained_on: int = 0
     shares: dict[str, ClassShare] = {}
     pure: dict[str, PureSample] = {}

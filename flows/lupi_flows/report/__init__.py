@@ -26,7 +26,13 @@ REPORT_FILES = (
 
 
 def draw_report(folder: Path, target: Path) -> None:
-    """Write the report of a finished folder into the folder `target`."""
+    """Write the report of a finished folder.
+
+    Parameters
+    ----------
+    folder, target : pathlib.Path
+        The folder to read, and the one to write into.
+    """
     from lupi_flows.report.page import draw_page
 
     draw_page(read_summary(folder), target)
@@ -35,7 +41,17 @@ def draw_report(folder: Path, target: Path) -> None:
 def write_report(
     out: Path, summary: Summary, labeller: Any = None, portrait: Any = None, metrics: Any = None
 ) -> None:
-    """Write a summary's report into a folder. The other arguments are now part of the summary."""
+    """Write a summary's report into a folder.
+
+    Parameters
+    ----------
+    out : pathlib.Path
+        The folder.
+    summary : Summary
+        Of training, a study or an evaluation.
+    labeller, portrait, metrics : object, optional
+        Ignored; the summary holds all that is drawn.
+    """
     from lupi_flows.report.page import draw_page
 
     with results_folder(out, REPORT_FILES) as locked:

@@ -25,7 +25,19 @@ def with_interval(value: Interval, goal: str = "error", signed: bool = False) ->
 
 
 def percent(value: Interval, signed: bool = False) -> str:
-    """Format a fraction and its interval in percentage points."""
+    """Format a fraction and its interval in percentage points.
+
+    Parameters
+    ----------
+    value : Interval
+        The fraction.
+    signed : bool, default=False
+        Whether a positive number gets a plus.
+
+    Returns
+    -------
+    str
+    """
     return with_interval(value, "error", signed)
 
 

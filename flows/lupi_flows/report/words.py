@@ -12,7 +12,17 @@ _CLASSES_NAMED = 6
 
 
 def headline(summary: Summary) -> str:
-    """Give the one thing to know: a study's verdict, or a model's score."""
+    """Give the one thing to know: a study's verdict, or a model's score.
+
+    Parameters
+    ----------
+    summary : Summary
+        Of training, a study or an evaluation.
+
+    Returns
+    -------
+    str
+    """
     model, goal = summary.model, summary.settings.goal
     if summary.kind == "study" or model is None:
         return verdicts.headline(summary)
@@ -24,7 +34,17 @@ def headline(summary: Summary) -> str:
 
 
 def findings(summary: Summary) -> list[str]:
-    """Give the sentences that follow the headline. The selection warning follows the error."""
+    """Give the sentences that follow the headline. The selection warning follows the error.
+
+    Parameters
+    ----------
+    summary : Summary
+        Of training, a study or an evaluation.
+
+    Returns
+    -------
+    list of str
+    """
     model, warning = summary.model, selection_warning(summary)
     if summary.kind == "study":
         saved = model and _saved_by_study(summary, model)
@@ -40,7 +60,17 @@ def findings(summary: Summary) -> list[str]:
 
 
 def results_table(summary: Summary) -> list[dict[str, str]]:
-    """Give one row of text for each variant."""
+    """Give one row of text for each variant.
+
+    Parameters
+    ----------
+    summary : Summary
+        Of training, a study or an evaluation.
+
+    Returns
+    -------
+    list of dict
+    """
     goal, rows = summary.settings.goal, []
     for name, scores in summary.variants.items():
         row = {
@@ -60,6 +90,17 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
 
 
 def selection_warning(summary: Summary) -> str | None:
+    """Say how the labelled rows differ from the others, if they do.
+
+    Parameters
+    ----------
+    summary : Summary
+        Of training, a study or an evaluation.
+
+    Returns
+    -------
+    str or None
+    """
     return summary.selection.warning() if summary.selection else None
 
 

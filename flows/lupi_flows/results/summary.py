@@ -207,7 +207,41 @@ class Account(BaseModel):
 
 
 class Summary(BaseModel):
-    """What training, a study or an evaluation found."""
+    """What training, a study or an evaluation found.
+
+    Attributes
+    ----------
+    kind : {"study", "train", "evaluate"}
+        The stage.
+    table, simulated, sources
+        The table's name, whether it is simulated, and the surveys that it is known to come
+        from.
+    model : SavedModel or None
+        The saved model's held-out `error`, `balanced_error` and `log_loss`, their `intervals`,
+        and its `confusion`, `classes` and worst `mistakes`.
+    variants, controls : dict of str to Scores
+        Each score has a `mean`, and a 95% interval from `low` to `high`.
+    verdicts, gains : dict
+        By variant, its verdict, and its gain on "baseline" and on each control.
+    curves : list of CurvePoint
+        Scores, and any verdicts, with fewer labels or spectra.
+    selection : SelectionEffect or None
+        How the labelled rows compare with the others.
+    recalibration : Recalibration or None
+        Scores `before` and `after`.
+    rows : Account
+        What became of the table's rows and columns.
+    selected : dict of str to int
+        In how many splits each privileged column was used.
+    percentile_rank_error : float
+        Of the pair percentiles; 0 where they are exact.
+    about, portrait, metrics
+        For the report: what each variant is, the prototypes, and the learned metrics.
+    warnings : list of str
+        Those of the fits.
+    format_version, settings, recipe, versions
+        How it was made.
+    """
 
     format_version: int = FORMAT_VERSION
     kind: Literal["study", "train", "evaluate"] = "study"
@@ -219,15 +253,15 @@ class Summary(BaseModel):
     gains: dict[str, dict[str, Gain]] = {}
     curves: list[CurvePoint] = []
     model: SavedModel | None
-    selected: dict[str, int] = {}  # in how many splits each privileged column was used
-    percentile_rank_error: float = 0  # 0 where the percentiles are exact
+    selected: dict[str, int] = {}
+    percentile_rank_error: float = 0
     warnings: list[str]
     rows: Account
     settings: StudySettings
     versions: dict[str, str]
     about: dict[str, About] = {}  # every variant named anywhere above
     recipe: Recipe | None = None
-    sources: list[str] = []  # the surveys that lupi knows the rows to come from
+    sources: list[str] = []
     selection: SelectionEffect | None = None
     portrait: Portrait | None = None
     metrics: dict[str, tuple[Matrix, Matrix]] = {}  # by teacher: the prior, and what was learned

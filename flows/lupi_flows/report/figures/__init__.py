@@ -14,7 +14,20 @@ __all__ = ["COLOURS", "STYLE", "draw_figures"]
 
 
 def draw_figures(summary: Summary, folder: Path) -> dict[str, str]:
-    """Write every figure that has something to show, and return each by name as a data URL."""
+    """Write every figure that has something to show.
+
+    Parameters
+    ----------
+    summary : Summary
+        Of training, a study or an evaluation.
+    folder : pathlib.Path
+        The report's folder.
+
+    Returns
+    -------
+    dict of str to str
+        Each figure as a data URL, by name.
+    """
     folder.mkdir(exist_ok=True)
     rows, is_study = summary.rows, summary.kind == "study"
     names = [*map(str, rows.classes), *rows.columns.features, *summary.variants]
