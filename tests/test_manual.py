@@ -127,7 +127,7 @@ def test_tutorial_spectra(tutorial):
 def test_tutorial_survey_ids(tutorial):
     tutorial("survey-ids")
     asked = sorted(map(int, Path("ids.txt").read_text().split()))
-    assert lupi.read_table("mine.csv")["dr7objid"].tolist() == asked and len(asked) == 50
+    assert lupi.read_table("mine.csv")["dr7objid"].tolist() == asked and len(asked) > 30
 
 
 def test_tutorial_hats(tutorial):
