@@ -90,7 +90,7 @@ class GMLVQ(PrototypeClassifier):
         The epochs or iterations run.
     converged_ : bool
         Whether `tol` ended the training.
-    costs_ : ndarray of shape (n_iter_,)
+    costs_ : ndarray of shape (n_iterations,)
         The mean cost in each epoch or iteration.
 
     References
