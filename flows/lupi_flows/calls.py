@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
@@ -110,7 +109,7 @@ def split_variants(variants: Any) -> tuple[list[str] | None, list["Variant"]]:
         if isinstance(item, str):
             names.append(item)
         elif isinstance(item, Variant):
-            own.append(replace(item, name=name or item.name, built_in=False))
+            own.append(item.renamed(name or item.name))
         else:
             try:
                 own.append(Variant.of(item, name))

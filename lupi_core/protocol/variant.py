@@ -164,6 +164,13 @@ class Variant:
         scaling = (self.cap, self.joint_scale, self.raw, self.takes_gaps)
         return methods, self.joined_by, scaling, self.probabilities, self.treatment
 
+    def renamed(self, name: str) -> Self:
+        """Give a user's variant another name, and its own baseline a name to match."""
+        baseline = self.baseline
+        if baseline and baseline.name == f"{self.name}-untaught":
+            baseline = replace(baseline, name=f"{name}-untaught")
+        return replace(self, name=name, baseline=baseline, built_in=False)
+
     def under(self, control: Control) -> Self:
         """Give the same variant under a control."""
         stand_in = self.teacher and self.teacher.controls.get(control)

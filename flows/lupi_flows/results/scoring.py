@@ -67,8 +67,9 @@ def model_scores(
         )
         for code in range(len(account.classes))
     ]
+    facts |= {goal: interval.mean for goal, interval in intervals.items()}
     return SavedModel(
-        **facts | {goal: interval.mean for goal, interval in intervals.items()},
+        **facts,
         intervals=intervals,
         rows=len(held),
         confusion=confusion_counts(held, account).tolist(),

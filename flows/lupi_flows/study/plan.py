@@ -74,5 +74,6 @@ def _references(variants: list[Variant]) -> list[Variant]:
 def _distinct(variants: list[Variant]) -> list[Variant]:
     found: dict[str, Variant] = {}
     for variant in variants:
-        found.setdefault(str(variant), variant)
+        if found.setdefault(str(variant), variant).learner is not variant.learner:
+            raise LupiError(f"two different variants are named {variant}; rename one")
     return list(found.values())
