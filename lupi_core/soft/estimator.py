@@ -239,7 +239,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
     def refine(
         self, evaluate: Callable[[Floats], tuple[float, Floats]], total_weight: float
     ) -> Self:
-        """Continue a fit to a sample on the whole table, in at most 25 passes.
+        """Continue a fit to a sample on the whole table, in at most 12 passes.
 
         Parameters
         ----------

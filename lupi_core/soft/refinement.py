@@ -14,8 +14,8 @@ from lupi_core.soft.space import Space
 
 Evaluate = Callable[[Floats], tuple[float, Floats]]
 
-MOST_PASSES = 25
-BLOCK = 8192
+MOST_PASSES = 12
+BLOCK = 2048  # rows at a time, so that the work stays in the cache
 # The curvature is measured on this many simulated rows, in blocks of at most this many parameters.
 CURVATURE_ROWS = 16_000
 CURVATURE_BLOCK = 1500
@@ -32,11 +32,15 @@ def data_cost(
     maps = codebook.maps.reshape(-1, codebook.maps.shape[2]).astype(np.float32)
     cost, gradient = 0.0, np.zeros(maps.shape)
     for start in range(0, len(X), BLOCK):
-        scaled, seen = space.scaling(X[start : start + BLOCK]), evidence[start : start + BLOCK]
-        whole = ~np.isnan(scaled).any(axis=1)
-        rows = space.project(scaled[whole]).astype(np.float32)
+        # Column-major, so that NumPy's inner loops run along the rows and are long.
+        scaled = space.scaling(np.asfortranarray(X[start : start + BLOCK]))
+        seen, gaps = evidence[start : start + BLOCK], np.isnan(scaled).any(axis=1)
+        whole = ~gaps if gaps.any() else slice(None)
+        rows = _singles(space.project(scaled[whole]))
         part, slope = kernels.cost_and_gradient(maps, codebook.owners, rows, _singles(seen[whole]))
         cost, gradient = cost + part, gradient + slope
+        if not gaps.any():
+            continue
         for gappy, completed, weights in space.mixture.completions(scaled):
             rows = space.project(completed.reshape(-1, X.shape[1])).astype(np.float32)
             given = kernels.probabilities(maps, codebook.owners, rows).T

@@ -180,7 +180,7 @@ def test_refining_comes_closer_to_the_truth_in_few_passes(model):
         return model.block_cost(parameters, X, np.eye(2)[y])
 
     refined = copy.copy(model).refine(evaluate, len(y))
-    assert len(passes) <= 25
+    assert len(passes) <= 12
     before, after = (rms(m.predict_proba(new)[:, 1], truth) for m in (model, refined))
     assert after < 0.6 * before
 

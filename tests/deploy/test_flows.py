@@ -18,6 +18,7 @@ from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError
 from lupi_flows.files import exclusive
 from lupi_flows.settings import read_settings
+from lupi_flows.stage_settings import TrainSettings
 from lupi_flows.study.outputs import read_summary
 from tests.deploy.servers import environment, eventually, free_port
 
@@ -90,6 +91,22 @@ def test_a_run_shows_its_messages_progress_and_results(flows, api, on_cluster, o
     labelled = flows.predict(model, table, labels, cluster=settings.cluster)
     assert labelled.rows == pq.read_metadata(labels).num_rows == summary.rows.counts["read"]
     assert last_artifact(api, "lupi-labels").startswith("**SIMULATED")
+
+    quick = TrainSettings(model="knn", tune=False)
+    trained = flows.train(table, out / "trained", quick)
+    assert trained.kind == "train" and "held-out error" in last_artifact(api, "lupi-verdict")
+    scored = flows.evaluate(out / "trained/model.lupi", table, out / "scored")
+    assert scored.model.rows == trained.model.rows and "trained on" in scored.warnings[0]
+
+
+def test_a_strangers_file_in_the_studys_folder_is_refused_before_any_fetch(
+    flows, write_settings, sandbox, out
+):
+    (out / "study").mkdir(parents=True)
+    (out / "study/report.html").write_text("mine")
+    with pytest.raises(LupiError, match="is in the way"):
+        flows.pipeline(read_settings(write_settings()))
+    assert not sandbox.requests
 
 
 def test_an_outage_is_retried_twice_and_no_more(flows, write_settings, sandbox, out):

@@ -12,10 +12,15 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 
 import lupi_core
 from lupi_flows.cluster import require_visible
 from lupi_flows.errors import LupiError
+from lupi_flows.intake.rows_file import BATCH_ROWS
+from lupi_flows.stage_settings import TrainSettings
+from lupi_flows.train.folds import BATCHES_A_JOB
+from lupi_flows.train.stage import run_train
 from tests.deploy.servers import free_port, is_alive
 from tests.problems import hidden_subspace, write_problem
 
@@ -54,7 +59,7 @@ def worker(address, **options):
 
 
 def finished(out):
-    return {file: file.stat().st_mtime_ns for file in out.glob("work/fits/[!.]*.json")}
+    return {file: file.stat().st_mtime_ns for file in out.glob("work/fits/[!.]*.lupi")}
 
 
 def numbers(out):
@@ -92,6 +97,29 @@ def test_killing_one_of_two_workers_changes_no_number(study, on_one_worker, tmp_
         assert len(finished(tmp_path)) < FITS
         assert run.wait() == 0
     assert numbers(tmp_path) == on_one_worker
+
+
+def test_training_out_of_core_survives_losing_a_worker_with_the_same_result(tmp_path):
+    rows = BATCHES_A_JOB * BATCH_ROWS + 1000  # two jobs a pass, and beyond the sample
+    columns = write_problem(tmp_path / "t.parquet", *hidden_subspace(rows, m=2))
+    settings = TrainSettings(**columns | {"privileged": []}, folds=2)
+    run_train(tmp_path / "t.parquet", tmp_path / "inline", settings, report=False)
+    with (
+        scheduler() as address,
+        worker(address) as doomed,
+        worker(address),
+        Client(address, set_as_default=False) as both,
+    ):
+        both.wait_for_workers(2)
+
+        def progress(step, done, total):
+            if (step, done) == ("Refining on every row", 1):
+                doomed.kill()
+
+        run_train(tmp_path / "t.parquet", tmp_path / "two", settings, both, progress, report=False)
+        assert doomed.poll() is not None
+    inline, two = (pq.read_table(tmp_path / name / "heldout.parquet") for name in ("inline", "two"))
+    assert len(two) == rows and two.equals(inline)
 
 
 def test_ctrl_c_and_kill_leave_no_process_and_lose_no_fit(study, on_one_worker, lupi, tmp_path):

@@ -26,7 +26,7 @@ def matrix_column(values: Floats) -> pa.Array:
 
 def matrix(column: pa.Array | pa.ChunkedArray) -> Floats:
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return np.asarray(column.flatten().to_numpy().reshape(-1, column.type.list_size))
 
 

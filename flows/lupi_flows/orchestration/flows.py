@@ -19,6 +19,7 @@ from lupi_flows.stage_settings import (
     TrainSettings,
 )
 from lupi_flows.study.plan import plan_study
+from lupi_flows.train.run import require_room
 
 __all__ = ["catalog", "evaluate", "pipeline", "predict", "rebuild", "study", "train"]
 
@@ -35,6 +36,7 @@ def pipeline(settings: Settings) -> Summary:
     plan_study(settings.study)
     out = settings.out.expanduser().absolute()
     with exclusive(out):
+        require_room(out / "study")
         tasks.catalog(settings.catalog, out / "catalog")
         return tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
 

@@ -23,6 +23,7 @@ from lupi_flows.predict.stage import run_predict
 from lupi_flows.settings import read_settings
 from lupi_flows.stage_settings import PredictSettings
 from lupi_flows.study.plan import plan_study
+from lupi_flows.train.run import require_room
 from lupi_flows.unattended.inbox import Arrival, Inbox
 from lupi_flows.unattended.publishing import Models, training_key
 
@@ -67,6 +68,7 @@ def refresh(settings_file: Path) -> State[Any]:
         if overlap := _take_turn(lock, out):
             return overlap
         models.require_replaceable()
+        require_room(out / "study")
         manifest = tasks.catalog(settings.catalog, out / "catalog")
         key = training_key(manifest, settings.study)
         if models.is_current(key):

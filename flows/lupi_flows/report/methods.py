@@ -115,7 +115,11 @@ def _comparison(summary: Summary) -> Iterator[Clause]:
         judged = any(point.verdict for point in summary.curves)
         yield Clause(
             f"The comparison was repeated with {listed([f'{n:,.0f}' for n in counts])} labels"
-            + (", with the correction extended to every point" if judged else "")
+            + (
+                ", correcting for every point, in one family of tests for the saved variant and one for the others"
+                if judged
+                else ""
+            )
         )
     if summary.verdicts:
         yield Clause(words.headline(summary), end="")

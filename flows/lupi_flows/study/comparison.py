@@ -105,8 +105,12 @@ class Comparison:
         found = verdict(gains[BASELINE], gains["shuffled"])
         return found, {name: Gain(**gain._asdict()) for name, gain in gains.items()}
 
-    def curves(self, judged: Sequence[Variant]) -> list[CurvePoint]:
-        """Score every point, and judge those of the label curve as one family of tests."""
+    def curves(self, judged: Sequence[Variant], saved: Variant | None) -> list[CurvePoint]:
+        """Score every point, and judge those of the label curve.
+
+        The saved variant was chosen before any result, so its points are one family of tests,
+        and those of all other variants are another.
+        """
         on_labels = {point for _, point in self._series if point and point.curve == "labels"}
         names, found = {str(variant) for variant in judged}, []
         for variant, point, _ in self._series.values():
@@ -119,7 +123,8 @@ class Comparison:
                 | {"log_loss": self._interval(variant, "log_loss", point)}
             )
             if point in on_labels and str(variant) in names:
-                entry.verdict, entry.gains = self.judge(variant, len(names) * len(on_labels), point)
+                family = 1 if str(variant) == str(saved) else len(names - {str(saved)})
+                entry.verdict, entry.gains = self.judge(variant, family * len(on_labels), point)
             if entry.verdict == "helped" and variant.baseline:
                 needed = self._labels_needed(variant.baseline, entry.score.mean, sorted(on_labels))
                 entry.worth_labels = round(needed or self._account.n_train)

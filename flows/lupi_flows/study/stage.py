@@ -92,7 +92,7 @@ def run_study(
             gains={name: gains for name, (_, gains) in verdicts.items()},
             variants={str(v): comparison.scores(v, magnitudes) for v in plan.variants},
             controls={str(v): comparison.scores(v, magnitudes) for v in plan.controls},
-            curves=comparison.curves(judged),
+            curves=comparison.curves(judged, plan.saved),
             about=choices.about([*plan.variants, *plan.controls]),
             metrics=_learned_metrics(series),
             selected=_selected(series, account),

@@ -86,6 +86,11 @@ class Run:
         return summary
 
 
+def require_room(out: Path) -> None:
+    """Refuse a folder that a run could not publish in, before hours of fetching lead up to it."""
+    ResultsFolder(out).require_free([*DATA_FILES, *REPORT_FILES])
+
+
 @contextmanager
 def running(
     table: Table,
