@@ -18,6 +18,7 @@ include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 exclude_patterns = [".*", "docs/_build"]
 myst_heading_anchors = 3
 default_role = "code"
+smartquotes = False  # they would turn the -- of a flag into a dash
 
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"

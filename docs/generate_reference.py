@@ -49,6 +49,9 @@ def _python(package: str, names: list[str], shown: list[object]) -> Iterator[str
             yield f"\n.. autoclass:: {name}"
             if members := _own_members(thing):
                 yield f"   :members: {', '.join(members)}"
+            for key, field in getattr(thing, "model_fields", {}).items():
+                if field.description:
+                    yield f"\n   ``{key}``\n      {field.description}"
 
 
 def _own_members(cls: type) -> list[str]:

@@ -38,7 +38,7 @@ def python(tmp_path):
 FIRST_SCRIPT = """
 import lupi, pandas as pd
 table = pd.DataFrame({"x": range(20), "kind": ["low"] * 10 + ["high"] * 10})
-lupi.train(table, label="kind", features=["y"], define={"y": "2 * x"}, out="model")
+lupi.train(table, label="kind", features=["y"], define={"y": "2 * x"}, model="svm", out="model")
 print(lupi.__file__, lupi.__version__, *lupi.predict("model", table)["label"][[0, 19]])
 """
 
