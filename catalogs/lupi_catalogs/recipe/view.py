@@ -48,6 +48,7 @@ class View:
         self._definitions = {
             name: sql for name, sql in derived.items() if not find_column(name, list(recipe.define))
         } | recipe.define
+        self._offered = list(recipe.define)  # in messages; a derived column may be out of reach
         self._fields: dict[str, pa.Field] = {}  # the columns asked for
         self._steps: dict[str, _Expression] = {}  # in an order in which they can be computed
         self.inputs: list[str] = []
@@ -86,7 +87,7 @@ class View:
         for name in cleaning.ranges:
             if not self.has(name) and not find_column(name, list(Cleaning().ranges)):
                 try:
-                    resolve_column(name, [*self._schema.names, *self._definitions], self._source)
+                    resolve_column(name, [*self._schema.names, *self._offered], self._source)
                 except CatalogError as error:
                     raise CatalogError(f"--range cannot apply: {error}") from None
 
@@ -109,7 +110,7 @@ class View:
         if defined is None or within[-1:] == (defined,):
             stored = find_column(name, self._schema.names)
             if stored is None:
-                others = [other for other in self._definitions if other != defined]
+                others = [other for other in self._offered if other != defined]
                 stored = self._suggest(name, [*self._schema.names, *others], within)
             if stored not in self.inputs:
                 self.inputs.append(stored)
@@ -132,6 +133,8 @@ class View:
             message = f"{outer} is {self._definitions[outer]}, but {error}"
             if find_column(outer, self._schema.names):
                 message += f" To use the table's own {outer}, add --define '{outer}={outer}'"
+            elif outer not in self._offered:
+                message += f" That is SDSS's {outer}; give yours with --define '{outer}=...'"
             raise CatalogError(message) from None
 
     def _compile(self, text: str, within: tuple[str, ...]) -> "_Expression":

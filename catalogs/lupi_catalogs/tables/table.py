@@ -144,7 +144,7 @@ def resolve_column(name: str, columns: Sequence[str], source: str) -> str:
     if near:
         hint = f"did you mean {' or '.join(dict.fromkeys(near))}?"
     else:
-        hint = f"it has {', '.join(columns[:30])}{', ...' * (len(columns) > 30)}"
+        hint = f"it has {', '.join(columns[:30])}{', ...' if len(columns) > 30 else '.'}"
     raise CatalogError(f"{source} has no column {name!r}; {hint}")
 
 

@@ -56,7 +56,7 @@ class Run:
         self, trained: Trained | None, fits: list[dict[str, Any]], report: bool, **found: Any
     ) -> Summary:
         """Write and publish everything. `found` holds the summary's fields that the fits gave."""
-        if not self.executor.computed:
+        if not self.executor.computed and any(self.executor.folder.glob("*.lupi")):
             log.info("Nothing had changed, so no stored fit was repeated.")
         summary = Summary(
             table=table_name(self.table),
