@@ -30,7 +30,7 @@ def log_probabilities(probabilities: Floats) -> Floats:
     return np.asarray(np.log(probabilities.clip(1e-300)))
 
 
-@dataclass
+@dataclass(repr=False)
 class Labeller:
     """A classifier with its scaling, calibration, column names and origin.
 
@@ -80,6 +80,10 @@ class Labeller:
     purity: "PurityCurves | None" = None
     response: "ClassResponse | None" = None
     trained_ids: NDArray[Any] | None = None
+
+    def __repr__(self) -> str:
+        variant = self.origin.get("variant", type(self.classifier).__name__)
+        return f"<Labeller {variant}: {self.classes} from {', '.join(self.features)}>"
 
     @property
     def classes_(self) -> Labels:

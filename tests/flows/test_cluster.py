@@ -154,6 +154,12 @@ def test_data_that_workers_cannot_see_is_named(client):
         require_visible(client, ["memory://only-here.parquet"])
 
 
+def test_workers_that_compile_say_so_once(study, lupi, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    quick = [*study, "--variants", "knn", "--splits", 2, "--no-tune", "--out", tmp_path / "out"]
+    assert lupi(*quick, env=environment).stderr.count("lupi is compiling") == 1
+
+
 def test_help_imports_nothing_heavy(lupi):
     imported = lupi("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     names = {line.split("|")[-1].strip() for line in imported.splitlines()}

@@ -17,6 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"max_content_width": 110, "terminal_width": 110},
 )
 app.command()(learning.train)
 app.command()(predict.predict)

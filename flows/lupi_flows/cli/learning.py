@@ -64,6 +64,7 @@ def train(
     id: Id = None,
     magnitude: Magnitude = None,
     seed: Seed = None,
+    goal: GoalOption = None,
     balanced: Balanced = False,
     model: Saved = None,
     sentinel: Sentinels = None,

@@ -12,7 +12,10 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Use this running Dask cluster.")
 ]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Local workers to start. Default: one for each core.")
+    int | None,
+    typer.Option(
+        min=1, help="Local workers to start. Default: one a core, or none for a small job."
+    ),
 ]
 MemoryLimit = Annotated[
     str | None, typer.Option(metavar="SIZE", help="Memory for each local worker, such as 2GB.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lupi_flows.cluster.batch import replace_ended_jobs, start_jobs
 from lupi_flows.cluster.checks import require_same_code
 from lupi_flows.cluster.local import local_config, prepare_workers, start_local
+from lupi_flows.cluster.running import forward_compiler_log
 from lupi_flows.cluster.settings import ClusterSettings, Tls
 from lupi_flows.errors import LupiError
 
@@ -71,7 +72,9 @@ def connect(settings: ClusterSettings) -> Iterator["Client"]:
             client.wait_for_workers(1, timeout=settings.wait_seconds)
         except TimeoutError:
             raise LupiError(f"no worker joined in {settings.wait_seconds:g} seconds") from None
-        if not is_local:
+        if is_local:
+            forward_compiler_log(client)
+        else:
             require_same_code(client)
         with _watched(client, settings):
             yield client

@@ -1,5 +1,6 @@
 """Running named calls on a cluster."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Result = TypeVar("Result")
+COMPILER_LOG = "lupi_core.jit"
 
 
 def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -18,9 +20,25 @@ def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Res
 
     if code_digest(*PACKAGES) != code:
         raise LupiError("a worker that joined late runs another version of lupi")
+    logging.getLogger(COMPILER_LOG).setLevel(logging.INFO)
     # More threads would fight the other workers, and change the order of sums.
     threadpool_limits(1)
     return function(*arguments)
+
+
+def forward_compiler_log(client: "Client") -> None:
+    """Pass on the first worker's word that it is compiling, which explains a long silence."""
+    client.forward_logging(COMPILER_LOG, logging.INFO)
+    logging.getLogger(COMPILER_LOG).addFilter(_is_news)
+
+
+_said: set[str] = set()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    news = record.getMessage() not in _said
+    _said.add(record.getMessage())
+    return news
 
 
 def run_all(

@@ -116,7 +116,8 @@ def _comparison(summary: Summary) -> Iterator[Clause]:
         yield Clause(
             f"The comparison was repeated with {listed([f'{n:,.0f}' for n in counts])} labels"
             + (
-                ", correcting for every point, in one family of tests for the saved variant and one for the others"
+                ", correcting for every point, in one family of tests for the saved variant and "
+                "one for the others"
                 if judged
                 else ""
             )

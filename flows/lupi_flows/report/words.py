@@ -6,7 +6,7 @@ from lupi_flows.results.summary import BASELINE, Interval, Recalibration, SavedM
 
 __all__ = ["SIMULATED", "findings", "headline", "percent", "results_table", "selection_warning"]
 
-SIMULATED = "SIMULATED DATA: these figures come from the sandbox, and say nothing about galaxies."
+SIMULATED = "SIMULATED DATA: these figures say nothing about real galaxies."
 _MOST_ROWS_SCORED = 500_000
 _CLASSES_NAMED = 6
 
