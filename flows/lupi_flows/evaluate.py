@@ -19,7 +19,7 @@ from lupi_flows.errors import LupiError
 from lupi_flows.executor import Executor
 from lupi_flows.fingerprint import versions
 from lupi_flows.intake.prepare import Prepared, prepare
-from lupi_flows.intake.recipes import chosen_id
+from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions
 from lupi_flows.intake.scan import Scan
 from lupi_flows.models import among_ids, open_model, paths_of, provenance, surveys_of, table_name
 from lupi_flows.progress import Progress, silent
@@ -83,6 +83,7 @@ def run_evaluate(
     recipe, warnings = _recipe_for(source, opened.recipe, settings)
     scan = Scan(source, recipe, allows_gaps=labeller.raw)
     scan.view.check_ranges(settings.cleaning)
+    refuse_unused_definitions(settings.define, scan.view, opened.recipe)
     simulated = source.simulated or origin["simulated"]
     inputs: list[str] = [*opened.paths, *paths_of(source)]
     with results_folder(out, [*DATA_FILES, *REPORT_FILES], inputs) as folder:
@@ -166,6 +167,8 @@ def _recipe_for(
             raise LupiError(f"{error} Name the true classes with --label or --votes") from None
     likely = (table.roles.id if table.roles else None, stored.id)
     recipe.id = chosen_id(table, recipe, settings.id, likely)
+    if not settings.id and recipe.id and recipe.id.lower() == str(recipe.label).lower():
+        recipe.id = None  # classes in a column called "name" would make each class one group
     if stored.where and not settings.where:
         log.info("The model was trained where %s; here every row is scored.", stored.where)
     return recipe, warnings

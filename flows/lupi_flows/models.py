@@ -100,8 +100,9 @@ def table_name(table: Table) -> str:
 
 
 def paths_of(table: Table) -> list[str]:
-    """The folder or file that a table was opened by, and its first file, which no run may write."""
-    return [table.source, table.files[0]] if table.files else []
+    """What no run may write: a table's file or folder, and any files that it links to."""
+    links = [file for file in table.files[1:] if Path(file).is_symlink()]
+    return [table.source, table.files[0], *links] if table.files else []
 
 
 def surveys_of(table: Table) -> list[str]:

@@ -12,8 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from lupi_catalogs import open_table
+from lupi_catalogs.files import checksum
 from lupi_catalogs.tables.table import read_whole
 from lupi_core import Labeller, load_model
+from lupi_flows.errors import LupiError
 from lupi_flows.report import REPORT_FILES, run_report, words
 from lupi_flows.results.folder import (
     DATA_FILES,
@@ -23,7 +25,7 @@ from lupi_flows.results.folder import (
     published_files,
     results_folder,
 )
-from lupi_flows.results.summary import Summary
+from lupi_flows.results.summary import SUMMARY, Summary
 
 
 class Result:
@@ -74,20 +76,28 @@ class Result:
         self.summary = summary = run(self.folder, bool(out))
         has_own = summary.recalibration if summary.kind == "evaluate" else summary.model
         self.model: Labeller | None = load_model(self.folder / MODEL) if has_own else model
-        self._convert = convert
+        self._convert, self._checksum = convert, checksum(self.folder / SUMMARY)
+
+    def _file(self, name: str) -> Path:
+        """Files are read when first asked for, and by then a later run may have replaced them."""
+        if checksum(self.folder / SUMMARY) != self._checksum:
+            raise LupiError(
+                f"a later run has replaced this result in {self.folder}; give each its own folder"
+            )
+        return self.folder / name
 
     @cached_property
     def heldout(self) -> Any:
         """A table of each labelled row's truth, and its prediction by a fit that never saw it."""
         if self.summary.model is None:
             return None
-        table = open_table(self.folder / HELDOUT)
+        table = open_table(self._file(HELDOUT))
         return self._convert(read_whole(table, table.columns))
 
     @property
     def report(self) -> Path:
         """The report's page."""
-        page = self.folder / REPORT
+        page = self._file(REPORT)
         return page if page.exists() else run_report(self.folder)
 
     def save(self, folder: str | Path) -> Path:

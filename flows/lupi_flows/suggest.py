@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 CANDIDATES = 100_000  # of a larger table, a random sample this large is considered
 MAX_COUNT = 10_000
-_LEFT_OUT = ("uncertain", "unusable", "reason", "trained_on", ROW)
+_LEFT_OUT = ("uncertain", "unusable", "reason", "trained_on")
 
 
 def run_suggest(
@@ -79,9 +79,12 @@ def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table
         targets = spelled(targets, view) if view else targets
     except CatalogError:
         view = None  # a table without the model's label has no labelled rows
-    shown = [field for field in labelling.schema if field.name not in _LEFT_OUT]
+    # Without an ID the predictions number the rows; with one, a column "row" is the user's own.
+    left_out = _LEFT_OUT if labelling.id else (*_LEFT_OUT, ROW)
     shown = [
-        field.with_name("input_row") if field.name.lower() == ROW else field for field in shown
+        field.with_name("input_row") if field.name.lower() == ROW else field
+        for field in labelling.schema
+        if field.name not in left_out
     ]
     number = described(ROW, pa.int64(), "", "Row of the input, from 0", "meta.record")
     features = pa.field("", pa.list_(pa.float64(), len(labelling.model.features)))
@@ -94,7 +97,7 @@ def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table
         if view:
             unlabelled = class_names(view.apply(stored)[0], targets).is_null()
             wanted &= unlabelled.to_numpy(zero_copy_only=False)[rows - first_row]
-        columns = [output[name] for name in output.schema.names if name not in _LEFT_OUT]
+        columns = [output[name] for name in output.schema.names if name not in left_out]
         batch = pa.record_batch([rows, *columns, matrix_column(X)], schema=schema)
         sample.add(batch.filter(wanted), rows[wanted])
         first_row += len(stored)

@@ -49,7 +49,5 @@ class Recipe(BaseModel, extra="forbid"):
         self, define: dict[str, str], where: str | None, cleaning: Cleaning
     ) -> Self:
         """Replace the definitions given and the row filter, and add to the cleaning."""
-        replaced = {name.lower() for name in define}
-        kept = {name: sql for name, sql in self.define.items() if name.lower() not in replaced}
-        changes = {"define": kept | define, "cleaning": self.cleaning.joined_with(cleaning)}
+        changes = {"define": self.define | define, "cleaning": self.cleaning.joined_with(cleaning)}
         return self.model_copy(update={**changes, "where": where})

@@ -106,6 +106,8 @@ class View:
     def _locate(self, name: str, within: tuple[str, ...]) -> tuple[str, bool]:
         """Find a name among the definitions, or else in the table; say which it was."""
         defined = find_column(name, list(self._definitions))
+        if defined != name and name in self._schema.names:
+            defined = None  # the exact spelling wins, so that defining M_r does not hide m_r
         # In its own definition, as in mag_r = mag_r - extinction_r, a name is the table's column.
         if defined is None or within[-1:] == (defined,):
             stored = find_column(name, self._schema.names)
@@ -178,6 +180,8 @@ class _Expression:
             values = pa.table(answer)[0].combine_chunks()
         except duckdb.Error as error:
             cause = str(error).splitlines()[0].partition("Error: ")[2].partition(". ")[0]
+            if "VARCHAR" in cause:
+                cause += "; a column of text becomes numbers with CAST(name AS FLOAT)."
             raise CatalogError(f"cannot compute {self._text}: {cause}") from None
         if pa.types.is_decimal(values.type):
             return values.cast(pa.float64() if values.type.scale else pa.string())

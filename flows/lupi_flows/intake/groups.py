@@ -15,6 +15,8 @@ def repeats(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> Ints:
     """Return pairs of rows with the same key, of shape (2, n_pairs). A missing key is unique."""
     if pa.types.is_dictionary(keys.type):
         keys = keys.cast(keys.type.value_type)
+    if pa.types.is_null(keys.type):
+        return np.empty((2, 0), np.int64)
     if pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
         keys = pc.if_else(pc.equal(keys, ""), None, keys)
     elif pa.types.is_signed_integer(keys.type) or pa.types.is_floating(keys.type):

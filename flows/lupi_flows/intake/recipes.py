@@ -1,5 +1,6 @@
 """Making a recipe from settings, and finding its columns in a table."""
 
+import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from lupi_flows.stage_settings import TrainSettings
 
 ROW = "row"
 MAX_FEATURES = 1_000
+_SINGLE_PARTS = ("label", "vote_count", "weight", "group", "id", "magnitude")
 _USUAL_IDS = ("dr7objid", "objid", "id", "name")
 
 
@@ -62,14 +64,26 @@ def training_recipe(
 
 def spelled(recipe: Recipe, view: View) -> Recipe:
     """Add a recipe's columns to a view, and spell them as it does."""
-    single = ("label", "vote_count", "weight", "group", "id", "magnitude")
     changes: dict[str, object] = {
-        part: view.add(name) for part in single if (name := getattr(recipe, part))
+        part: view.add(name) for part in _SINGLE_PARTS if (name := getattr(recipe, part))
     }
     for part in ("features", "privileged"):
         changes[part] = list(dict.fromkeys(map(view.add, getattr(recipe, part))))
     changes["votes"] = {name: view.add(column) for name, column in recipe.votes.items()}
     return recipe.model_copy(update=changes)
+
+
+def refuse_unused_definitions(given: Iterable[str], view: View, stored: Recipe) -> None:
+    """A misspelt name would leave a model's own definition, or column, silently in force."""
+    parts = [getattr(stored, part) or "" for part in _SINGLE_PARTS]
+    parts += [*stored.privileged, *stored.votes.values(), *stored.define, *stored.define.values()]
+    for name in given:
+        named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", " ".join(parts))
+        if not named and name not in view.definitions_used:
+            raise LupiError(
+                f"--define {name} has no effect: the model needs {', '.join(stored.features)}; "
+                "to carry a new column to a table of predictions, add it to --keep"
+            )
 
 
 def chosen_id(

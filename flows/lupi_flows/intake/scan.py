@@ -45,6 +45,8 @@ class Scan:
         self.position = [self.view.add(name) for name in table.position or ()]
         if tests and self.view.field(self.view.add(_RESERVED)).type != pa.bool_():
             raise LupiError(f"--test-where must be a condition, as in x > 17, not {test_where}")
+        if (group := self.recipe.group) and pa.types.is_nested(kind := self.view.field(group).type):
+            raise LupiError(f"column {group} holds {kind}, which cannot name groups")
         self._allows_gaps, self._use_unlabelled = allows_gaps, use_unlabelled
 
         self.names = self.recipe.features + self.recipe.privileged

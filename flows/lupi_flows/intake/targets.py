@@ -26,13 +26,17 @@ def class_names(batch: pa.RecordBatch, recipe: Recipe) -> pa.Array:
         return pa.array(sorted_classes(recipe.votes), pa.string()).take(
             pa.array(votes.argmax(axis=1), mask=votes.sum(axis=1) == 0)
         )
+    kind = batch[recipe.label].type
     try:
         text = pc.utf8_trim_whitespace(batch[recipe.label].cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        kind = batch[recipe.label].type
         raise LupiError(f"column {recipe.label} holds {kind}, which cannot be classes") from None
     none = ["", "nan", "NaN", *(f"{value:g}" for value in recipe.cleaning.sentinels)]
-    return pc.if_else(pc.is_in(text, pa.array(none)), None, text)
+    text = pc.if_else(pc.is_in(text, pa.array(none)), None, text)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        numbers = clean_numbers(batch, [str(recipe.label)], recipe.cleaning)[0][:, 0]
+        return pc.if_else(np.isnan(numbers), None, text)
+    return text
 
 
 def sorted_classes(names: Collection[str]) -> list[str]:

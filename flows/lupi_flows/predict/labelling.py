@@ -12,7 +12,7 @@ from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut
 from lupi_core.labeller import LARGEST_VALUE, Labeller
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.recipes import ROW, chosen_id
+from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
 from lupi_flows.models import OpenModel, among_ids
 from lupi_flows.predict.tally import Tally, tally_of
 from lupi_flows.stage_settings import PredictSettings
@@ -51,7 +51,6 @@ class Labelling:
         self._view, self._cleaning = View(table.schema, table.source, recipe), recipe.cleaning
         self._view.check_ranges(settings.cleaning)
         self._features = [self._feature(name) for name in self.model.features]
-        _refuse_unused_definitions(settings, model)
         self.cuts = {name: _cut(self.model, name, purity) for name, purity in settings.pure.items()}
 
         likely = (table.roles.id if table.roles else None, recipe.id)
@@ -60,6 +59,7 @@ class Labelling:
         self._flags_trained = bool(same_ids) and self.model.trained_ids is not None
         carried = [self.id, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
+        refuse_unused_definitions(settings.define, self._view, model.recipe)
         self.inputs = self._view.inputs
         self._ucds = dict(zip(table.position or (), _POSITION_UCDS, strict=False))
         self.schema = self._schema()
@@ -109,8 +109,9 @@ class Labelling:
         elif pa.types.is_nested(kind):
             raise LupiError(f"column {name} holds {kind}, which cannot be carried to the output")
         if name.lower() in taken:
-            log.info("The input's %s is carried as input_%s.", name, name)
-            name = f"input_{name}"
+            while name.lower() in taken or (name != source.name and name in self._carried):
+                name = f"input_{name}"
+            log.info("The input's %s is carried as %s.", source.name, name)
         return described(name, kind, **about)
 
     def label(self, stored: pa.RecordBatch, first_row: int) -> LabelledBatch:
@@ -173,20 +174,6 @@ def _ucd(name: str) -> str:
     return {"label": "src.class", "missing": "meta.number", "reason": "meta.note"}.get(
         name, "meta.code"
     )
-
-
-def _refuse_unused_definitions(settings: PredictSettings, model: OpenModel) -> None:
-    """A misspelt name would leave the model's own definition silently in force."""
-    recipe = model.recipe
-    texts = [*recipe.features, *recipe.define.values(), *recipe.derive.values(), *settings.keep]
-    texts += filter(None, [settings.where, settings.id, recipe.id, recipe.label])
-    for name in settings.define:
-        others = [sql for other, sql in settings.define.items() if other != name]
-        if not any(name.lower() in text.lower() for text in (*texts, *others)):
-            raise LupiError(
-                f"--define {name} has no effect: the model needs {', '.join(recipe.features)}; "
-                "to carry a new column to the output, add it to --keep"
-            )
 
 
 def _cut(model: Labeller, name: str, purity: float) -> Cut:

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import lupi
+
+QUICK = {"label": "kind", "features": ["x"], "model": "knn", "tune": False, "folds": 2}
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Simulated: x tells the two kinds apart."""
+    red = np.arange(60) % 2
+    x = np.random.default_rng(0).normal(3 * red)
+    return pd.DataFrame({"x": x, "m_r": np.linspace(15, 20, 60), "kind": np.where(red, "a", "b")})
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return lupi.train(table, **QUICK, define={"unused": "x + 1"}).model
+
+
+def test_an_absolute_magnitude_does_not_hide_the_apparent_one(table):
+    asked = QUICK | {"features": ["m_r", "M_r"], "define": {"M_r": "m_r - 35 + x"}}
+    result = lupi.train(table, **asked, where="m_r < 18")
+    assert result.model.features == ["m_r", "M_r"]
+    assert len(result.heldout) == (table["m_r"] < 18).sum()
+    renamed = table.rename(columns={"m_r": "rmag"})
+    found = lupi.predict(result.model, renamed, define={"m_r": "rmag"}, keep=["M_r"])
+    np.testing.assert_allclose(found["M_r"], table["m_r"] - 35 + table["x"])
+
+
+@pytest.mark.parametrize("use", [lupi.predict, lupi.evaluate, lupi.suggest])
+@pytest.mark.parametrize("name", ["xx", "X", "mag"])
+def test_a_definition_that_changes_nothing_is_refused(model, table, use, name):
+    with pytest.raises(lupi.LupiError, match=f"--define {name} has no effect"):
+        use(model, table, define={name: "m_r"})
+
+
+def test_the_definitions_of_training_can_be_given_again(model, table):
+    assert len(lupi.predict(model, table, define={"unused": "x + 1"})) == len(table)
+
+
+@pytest.mark.parametrize("cleaning", [{"sentinels": [-9999999]}, {"ranges": {"kind": (0, 1)}}])
+def test_cleaning_applies_to_numeric_labels(table, cleaning):
+    codes = np.where(table.index < 10, -9999999, table["kind"] == "a")
+    result = lupi.train(table.assign(kind=codes), **QUICK, **cleaning)
+    assert (result.model.classes, len(result.heldout)) == ([0, 1], 50)
+
+
+def test_a_label_called_name_is_not_also_the_id(model, table):
+    result = lupi.evaluate(model, table.rename(columns={"kind": "name"}), label="name")
+    assert result.summary.recipe.id is None
+
+
+def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path, monkeypatch):
+    monkeypatch.setattr("lupi_flows.evaluate.draw_report", lambda *_: None)
+    first = lupi.evaluate(model, table, out=tmp_path)
+    assert len(lupi.evaluate(model, table[:20], out=tmp_path).heldout) == 20
+    with pytest.raises(lupi.LupiError, match="a later run has replaced"):
+        _ = first.heldout
+
+
+def test_a_file_that_an_input_folder_links_to_is_not_replaced(model, table, tmp_path):
+    (tmp_path / "parts").mkdir()
+    table.to_parquet(tmp_path / "parts" / "a.parquet")
+    table.to_parquet(real := tmp_path / "real.parquet")
+    (tmp_path / "parts" / "b.parquet").symlink_to(real)
+    with pytest.raises(lupi.LupiError, match="would destroy it"):
+        lupi.predict(model, tmp_path / "parts", out=real)
+
+
+def test_every_kept_column_reaches_the_output(model, table):
+    own = table.assign(label=1, input_label=2, row=3, objid=table.index).drop(columns="kind")
+    found = lupi.predict(model, own, keep=["label", "input_label"])
+    assert found.loc[0, ["input_input_label", "input_label"]].tolist() == [1, 2]
+    assert lupi.suggest(model, own, 2, keep=["row"])["input_row"].tolist() == [3, 3]
+
+
+def test_groups_of_odd_types(table):
+    assert len(lupi.train(table.assign(g=None), **QUICK, group="g").heldout) == len(table)
+    nested = pa.table(table).append_column("g", pa.array([[1] * n for n in table.index]))
+    with pytest.raises((lupi.LupiError, lupi.CatalogError), match="cannot name groups"):
+        lupi.train(nested, **QUICK, group="g")
+
+
+def test_arithmetic_on_text_says_how_to_cast(model, table):
+    text = table.astype(str)
+    with pytest.raises(lupi.CatalogError, match="CAST"):
+        lupi.predict(model, text, where="x < 1")
+    assert len(lupi.predict(model, text, where="CAST(x AS FLOAT) < 1")) == (table["x"] < 1).sum()
