@@ -333,3 +333,19 @@ def test_a_hats_catalogue_gives_one_with_the_same_partitions(shared, tmp_path, c
     (out / "notes.txt").write_text("mine")
     with pytest.raises(LupiError, match="files that lupi did not write"):
         run_predict(tmp_path / "model", source, out, PredictSettings())
+
+
+def test_a_study_a_model_and_predictions_of_format_2_still_open(tmp_path):
+    folder = FORMAT_1.with_name("study-folder-format-2")
+    summary, out = read_summary(folder / "study"), tmp_path / "p.parquet"
+    held = pq.read_table(folder / "study/heldout.parquet")
+    assert summary.format_version == 2 and summary.versions["lupi"] == "0.2.0"
+    assert summary.model.error == pytest.approx(np.mean(np.array(held["truth"]) != held["label"]))
+    table = FORMAT_1.with_name("study-folder-format-1") / "table.parquet"
+    assert run_predict(folder / "study", table, out, PredictSettings()).shares
+    then, now = pq.read_table(folder / "predictions.parquet"), pq.read_table(out)
+    for name in then.column_names:
+        if name.startswith("p_"):
+            assert_allclose(now[name], then[name], atol=1e-5)
+        else:
+            assert now[name] == then[name]
