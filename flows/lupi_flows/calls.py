@@ -24,6 +24,8 @@ def settings_from(kind: type[Settings], **keywords: Any) -> Settings:
     """Keywords that are None keep their defaults. `sentinels` and `ranges` add to the cleaning."""
     given = {name: value for name, value in keywords.items() if value is not None}
     added = {"sentinels": given.pop("sentinels", []), "ranges": given.pop("ranges", {})}
+    if given.pop("balanced", False):
+        given["goal"] = "balanced_error"
     for name in ("votes", "pure"):
         if isinstance(given.get(name), Mapping):  # classes may be integers
             given[name] = {str(key): value for key, value in given[name].items()}
@@ -41,6 +43,11 @@ def _is_data_frame(table: Any) -> bool:
 
 def converter_for(table: Any) -> Callable[[pa.Table], Any]:
     return to_pandas if _is_data_frame(table) else to_astropy
+
+
+def numbered_like(table: Any) -> Callable[[pa.Table], Any]:
+    """Convert tables whose column `row` numbers the rows of this one."""
+    return lambda output: like_input(output, table, output["row"].to_numpy())
 
 
 def whole_table(path: Any, settings: TableSettings) -> Any:

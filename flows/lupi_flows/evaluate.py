@@ -178,6 +178,8 @@ def _seen_in_training(
     model: Labeller, scored: Scored, recipe: Recipe, table: str, settings: EvaluateSettings
 ) -> list[str]:
     harm = "so these scores flatter the model; those of its own training report are held out"
+    if settings.recalibrate:
+        harm += ". The recalibrated model's purities and class shares rest on the same rows"
     comparable = settings.id or str(recipe.id).lower() == str(model.origin["id"]).lower()
     if recipe.id and comparable and model.trained_ids is not None:
         seen = int(among_ids(scored.rows["id"], model.trained_ids).sum())

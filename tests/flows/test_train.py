@@ -48,6 +48,7 @@ def test_every_labelled_row_has_a_held_out_prediction_that_the_scores_follow(tra
     table, held, scores = galaxies(2000), trained.heldout, trained.summary.model
     assert held["objid"].tolist() == table["objid"][table["mag_g"] < 18.5].tolist()
     assert held["truth"].tolist() == table["kind"][held["row"]].tolist()
+    assert held.index.tolist() == held["row"].tolist()
     assert scores.error == pytest.approx(np.mean(held["truth"] != held["label"]))
     assert scores.log_loss == pytest.approx(metrics.log_loss(held["truth"], held["p_red"]))
     assert np.abs(held["p_red"] - table["chance"][held["row"]].to_numpy()).mean() < 0.04

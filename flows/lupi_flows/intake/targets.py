@@ -83,7 +83,8 @@ class VoteScale:
         votes, count = stored[:, :-1], stored[:, -1]
         self.highest = np.maximum(self.highest, votes.max(axis=0, initial=0))
         self.whole &= (votes == np.rint(votes)).all(axis=0)
-        self.within_count &= bool((votes.sum(axis=1) <= count).all())
+        # A count of 1 may stand for a missing one, and says nothing of the scale.
+        self.within_count &= bool(((votes.sum(axis=1) <= count) | (count == 1)).all())
 
     @property
     def kind(self) -> str:

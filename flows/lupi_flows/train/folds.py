@@ -12,7 +12,7 @@ from lupi_core.protocol.trainer import evidence_weights
 from lupi_core.protocol.trial import FitRecord, Split, Trials
 from lupi_core.protocol.variant import Variant
 from lupi_flows.executor import Executor, Job
-from lupi_flows.fingerprint import digest
+from lupi_flows.fingerprint import code_digest, digest
 from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.train.fits import fit_key, naming_failure
 
@@ -48,8 +48,9 @@ def fit_folds(
         jobs.append(Job(f"{variant} on {where}", key, (rows, split, variant, fold, where)))
     fits = executor.map("Fitting the model", _fit, jobs)
     if variant.raw and sum(rows.class_sizes) > SAMPLE_ROWS:
+        code = code_digest("lupi_flows.train")
         refinements = [
-            Job(job.name, job.key and digest(job.key, "refined"), (executor, rows, fit, fold))
+            Job(job.name, job.key and digest(job.key, code), (executor, rows, fit, fold))
             for job, fit, fold in zip(jobs, fits, (NO_FOLD, *range(n_folds)), strict=True)
         ]
         fits = executor.inline().map("Refining on every row", _refine, refinements)
