@@ -1,6 +1,6 @@
 """Whether pure samples, class shares, selection warnings and verdicts hold on real tables.
 
-python -m benchmarks.referee [pure] [shares] [selection] [few_labels] [false_alarms]
+python -m benchmarks.referee [pure] [shares] [selection] [false_alarms]
 """
 
 import logging
@@ -89,13 +89,6 @@ def selection() -> None:
     print(f"With labels hidden at random, the warning comes in {warned} of {DRAWS}")
 
 
-def few_labels() -> None:
-    table, columns = survey("agn_eboss")
-    with connect(ClusterSettings()) as client:
-        curve = {"variants": ["best"], "label_curve": [30, 100, 300, 1000], "client": client}
-        print(lupi.study(table, **columns, **curve))
-
-
 def false_alarms(studies: int = 40, rows: int = 800) -> None:
     table, columns = survey("agn_eboss")
     verdicts: Counter[str] = Counter()
@@ -114,6 +107,6 @@ def false_alarms(studies: int = 40, rows: int = 800) -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (pure, shares, selection, few_labels, false_alarms)}
+    parts = {part.__name__: part for part in (pure, shares, selection, false_alarms)}
     for name in sys.argv[1:] or parts:
         parts[name]()

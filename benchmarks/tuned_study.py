@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks.command import run_lupi
 from benchmarks.surveys import DATA, SDSS, SDSS_SPECTRA
+from lupi_flows.cli.learning import print_summary
 from lupi_flows.study.outputs import read_summary
 
 FIRST_RELEASE = "054ce48"
@@ -35,9 +36,8 @@ def main(splits: str = "10") -> None:
             options = {"env": os.environ | changes, "cwd": folder / "tests"}
             run_lupi(*STUDY, *WARM_UP, "--out", folder / f"warm-{version}", **options)
             cost = run_lupi(*STUDY, "--splits", splits, "--out", folder / version, **options)
-            variants = read_summary(folder / version).variants
-            errors = ", ".join(f"{name} {100 * s.error.mean:.2f}" for name, s in variants.items())
-            print(f"  {version:<6}{cost}\n    {errors}", flush=True)
+            print(f"  {version:<6}{cost}", flush=True)
+            print_summary(read_summary(folder / version), Path(version))
 
 
 if __name__ == "__main__":
