@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lupi_core as lupi
-from lupi_core.evaluation.scores import calibration_error, reliability
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.scores import calibration_error
 from lupi_core.scaling import Standardiser
 from tests.problems import hidden_subspace
 
@@ -151,4 +152,4 @@ def test_calibrated_probabilities_are_the_true_ones():
     p = lupi.Calibrated(gmlvq).fit(X[:4000], y[:4000]).predict_proba(X[4000:])[:, 1]
     truth = 1 / (1 + 4 * np.exp(2 - 2 * X[4000:, 0]))
     assert np.abs(p - truth).mean() < 0.015
-    assert calibration_error(reliability(p, y[4000:])) < 0.02
+    assert calibration_error(HeldOut(y[4000:], 1 * (p > 0.5), np.column_stack([1 - p, p]))) < 0.02
