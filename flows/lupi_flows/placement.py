@@ -1,7 +1,6 @@
 """Whether a job is worth a cluster. A small one is done before workers could start."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Literal
 
 import fsspec
@@ -16,18 +15,18 @@ _LARGE_BYTES = {"train": 20e6, "predict": 200e6}
 _WORKER_MODULES = {"train": "lupi_flows.train.heldout", "predict": "lupi_flows.predict.pieces"}
 
 
-@contextmanager
 def client_for(
     cluster: ClusterSettings, table: Table, job: Literal["train", "predict"]
-) -> Iterator["Client | None"]:
-    """Yield a client if a cluster was asked for or the table is large, and otherwise None."""
-    if cluster != ClusterSettings() or _is_larger(table, _LARGE_BYTES[job]):
-        if not (cluster.scheduler or cluster.jobqueue):
-            prepare_workers(_WORKER_MODULES[job])
-        with connect(cluster) as client:
-            yield client
-    else:
-        yield None
+) -> AbstractContextManager["Client | None"]:
+    """Give a block a client if a cluster was asked for or the table is large, or else None.
+
+    Local workers begin their imports at this call, so make it before the slow imports of ours.
+    """
+    if cluster == ClusterSettings() and not _is_larger(table, _LARGE_BYTES[job]):
+        return nullcontext()
+    if not (cluster.scheduler or cluster.jobqueue):
+        prepare_workers(_WORKER_MODULES[job])
+    return connect(cluster)
 
 
 def _is_larger(table: Table, limit: float) -> bool:

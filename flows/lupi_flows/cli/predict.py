@@ -49,15 +49,19 @@ def predict(
     flags = dict(locals())
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings
-    from lupi_flows.models import open_model
     from lupi_flows.placement import client_for
-    from lupi_flows.predict.stage import run_predict
     from lupi_flows.stage_settings import PredictSettings
 
     settings = with_flags(PredictSettings(), flags)
     cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
-    opened, source = open_model(model), open_table(table, settings.reading)
-    with client_for(cluster, source, "predict") as client, progress_bars() as progress:
+    source = open_table(table, settings.reading)
+    placement = client_for(cluster, source, "predict")
+
+    from lupi_flows.models import open_model
+    from lupi_flows.predict.stage import run_predict
+
+    opened = open_model(model)
+    with placement as client, progress_bars() as progress:
         found = run_predict(opened, source, out, settings, client, progress)
     print_labelled(found, out)
 
