@@ -1,5 +1,8 @@
 """The failures that a user sees, each as one plain message."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CatalogError(Exception):
     """A table, a setting or the archive is not as it must be; the message names the cause."""
@@ -7,3 +10,15 @@ class CatalogError(Exception):
 
 class ArchiveUnavailable(CatalogError):
     """The archive failed in a way that may pass, so the same call is worth making later."""
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Name the file in whatever a format's library raises about it."""
+    try:
+        yield
+    except (CatalogError, MemoryError):
+        raise
+    except Exception as error:  # zlib, expat, YAML and the rest share no narrower base.
+        reason = " ".join(str(error).split())[:300] or type(error).__name__
+        raise CatalogError(f"cannot read {source}: {reason}") from error

@@ -17,7 +17,8 @@ from lupi_catalogs.settings import BulkFiles
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
-from lupi_catalogs.tables.table import find_column, read_whole
+from lupi_catalogs.tables.names import find_column
+from lupi_catalogs.tables.table import read_whole
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lupi_catalogs.columns.identifiers import names_a_spectrum, recognise, spec_obj_id
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.settings import IdKind
 from lupi_catalogs.tables.formats import is_plain_text, open_table, plain_file
 from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
 from lupi_catalogs.tables.layout import is_comment
 from lupi_catalogs.tables.streams import Text
-from lupi_catalogs.tables.table import Table, read_whole, reading
+from lupi_catalogs.tables.table import Table, read_whole
 
 logger = logging.getLogger(__name__)
 

@@ -22,9 +22,10 @@ from lupi_catalogs.settings import ImportSettings, Join
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.names import resolve_column
 from lupi_catalogs.tables.outliers import far_out_warnings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-from lupi_catalogs.tables.table import Roles, Table, read_whole, resolve_column
+from lupi_catalogs.tables.table import Roles, Table, read_whole
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,10 @@ from lupi_catalogs.building.build import build_catalog
 from lupi_catalogs.building.folder import IDS_FILE, settle
 from lupi_catalogs.building.importing import import_catalog
 from lupi_catalogs.building.manifest import Manifest, read_manifest
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.files import checksum
 from lupi_catalogs.settings import CatalogSettings, ImportSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-from lupi_catalogs.tables.table import reading
 
 
 def rebuild_catalog(

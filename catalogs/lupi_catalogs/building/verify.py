@@ -8,11 +8,10 @@ import pyarrow.parquet as pq
 from lupi_catalogs.building.contents import summarise
 from lupi_catalogs.building.folder import settle
 from lupi_catalogs.building.manifest import Manifest, read_manifest
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.files import checksum
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-from lupi_catalogs.tables.table import reading
 
 
 def verify_catalog(folder: Path) -> list[str]:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
-from lupi_catalogs.tables.table import described, find_column, resolve_column
+from lupi_catalogs.tables.names import find_column, resolve_column
+from lupi_catalogs.tables.table import described
 
 MAX_DEFINITIONS = 1_000
 _MAX_DEPTH = 30

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, FiniteFloat, field_serializer, field_vali
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.cells import parse, parses, tidy
-from lupi_catalogs.tables.table import find_column
+from lupi_catalogs.tables.names import find_column
 
 Floats = NDArray[np.float64]
 

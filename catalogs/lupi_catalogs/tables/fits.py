@@ -15,6 +15,7 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.astropy_header import FITS_BEGIN, FITS_END, read_header
 from lupi_catalogs.tables.fits_columns import FitsColumn, fits_columns
 from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_FITS_HEADER_BYTES, check_unpacked
+from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.streams import File
 from lupi_catalogs.tables.table import Table, choose_table, described, warn_left_out
 from lupi_catalogs.tables.unpacking import Unpacking
@@ -54,7 +55,7 @@ class FitsTable(Table):
                 description, ucd = about.get("description", description), about.get("ucd", ucd)
                 fields.append(described(column.name, kind, unit, description, ucd))
                 self._columns[column.name] = column
-        super().__init__(file.name, [field.name for field in fields])
+        require_distinct([field.name for field in fields], file.name)
         warn_left_out(file.name, [c.name for c in columns if c.name not in self._columns])
         shapes = {name: column.shape for name, column in self._columns.items()}
         self._unpacking = Unpacking(pa.schema(fields), shapes, file.name)

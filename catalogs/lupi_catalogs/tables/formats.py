@@ -10,12 +10,12 @@ from typing import Any
 
 import fsspec
 
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.memory import open_object
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.parquet import ParquetTable
 from lupi_catalogs.tables.streams import File
-from lupi_catalogs.tables.table import Table, choose_table, reading
+from lupi_catalogs.tables.table import Table, choose_table
 from lupi_catalogs.tables.text_formats import is_separated, open_text
 
 logger = logging.getLogger(__name__)

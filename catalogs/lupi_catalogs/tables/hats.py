@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.folders import list_parquet
+from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.positions import find_position
-from lupi_catalogs.tables.table import find_column
 
 Pixel = tuple[int, int]  # A HEALPix order, and a pixel's number in the nested scheme.
 

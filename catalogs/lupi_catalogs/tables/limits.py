@@ -1,7 +1,8 @@
-"""The largest inputs that lupi reads. Each is well above real use."""
+"""How much lupi reads at a time, and the largest inputs, which are well above real use."""
 
 from lupi_catalogs.errors import CatalogError
 
+BATCH_ROWS = 65_536
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_COLUMNS = 20_000
 # A longer array is a spectrum or an image, and stays one column or is left out.

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.streams import File
 from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, described, warn_left_out
 from lupi_catalogs.tables.unpacking import Shape, Unpacking, even_shapes
@@ -27,7 +28,7 @@ class MemoryTable(Table):
         files: Sequence[str] = (),
         shapes: Mapping[str, Shape] | None = None,
     ) -> None:
-        super().__init__(source, rows.column_names)  # Refuses a repeated name before it is used.
+        require_distinct(rows.column_names, source)
         self._rows = rows
         self._unpacking = Unpacking(rows.schema, {**even_shapes(rows), **(shapes or {})}, source)
         super().__init__(source, self.schema.names, files)

@@ -12,8 +12,9 @@ import pyarrow as pa
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.folders import list_parquet, partition_values
 from lupi_catalogs.tables.hats import Hats, Pixel, find_catalog, list_partitions, partition_path
+from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.parquet_files import ParquetFile, Piece, open_parquet
-from lupi_catalogs.tables.table import BATCH_ROWS, Roles, Table
+from lupi_catalogs.tables.table import Roles, Table
 from lupi_catalogs.tables.unpacking import Shape, even_shapes, plain_lists
 
 logger = logging.getLogger(__name__)

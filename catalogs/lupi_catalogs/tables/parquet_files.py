@@ -10,8 +10,9 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lupi_catalogs.tables.limits import check_columns
-from lupi_catalogs.tables.table import BATCH_ROWS, reading, resolve_column
+from lupi_catalogs.errors import reading
+from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
+from lupi_catalogs.tables.names import resolve_column
 from lupi_catalogs.tables.unpacking import Shape, Unpacking
 
 

@@ -1,28 +1,24 @@
 """The contract that every table format meets: chosen columns in, batches out."""
 
-import difflib
 import logging
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.errors import reading as reading
+from lupi_catalogs.tables.hats import Hats
+from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
+from lupi_catalogs.tables.names import require_distinct, resolve_column
+from lupi_catalogs.tables.parquet_files import Piece
 from lupi_catalogs.tables.positions import find_position
-
-if TYPE_CHECKING:
-    from lupi_catalogs.tables.hats import Hats
-    from lupi_catalogs.tables.parquet_files import Piece
 
 logger = logging.getLogger(__name__)
 
-BATCH_ROWS = 65_536
 ROLES_NOTE = "lupi_roles"
 
 
@@ -71,15 +67,14 @@ class Table(ABC):
 
     parquet_files: list[str] | None = None
     roles: Roles | None = None
-    hats: "Hats | None" = None
+    hats: Hats | None = None
 
     def __init__(self, source: str, columns: Sequence[str], files: Sequence[str] = ()) -> None:
         check_columns(len(columns), source)
+        require_distinct(columns, source)
         self.source = source
         self.columns = list(columns)
         self.files = list(files)
-        if repeated := [name for name, count in Counter(columns).items() if count > 1]:
-            raise CatalogError(f"{source} has more than one column named {repeated[0]!r}")
 
     @property
     @abstractmethod
@@ -100,7 +95,7 @@ class Table(ABC):
         """The columns of right ascension and declination, if the table has them."""
         return find_position(self.schema)
 
-    def pieces(self, rows: int) -> "list[Piece] | None":
+    def pieces(self, rows: int) -> list[Piece] | None:
         """Divide the table into parts that workers can read for themselves.
 
         Parameters
@@ -133,29 +128,6 @@ class Table(ABC):
 def read_whole(table: Table, columns: Sequence[str]) -> pa.Table:
     schema = pa.schema([table.schema.field(name) for name in dict.fromkeys(columns)])
     return pa.Table.from_batches(table.batches(columns), schema).combine_chunks()
-
-
-def resolve_column(name: str, columns: Sequence[str], source: str) -> str:
-    if found := find_column(name, columns):
-        return found
-    by_lower_case = {column.lower(): column for column in columns}
-    near = [column for column in columns if column.lower().startswith(f"{name.lower()}[")]
-    near += [by_lower_case[n] for n in difflib.get_close_matches(name.lower(), by_lower_case)]
-    if near:
-        hint = f"did you mean {' or '.join(dict.fromkeys(near))}?"
-    else:
-        hint = f"it has {', '.join(columns[:30])}{', ...' if len(columns) > 30 else '.'}"
-    raise CatalogError(f"{source} has no column {name!r}; {hint}")
-
-
-def find_column(name: str, columns: Sequence[str]) -> str | None:
-    """Find a name among columns; the exact spelling wins over another letter case."""
-    if name in columns:
-        return name
-    matches = [column for column in columns if column.lower() == name.strip().lower()]
-    if len(matches) > 1:
-        raise CatalogError(f"column {name!r} could be {' or '.join(matches)}; spell it exactly")
-    return matches[0] if matches else None
 
 
 def described(
@@ -212,15 +184,3 @@ def import_extra(module: str, extra: str, source: str) -> Any:
         raise CatalogError(
             f"reading {source} needs {module}; install it with: pip install 'lupi[{extra}]'"
         ) from None
-
-
-@contextmanager
-def reading(source: str) -> Iterator[None]:
-    """Name the file in whatever a format's library raises about it."""
-    try:
-        yield
-    except (CatalogError, MemoryError):
-        raise
-    except Exception as error:  # zlib, expat, YAML and the rest share no narrower base.
-        reason = " ".join(str(error).split())[:300] or type(error).__name__
-        raise CatalogError(f"cannot read {source}: {reason}") from error

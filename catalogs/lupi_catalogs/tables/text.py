@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
 from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import Text
-from lupi_catalogs.tables.table import Table, described, reading
+from lupi_catalogs.tables.table import Table, described
 
 logger = logging.getLogger(__name__)
 
