@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, exact_ids, open_table
-from lupi_catalogs.tables import fits, text
+from lupi_catalogs.tables import fits, streams
+from tests.catalogs.reading import written
 
 ROWS = {
     "objid": [587727178986356823, 1237664877807206485, 587727225153257597],
@@ -44,11 +45,6 @@ def read(path, columns=tuple(ROWS), batch_rows=2):
     batches = list(open_table(path).batches(columns, batch_rows))
     assert max(map(len, batches)) <= batch_rows
     return pa.Table.from_batches(batches).rename_columns(columns).to_pydict()
-
-
-def written(folder, content, name="table.csv"):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name
 
 
 @pytest.mark.parametrize("form", TEXTS)
@@ -96,7 +92,7 @@ def test_parquet_folder_is_read_in_natural_order(tmp_path):
 
 
 def test_late_rows_settle_types_and_keep_their_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr(streams, "BLOCK_CHARACTERS", 50)
     content = "id,x\n" + "587727178986356823,1\n" * 40 + '# note\n,"2.5"\n'
     assert read(written(tmp_path, content), ["id", "x"], 100) == {
         "id": [587727178986356823] * 40 + [None],

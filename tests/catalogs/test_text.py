@@ -204,7 +204,7 @@ def test_a_late_accent_is_read_wherever_the_sample_ends(tmp_path, monkeypatch, e
 
 
 def test_ecsv_is_read_in_blocks_with_gaias_nulls(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_BLOCK_CHARACTERS", 30)
+    monkeypatch.setattr(streams, "BLOCK_CHARACTERS", 30)
     columns = "# - {name: x, datatype: float64}\n# - {name: kind, datatype: string}\n"
     head = f"# %ECSV 1.0\n# ---\n# delimiter: ','\n# datatype:\n{columns}x,kind\n"
     found = columns_of(written(tmp_path, head + "1,NA\n" * 30 + "null,-\n"))

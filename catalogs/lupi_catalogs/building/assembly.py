@@ -5,52 +5,43 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs.archive.pages import Pages
+from lupi_catalogs.building.database import join_database
 from lupi_catalogs.columns.derived import derive
 from lupi_catalogs.columns.identifiers import plate_mjd_fiber
 from lupi_catalogs.columns.imaging import IMAGING, derive_imaging
 from lupi_catalogs.columns.schema import CATALOG_SCHEMA, PHOTOMETRY
 from lupi_catalogs.columns.spectra import DEFAULT_PRIVILEGED, RAW_SPECTRAL_COLUMNS, SPECTRAL
 from lupi_catalogs.columns.votes import labels
-from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.cleaning import Floats, clean_numbers
 from lupi_catalogs.tables.table import Roles
 
-_JOIN_MEMORY = "512MB"
 _BATCH_ROWS = 32_768
 
 
 def joined(objects: pa.Table, parts: list[Pages], scratch: Path) -> Iterator[pa.RecordBatch]:
     """Yield the objects by `dr7objid` with each part's columns; DuckDB spills to `scratch`."""
-    config = {"memory_limit": _JOIN_MEMORY, "threads": "1", "temp_directory": str(scratch)}
-    try:
-        with duckdb.connect(config=dict(config)) as database:
-            database.execute("SET enable_progress_bar = false")
-            database.register("objects", objects)
-            columns, joins = ["objects.*"], []
-            for number, part in enumerate(parts):
-                view = f"part{number}"
-                if part.files:
-                    files = [glob.escape(str(file)) for file in part.files]
-                    database.read_parquet(files, hive_partitioning=False).create_view(view)
-                else:
-                    database.register(view, part.schema.empty_table())
-                columns += [
-                    f'{view}."{n}"' for n in part.schema.names if n not in objects.schema.names
-                ]
-                joins.append(f"LEFT JOIN {view} USING ({part.key})")
-            rows = database.sql(
-                f"SELECT {','.join(columns)} FROM objects {' '.join(joins)} ORDER BY dr7objid"
-            )
-            yield from pa.RecordBatchReader.from_stream(rows.arrow(_BATCH_ROWS))
-    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        raise CatalogError(f"cannot join the pages in {scratch}: {error}") from error
+    with join_database(scratch, f"the pages in {scratch}") as database:
+        database.register("objects", objects)
+        columns, joins = ["objects.*"], []
+        for number, part in enumerate(parts):
+            view = f"part{number}"
+            if part.files:
+                files = [glob.escape(str(file)) for file in part.files]
+                database.read_parquet(files, hive_partitioning=False).create_view(view)
+            else:
+                database.register(view, part.schema.empty_table())
+            columns += [f'{view}."{n}"' for n in part.schema.names if n not in objects.schema.names]
+            joins.append(f"LEFT JOIN {view} USING ({part.key})")
+        rows = database.sql(
+            f"SELECT {','.join(columns)} FROM objects {' '.join(joins)} ORDER BY dr7objid"
+        )
+        yield from pa.RecordBatchReader.from_stream(rows.arrow(_BATCH_ROWS))
 
 
 class Assembler:

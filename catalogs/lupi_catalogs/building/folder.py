@@ -83,9 +83,9 @@ def settle(folder: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    # Taking a lock empties its file.
+    # Locking would empty the file, so one with any content is a user's.
     if (folder / _LOCK).exists() and (folder / _LOCK).stat().st_size:
-        _refuse(folder / _LOCK)
+        refuse_to_replace(folder / _LOCK)
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(blocking=False)
@@ -124,15 +124,15 @@ def _require_ours(out: Path, settings: CatalogSettings | None) -> None:
         if not os.path.lexists(file := out / name):
             continue
         if name not in recorded or not file.is_file():
-            _refuse(file)
+            refuse_to_replace(file)
         # A list that was extended in place is written out again, so nothing of it is lost.
         if name == IDS_FILE and id_list and id_list.exists() and file.samefile(id_list):
             continue
         if checksum(file) != recorded[name] and not (name == CATALOG_FILE and _is_damaged(file)):
-            _refuse(file, "has changed since lupi wrote it")
+            refuse_to_replace(file, "has changed since lupi wrote it")
     for staging in (out / _DRAFT, out / _READY):
         if os.path.lexists(staging) and not _is_our_staging(staging):
-            _refuse(staging)
+            refuse_to_replace(staging)
 
 
 def _recorded(folder: Path) -> dict[str, str]:
@@ -152,5 +152,5 @@ def _is_damaged(table: Path) -> bool:
     return False
 
 
-def _refuse(path: Path, reason: str = "was not written by lupi") -> NoReturn:
+def refuse_to_replace(path: Path, reason: str = "was not written by lupi") -> NoReturn:
     raise CatalogError(f"{path} {reason}, and is in the way; move it, or choose another folder")

@@ -64,7 +64,7 @@ class Gatherer:
         if self._votes is not None:
             objects, census = cut_votes(self._votes, self._settings.cuts)
             _require_galaxies(census)
-            links = [self.sources.dr8_of_dr7] * self._settings.imaging_fallback
+            links = [self.sources.dr8_of_dr7] if self._settings.imaging_fallback else []
             self._announce(fetcher, len(objects), [], [*links, self.sources.spectrum_of_dr7])
             objects = self._linked(objects, fetcher)
             paged = []
@@ -79,8 +79,9 @@ class Gatherer:
         return Gathered(objects, parts, census.n_all, census.lost)
 
     def _from_ids(self, ids: pa.Table, fetcher: Fetcher, scratch: Path) -> Gathered:
-        # Votes take a second request wherever some ID has none, and other links as many again.
-        self._announce(fetcher, len(ids), [], [self.sources.votes] * 4 * (self._votes is None))
+        # A rough allowance of four lookups: votes and links to other IDs, each with its count.
+        links = [self.sources.votes] * 4 if self._votes is None else []
+        self._announce(fetcher, len(ids), [], links)
         resolved = resolve_ids(ids, fetcher, self._votes)
         found = resolved.filter(pc.field("dr7objid").is_valid())
         objects = self._linked(first_of_each(found, "dr7objid"), fetcher)

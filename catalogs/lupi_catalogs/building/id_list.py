@@ -24,7 +24,7 @@ _ID_NAMES = ("dr7objid", "objid", "dr8objid", "bestobjid", "specobjid", "id")
 _TRIPLE_NAMES = (("plate", "plateid"), ("mjd",), ("fiber", "fiberid", "fibre"))
 _PADDING = " \t\r\n\u00a0\u200b\ufeff,;|\"'="
 _TRIPLE = re.compile(r"(?:spec-)?(\d{1,5})[-\s,;|/_\"]+(\d{5})[-\s,;|/_\"]+(\d{1,4})(?:\.fits)?")
-# A mistyped first ID must be refused, not skipped as a title: no letters, or a part of an ID.
+# A line with no letters, or with part of an ID, is no title: a mistyped first ID must be refused.
 _MEANT_AS_ID = re.compile(r"^\d[\d\W]*$|\d{12}|\d[eE]\+?1\d\b|\b5\d{4}[-\s,;|]+\d|\d[-,;|]5\d{4}\b")
 
 Entry = tuple[str, str]  # Where in the file an ID is, and its text, which may be empty.
@@ -36,21 +36,14 @@ class IdList(NamedTuple):
     Attributes
     ----------
     ids : pyarrow.Table
-        As `read_ids` gives them.
+        A row for each distinct ID: `requested` as text, and its value in the column of its kind.
+        A spectrum's ID beyond 63 bits, which no DR7 plate has, gets no value.
     rows : pyarrow.Table
         Every row of the list: its `list_row` from 0, its `requested` ID, and its own columns.
     """
 
     ids: pa.Table
     rows: pa.Table
-
-
-def read_ids(path: Path, kind: IdKind = "auto", column: str | None = None) -> pa.Table:
-    """Give a row for each distinct ID: `requested` as text, and its value under its kind.
-
-    A spectrum's ID beyond 63 bits, which no DR7 plate has, gets no value.
-    """
-    return read_list(path, kind, column).ids
 
 
 def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> IdList:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.building.contents import by_column, write_rows
-from lupi_catalogs.building.folder import drafting, publish
+from lupi_catalogs.building.folder import SCRATCH, drafting, publish
 from lupi_catalogs.building.joining import Partner
 from lupi_catalogs.building.manifest import Manifest
 from lupi_catalogs.building.matching import id_type
@@ -70,7 +70,7 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
     with drafting(out) as draft:
         with ExitStack() as stack:
             joins = [
-                stack.enter_context(closing(partner)).align(draft / "scratch" / str(number))
+                stack.enter_context(closing(partner)).align(draft / SCRATCH / str(number))
                 for number, partner in enumerate(partners)
             ]
             joined = _joined(main, id_column, partners, schema)

@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from lupi_catalogs.building.database import join_database
 from lupi_catalogs.building.manifest import JoinCounts
 from lupi_catalogs.building.matching import load, match_ids, match_positions
 from lupi_catalogs.errors import CatalogError
@@ -18,7 +19,6 @@ from lupi_catalogs.tables.table import Table, described
 
 logger = logging.getLogger(__name__)
 
-_MEMORY = "512MB"
 # Sorting narrow rows keeps DuckDB within its memory, however wide the table is.
 _COLUMNS_AT_ONCE = 50
 _USUAL_POSITION = ImportSettings.model_fields["position"].default
@@ -62,19 +62,14 @@ class Partner:
     def align(self, scratch: Path) -> JoinCounts:
         """Write the added columns to a new folder in the main table's order, and count matches."""
         scratch.mkdir(parents=True)
-        config = {"memory_limit": _MEMORY, "threads": "1", "temp_directory": str(scratch / "spill")}
-        try:
-            with duckdb.connect(config=dict(config)) as database:
-                database.execute("SET enable_progress_bar = false")
-                if self._radius:
-                    match_positions(
-                        database, self._main, self._ours, self._other, self._theirs, self._radius
-                    )
-                else:
-                    match_ids(database, self._main, self._ours[0], self._other, self._theirs[0])
-                return self._write(database, scratch)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise CatalogError(f"cannot join {self._other.source}: {error}") from error
+        with join_database(scratch / "spill", self._other.source) as database:
+            if self._radius:
+                match_positions(
+                    database, self._main, self._ours, self._other, self._theirs, self._radius
+                )
+            else:
+                match_ids(database, self._main, self._ours[0], self._other, self._theirs[0])
+            return self._write(database, scratch)
 
     def take(self, rows: int) -> list[pa.Array]:
         """Give the added columns for the main table's next rows."""

@@ -1,4 +1,4 @@
-"""The way back from a catalogue to the list of IDs that it was built from."""
+"""`id_list.parquet`, which links each row of a list of IDs to its galaxy in the catalogue."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.building.folder import refuse_to_replace
 from lupi_catalogs.tables.parquet import with_roles
 from lupi_catalogs.tables.table import Roles, described
 
@@ -17,10 +17,7 @@ _NOTE = b"lupi_id_list"
 def require_replaceable_list(folder: Path) -> None:
     """Refuse to replace a file of that name that no build wrote."""
     if (folder / LIST_FILE).exists() and not _is_ours(folder / LIST_FILE):
-        raise CatalogError(
-            f"{folder / LIST_FILE} was not written by lupi, and is in the way; "
-            "move it, or choose another folder"
-        )
+        refuse_to_replace(folder / LIST_FILE)
 
 
 def remove_list(folder: Path) -> None:

@@ -70,7 +70,7 @@ def match_positions(
 
     def matches() -> Iterator[list[pa.Array]]:
         for own in _unit_vectors(main, columns):
-            # The centre of the sphere is within no radius of anything.
+            # A missing position becomes the zero vector, which matches nothing.
             chords, nearest = tree.query(np.nan_to_num(own), k=2, distance_upper_bound=chord)
             alone = np.isinf(chords[:, 0])
             partners = pa.array(placed, pa.int64()).take(pa.array(nearest[:, 0], mask=alone))

@@ -31,7 +31,7 @@ def recognise(number: int) -> tuple[str, int] | None:
     """Give the kind of an ID and the value to look up, or None if it has no SDSS layout."""
     sky_version, rerun, run2d = number >> 59, number >> 48 & 0x7FF, number >> 10 & 0x3FFF
     spectrum = number & 0x3FF == 0 and run2d > 0 and names_a_spectrum(*plate_mjd_fiber(number))
-    # Plates 522 and 1099 begin like objIDs, but no field holds as many objects as that would need.
+    # specObjIDs of plates 522 and 1099 begin like objIDs, but with too large an object number.
     if spectrum and number & 0xFFFF >= 8192:
         return "specobjid", number
     if sky_version == 1 and rerun < 700 and number & 0xFFFF:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.recipe import Recipe
+from lupi_catalogs.tables.arrow_types import decoded
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.tables.names import find_column, resolve_column
 from lupi_catalogs.tables.table import described
@@ -193,8 +194,7 @@ class _Expression:
 
 def _with_nulls(array: pa.Array, name: str, cleaning: Cleaning) -> pa.Array:
     """Make bad values NULL. Integers stay integers, so that IDs and flags stay exact."""
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
+    array = decoded(array)
     if pa.types.is_integer(array.type) and array.type != pa.uint64():
         array = array.cast(pa.int64())
     elif array.type == pa.float16() or pa.types.is_null(array.type):

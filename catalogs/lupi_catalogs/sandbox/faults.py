@@ -50,7 +50,9 @@ def spoil(fault: Fault, dialect: Dialect, rows: pa.Table, sql: str) -> Reply:
         case "sql-error":
             return dialect.refusal(f"error: must be a select statement: {sql}")
         case "sql-timeout":
-            return Reply(half.body * dialect.old + dialect.error("Timeout expired", sql).body)
+            return Reply(
+                (half.body if dialect.old else "") + dialect.error("Timeout expired", sql).body
+            )
         case "cut-row":
             return Reply(dialect.rows(rows, sql).body[:-3])
         case "truncated":

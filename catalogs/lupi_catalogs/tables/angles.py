@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.cleaning import Cleaning, Floats, clean_numbers
 from lupi_catalogs.tables.table import description_of
@@ -27,7 +28,7 @@ def to_degrees(rows: pa.RecordBatch, field: pa.Field, in_hours: bool) -> Floats:
     if pa.types.is_nested(field.type):
         raise CatalogError(f"column {name} holds a list in each row, not one position")
     angles = np.full(len(cells), np.nan)
-    if field.type in (pa.string(), pa.large_string()):
+    if is_text(field.type):
         parts = pc.extract_regex(cells := tidy(cells), _SEXAGESIMAL)
         sign, whole, mark, minutes, seconds = parts.flatten()
         angles = _numbers(whole) + _numbers(minutes) / 60 + _numbers(seconds) / 3600

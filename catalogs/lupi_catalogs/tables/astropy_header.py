@@ -39,15 +39,21 @@ def read_header(text: str | bytes) -> dict[str, dict[str, str]]:
 
 def write_header(schema: pa.Schema, meta: Mapping[str, Any], **entries: str) -> list[str]:
     """Give the lines, all ASCII, that describe some columns and hold a table's `meta`."""
-    columns = []
-    for field in schema:
-        about: dict[str, Any] = description_of(field)
-        if "ucd" in about:
-            about["meta"] = {"ucd": about.pop("ucd")}
-        columns.append({"name": field.name, "datatype": _datatype(field.type), **about})
+    columns = [
+        {"name": field.name, "datatype": _datatype(field.type), **column_attributes(field)}
+        for field in schema
+    ]
     header = {**entries, "datatype": columns, "meta": json.loads(json.dumps(meta, default=str))}
     text: str = yaml.safe_dump(header, sort_keys=False, default_flow_style=None, width=1 << 30)
     return text.splitlines()
+
+
+def column_attributes(field: pa.Field) -> dict[str, Any]:
+    """Give a field's unit, description and UCD as an astropy column holds them."""
+    about: dict[str, Any] = description_of(field)
+    if "ucd" in about:
+        about["meta"] = {"ucd": about.pop("ucd")}
+    return about
 
 
 def _datatype(kind: pa.DataType) -> str:
@@ -57,6 +63,6 @@ def _datatype(kind: pa.DataType) -> str:
 
 
 def _mapping(node: Any) -> dict[str, Any]:
-    """Read a mapping, which YAML's ordered kind writes as a list of single entries."""
+    """Read a YAML mapping, or an `!!omap`, which is a list of mappings of one entry each."""
     entries = node if isinstance(node, list) else [node]
     return {k: v for entry in entries if isinstance(entry, dict) for k, v in entry.items()}

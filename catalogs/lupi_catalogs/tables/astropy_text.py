@@ -14,7 +14,7 @@ from astropy.io import ascii
 from astropy.table import MaskedColumn
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
+from lupi_catalogs.tables.cells import tidy, typed
 from lupi_catalogs.tables.layout import is_comment
 from lupi_catalogs.tables.limits import check_columns, check_unpacked
 from lupi_catalogs.tables.memory import ChunkedTable, MemoryTable, from_astropy, to_arrow
@@ -86,7 +86,7 @@ def open_ascii(
     file.require_small()
     form = form.removeprefix("fast_")
     lines = [line[:-1] for line in text.lines()][(options.header_line or 1) - 1 :]
-    # A separator, a space or a bar stands between any two columns, except in CDS's formats.
+    # Check the width before astropy builds every column. CDS's columns may have no separator.
     if form not in ("cds", "mrt", "html"):
         cells = (len(re.findall(r"[^\s,;|&]+", line)) for line in lines[:100] if line[:1] != "#")
         check_columns(max(cells, default=0), file.name)
@@ -157,15 +157,13 @@ def _typed(rows: pa.Table, latex: bool) -> pa.Table:
         cells = rows[place].combine_chunks().cast(pa.string())
         if latex:
             cells = pc.replace_substring_regex(cells, r"\$|\\(nodata|[lc]?dots|phn|phs)\b", "")
-        cells, evidence = tidy(cells), TypeEvidence()
-        evidence.see(cells)
-        kind = evidence.kind(decimal_comma=False)
-        rows = rows.set_column(place, field.with_type(kind), parse(cells, kind))
+        values = typed(tidy(cells))
+        rows = rows.set_column(place, field.with_type(values.type), values)
     return rows
 
 
 def _column_starts(lines: list[str], has_header: bool) -> list[int]:
-    """Start a column after each gap that runs down every line, if a name stands above it."""
+    """Find where columns start: after each gap that all lines share, if the header names one."""
     filled = np.zeros(max(map(len, lines)) + 1, bool)
     for line in lines:
         filled[: len(line)] |= np.frombuffer(line.encode("utf-32-le"), "<u4") != ord(" ")

@@ -104,3 +104,10 @@ class TypeEvidence:
         if self.point_number or (self.comma_number and decimal_comma):
             return pa.float64()
         return pa.string()
+
+
+def typed(cells: pa.Array) -> pa.Array:
+    """Give a whole column of tidy cells the type that it would have in CSV."""
+    evidence = TypeEvidence()
+    evidence.see(cells)
+    return parse(cells, evidence.kind(decimal_comma=False))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat, field_serializer, field_validator
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import decoded, is_text
 from lupi_catalogs.tables.cells import parse, parses, tidy
 from lupi_catalogs.tables.names import find_column
 
@@ -124,10 +125,9 @@ def clean_numbers(
 
 
 def _to_floats(array: pa.Array, column: str) -> Floats:
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
-    if array.type in (pa.string(), pa.large_string(), pa.string_view()):
-        cells = tidy(array.cast(pa.large_string()))
+    array = decoded(array)
+    if is_text(array.type):
+        cells = tidy(array)
         if not parses(cells, pa.float64()):
             raise CatalogError(_not_a_number(cells, column))
         array = parse(cells, pa.float64())
@@ -138,9 +138,9 @@ def _to_floats(array: pa.Array, column: str) -> Floats:
 
 
 def _not_a_number(cells: pa.Array, column: str) -> str:
-    # Blame a plain decimal comma last: some other cell kept it from being read as one.
+    # A cell such as 1,5 is text only because another cell is no number, so name that other one.
     texts = cells.drop_null().unique().to_pylist()
     texts.sort(key=lambda text: bool(re.fullmatch(r"[-+]?\d*,\d+", text)))
     text = next(text for text in texts if not parses(pa.array([text]), pa.float64()))
     hint = "; write numbers with one kind of decimal mark and no thousands separator"
-    return f"column {column} holds {text!r}, which is not a number{hint * (',' in text)}"
+    return f"column {column} holds {text!r}, which is not a number{hint if ',' in text else ''}"

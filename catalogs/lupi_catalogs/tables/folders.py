@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.cells import TypeEvidence, parse
+from lupi_catalogs.tables.cells import typed
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +44,7 @@ def partition_values(root: str, files: list[str]) -> list[dict[str, pa.Scalar]]:
     for name in dict.fromkeys(name for values in found for name in values):
         texts = [unquote(values.get(name, _HIVE_NULL)) for values in found]
         cells = pa.array([None if text == _HIVE_NULL else text for text in texts], pa.string())
-        evidence = TypeEvidence()
-        evidence.see(cells)
-        columns[unquote(name)] = parse(cells, evidence.kind(decimal_comma=False))
+        columns[unquote(name)] = typed(cells)
     return [{name: cells[i] for name, cells in columns.items()} for i in range(len(files))]
 
 

@@ -13,29 +13,7 @@ from lupi_catalogs.tables.cells import MISSING
 _VALUE = re.compile(
     r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)([eEdD][-+]?\d+)?|\d+([: ]\d\d?){1,2}(\.\d*)?|inf)"
 )
-_PROSE_WORDS = frozenset(
-    [
-        "and",
-        "are",
-        "by",
-        "for",
-        "from",
-        "in",
-        "is",
-        "my",
-        "of",
-        "on",
-        "our",
-        "the",
-        "these",
-        "this",
-        "was",
-        "were",
-        "with",
-        "=",
-        ":",
-    ]
-)
+_PROSE_WORD = re.compile("and|are|by|for|from|in|is|my|of|on|our|the|these|this|was|were|with|=|:")
 _UNITS_OUTSIDE_ASTROPY = re.compile(
     r"[-#.]*|none|unitless|dex|mags?|abmag|ab|vega|degrees?|arcsecs?|pixels?|msun|lsun|counts?"
     r"|[hd]+:m+:s+|j2000|\[.*\]|\(.*\)",
@@ -64,7 +42,7 @@ class Rows:
 
     @cached_property
     def first_filled(self) -> int:
-        """The place of the first row that is no title, which a spreadsheet pads with blanks."""
+        """The index of the first row below the titles, which are narrow or mostly blank."""
         fewest = min(self.width, max(2, self.width / 3))
         for place, (_, cells) in enumerate(self.rows):
             if len(cells) == self.width and (sum(map(bool, cells)) >= fewest or all(cells[1:])):
@@ -94,7 +72,7 @@ class Rows:
         return bool(self.numeric) or self.first_filled == 0
 
     def is_data(self, row: Row) -> bool:
-        """Names may be numbers, such as wavelengths, but not above every column of numbers."""
+        """Whether a row has only numbers or missing values in the numeric columns."""
         return bool(self.numeric) and not self._words(row)
 
     def preamble(self, start: int) -> list[Row]:
@@ -127,7 +105,10 @@ class Rows:
         return is_rule(below) and max(map(len, below)) > 2 and not any(map(is_value, row.cells))
 
     def _like_names(self, row: Row) -> bool:
-        """One word among numbers is more likely a stray value, except below a spaced title."""
+        """Whether a row has words in most of the numeric columns, as a header does.
+
+        A single word is taken for a stray value, unless spaces separate the cells.
+        """
         words = self._words(row)
         enough = words > 1 or self.separator == " "
         named = len(row.cells) == self.width and not re.search(r"(^| )[<>~]", " ".join(row.cells))
@@ -154,7 +135,8 @@ def is_prose(cells: list[str]) -> bool:
     words = [cell.lower() for cell in cells]
     # One such word may be a column, as in "id mx my".
     like_names = words[0] in ("id", "objid", "name") or any("_" in word for word in words)
-    return sum(word in _PROSE_WORDS for word in words) > like_names or words[0].endswith(":")
+    prose_words = sum(bool(_PROSE_WORD.fullmatch(word)) for word in words)
+    return prose_words > (1 if like_names else 0) or words[0].endswith(":")
 
 
 def bare_units(cells: list[str]) -> list[str]:

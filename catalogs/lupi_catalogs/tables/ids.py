@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import decoded
 
 # An exponent of 10 or more, or a decimal mark after 16 digits or more.
 FLOAT_ID = r"^[-+]?(\d([.,]\d+[eE]\+?|[eE]\+)[1-9]\d|\d{16,}[.,]\d*)$"
@@ -32,8 +33,7 @@ def exact_ids(array: pa.Array, column: str) -> pa.Array:
     """
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
+    array = decoded(array)
     if pa.types.is_floating(array.type):
         return _whole_numbers(array, column)
     if pa.types.is_integer(array.type):

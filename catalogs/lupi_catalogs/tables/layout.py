@@ -110,7 +110,7 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
 
 
 def _top_comments(lines: list[str], before: int) -> list[tuple[int, str]]:
-    """Give the numbered comments that stand above the first few rows, as a header could."""
+    """Give the comments near the top, any of which may be the header, with their line numbers."""
     comments, rows = [], 0
     for number, line in enumerate(lines, start=before + 1):
         if is_comment(line):

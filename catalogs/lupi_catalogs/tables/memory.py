@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.streams import File
@@ -140,7 +141,7 @@ def to_array(values: Any, mask: Any) -> pa.Array | None:
         array = pa.array(flat.astype(flat.dtype.newbyteorder("="), copy=False), mask=hidden)
     if isinstance(array, pa.ChunkedArray):
         array = array.cast(pa.large_string()).combine_chunks()
-    if array is not None and array.type in (pa.string(), pa.large_string()):
+    if array is not None and is_text(array.type):
         array = pc.utf8_trim_whitespace(array)
         array = pc.if_else(pc.equal(array, ""), None, array)
     if array is None or values.ndim == 1:

@@ -60,7 +60,7 @@ def far_out_warnings(
             flag = f"--range {shlex.quote(f'{name}={bounds}')}"
         examples = distinct[np.unique([0, len(distinct) // 2, len(distinct) - 1])]
         messages.append(
-            f"{name} has {len(odd):,} value{'s' * (len(odd) > 1)} far from the rest "
+            f"{name} has {len(odd):,} value{'s' if len(odd) > 1 else ''} far from the rest "
             f"({', '.join(f'{example:.6g}' for example in examples)}), which would distort a "
             f"covariance; to treat them as missing, add {flag}"
         )
@@ -68,7 +68,7 @@ def far_out_warnings(
 
 
 def _believable(column: Floats) -> Limits:
-    """Give limits that exclude the column's far values and a detached pile at either end."""
+    """Give limits that exclude outliers, and any isolated spike of one value at either end."""
     # Counting each value once keeps even a very common sentinel out of the central 90%.
     distinct, counts = np.unique(column, return_counts=True)
     if len(distinct) < _FEWEST_DISTINCT:

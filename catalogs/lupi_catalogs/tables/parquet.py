@@ -1,4 +1,4 @@
-"""Parquet files, folders of them, and the note by which a catalogue knows its own columns."""
+"""Parquet files, folders of them, and the metadata that holds a catalogue's roles."""
 
 import json
 import logging
@@ -119,7 +119,7 @@ class ParquetTable(Table):
         return schemas
 
     def _unify(self, schemas: list[pa.Schema]) -> pa.Schema:
-        """Give each column one type, and tell the files that store another."""
+        """Give each column one type, and note which files must cast to it."""
         distinct = {id(s): (s, path) for s, path in zip(schemas, self.files, strict=True)}
         for schema, path in distinct.values():
             if odd := set(schema.names) ^ set(self.columns):
@@ -149,7 +149,7 @@ class ParquetTable(Table):
         return unified
 
     def _common_type(self, name: str, schemas: list[pa.Schema]) -> pa.DataType:
-        """A part with no value in a column has no say: pandas makes floats of such a column."""
+        """Unify a column's types, ignoring all-null parts, which pandas stores as floats."""
         kinds: dict[pa.DataType, str] = {}
         for file, schema in zip(self._parts, schemas, strict=True):
             if (kind := schema.field(name).type) not in kinds and any(

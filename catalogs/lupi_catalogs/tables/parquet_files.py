@@ -18,12 +18,12 @@ from lupi_catalogs.tables.unpacking import Shape, Unpacking
 
 @dataclass(frozen=True)
 class ParquetFile:
-    """A file, with what its own footer does not say about its place in the table."""
+    """One file of a table, with what it needs from the others to give the table's columns."""
 
     path: str
     constants: dict[str, pa.Scalar] = field(default_factory=dict)  # from the names of its folders
     shapes: dict[str, Shape] = field(default_factory=dict)  # of lists that all have one length
-    types: dict[str, pa.DataType] = field(default_factory=dict)  # where the table's differ
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # of the columns to cast
 
     def unpacking(self, stored: pa.Schema) -> Unpacking:
         """Work out the file's columns, with whatever astropy noted about them."""

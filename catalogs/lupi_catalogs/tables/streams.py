@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 # In order of preference. A few words cannot tell one 8-bit encoding from another.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CHUNK_BYTES = 1 << 20
-_BLOCK_CHARACTERS = 4 << 20
+BLOCK_CHARACTERS = 4 << 20
 _SAMPLE_CHARACTERS = 1 << 20
 
 
@@ -40,7 +40,7 @@ class File:
     member : str or None
         Its name in the zip at `path`.
     content : bytes or None
-        Bytes that stand for it, such as a worksheet as CSV.
+        Bytes to read in its place, such as a worksheet as text.
     """
 
     path: Path
@@ -93,7 +93,7 @@ class Text:
             stream = io.TextIOWrapper(binary, self.encoding)
             while self.stop is None or number < self.stop:
                 try:
-                    text = stream.read(characters or _BLOCK_CHARACTERS)
+                    text = stream.read(characters or BLOCK_CHARACTERS)
                     text += stream.readline(MAX_LINE_CHARACTERS + 1)
                 except UnicodeError:
                     raise CatalogError(

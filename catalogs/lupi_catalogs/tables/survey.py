@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.table import Table, description_of
 
 _MOST_VALUES_LISTED = 6
@@ -37,7 +38,7 @@ class ColumnSurvey:
         if pa.types.is_floating(known.type):
             known = known.cast(pa.float64())
             known = known.filter(pc.invert(pc.is_nan(known)))
-        elif pa.types.is_string(known.type) or pa.types.is_large_string(known.type):
+        elif is_text(known.type):
             known = known.filter(pc.not_equal(known, ""))
         self.missing += len(array) - len(known)
         if not len(known):

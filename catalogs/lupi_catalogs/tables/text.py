@@ -15,12 +15,11 @@ from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
 from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.options import ReadOptions
-from lupi_catalogs.tables.streams import Text
+from lupi_catalogs.tables.streams import BLOCK_CHARACTERS, Text
 from lupi_catalogs.tables.table import Table, described
 
 logger = logging.getLogger(__name__)
 
-_BLOCK_CHARACTERS = 4 << 20
 _ID_NAMES = ("dr7objid", "objid", "id", "name")
 
 
@@ -34,7 +33,7 @@ class TextTable(Table):
         self._skips_empty_rows = False
         names = self._layout.names
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(names)]
-        # A separator at the end of each line makes no column.
+        # A trailing separator on each line adds no column.
         last_named = max(i for i, name in enumerate(names) if name)
         super().__init__(text.file.name, self._names[: last_named + 1], [str(text.file.path)])
 
@@ -91,10 +90,10 @@ class TextTable(Table):
     def _blocks(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield every column as text, and which rows have anything in them."""
         line = self._body.start
-        for lines in self._body.blocks(_BLOCK_CHARACTERS):
+        for lines in self._body.blocks():
             block = self._split_fast("".join(lines))
             if block is None:
-                # A quoted cell may run on past this block, so there is no way back.
+                # A quoted cell may span blocks, so the slow reader takes all the rest.
                 yield from self._split_carefully(line)
                 return
             line += len(lines)
@@ -123,7 +122,7 @@ class TextTable(Table):
         """Split with Python's `csv`, which is slower but knows on which line it is."""
         rows = self._checked_rows(lines_read)
         while first := next(rows, None):
-            size = max(1, _BLOCK_CHARACTERS // (8 * len(first) + sum(map(len, first))))
+            size = max(1, BLOCK_CHARACTERS // (8 * len(first) + sum(map(len, first))))
             block = [first, *islice(rows, min(size, 16_384))]
             yield self._tidy([pa.array(cells, pa.string()) for cells in zip(*block, strict=True)])
 

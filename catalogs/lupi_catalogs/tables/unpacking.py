@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import decoded_type
 from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, check_columns
 
 Shape = tuple[int, ...]
@@ -51,7 +52,7 @@ class Unpacking:
                     fields.append(pa.field(name, _element_type(field.type), True, field.metadata))
                     self._origins[name] = (field.name, element, size)
             else:
-                fields.append(pa.field(field.name, _decoded(field.type), True, field.metadata))
+                fields.append(pa.field(field.name, decoded_type(field.type), True, field.metadata))
                 self._origins[field.name] = (field.name, None, 1)
         self.schema = pa.schema(fields, stored.metadata)
 
@@ -128,10 +129,4 @@ def _fixed_shape(kind: pa.DataType) -> Shape:
 
 
 def _element_type(kind: pa.DataType) -> pa.DataType:
-    return _element_type(kind.value_type) if is_list(kind) else _decoded(kind)
-
-
-def _decoded(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return kind.value_type
-    return pa.string() if kind == pa.string_view() else kind
+    return _element_type(kind.value_type) if is_list(kind) else decoded_type(kind)

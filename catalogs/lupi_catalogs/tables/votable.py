@@ -64,11 +64,12 @@ class _Outline:
             self._fields = self._row_bytes = self._rows = 0
             self._stated_rows = int(attributes.get("nrows") or 1)
         elif tag in ("FIELD", "PARAM"):
-            self._fields += tag == "FIELD"
-            check_columns(self._fields, self._name)
             size = math.prod(map(int, re.findall(r"\d+", attributes.get("arraysize", ""))))
-            self._row_bytes += 4 * size * (tag == "FIELD")
             check_unpacked(4 * size, self._name)
+            if tag == "FIELD":
+                self._fields += 1
+                self._row_bytes += 4 * size
+                check_columns(self._fields, self._name)
         elif tag == "INFO" and attributes.get("name") == "QUERY_STATUS":
             self.statuses.add(attributes.get("value", "").upper())
             self._parser.CharacterDataHandler = self._add_to_report

@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import decoded_type, is_text
 
 logger = logging.getLogger(__name__)
 
@@ -57,17 +59,11 @@ def require_flat(schema: pa.Schema) -> None:
             )
 
 
-def is_text(kind: pa.DataType) -> bool:
-    """Whether a type is one of Arrow's strings."""
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
 def plain_schema(schema: pa.Schema) -> pa.Schema:
     """Make each column integer, float, boolean or text. Dates and decimals are exact as text."""
 
     def plain(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_dictionary(kind):
-            return plain(kind.value_type)
+        kind = decoded_type(kind)
         if pa.types.is_floating(kind):
             return pa.float64() if kind == pa.float64() else pa.float32()
         return kind if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else pa.string()
@@ -145,8 +141,6 @@ def ascii_names(names: Sequence[str], allowed: str, longest: int, form: str) -> 
 
 def unit_in(form: str, unit: str) -> str | None:
     """Spell a unit as one of astropy's unit formats does, or give None if it cannot."""
-    import warnings
-
     from astropy import units
 
     try:

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from lupi_catalogs.writing.columns import Batches, cast, is_text, plain_schema
+from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.writing.columns import Batches, cast, plain_schema
 
 _FORMULA = r"^[-+=@\t\r]"
 # A lone sign, a number or a sexagesimal angle can call nothing.

@@ -8,6 +8,7 @@ import pyarrow as pa
 from astropy.io import fits
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.astropy_header import FITS_BEGIN, FITS_END, write_header
 from lupi_catalogs.tables.table import described, description_of
 from lupi_catalogs.writing.columns import (
@@ -15,7 +16,6 @@ from lupi_catalogs.writing.columns import (
     Batches,
     Extent,
     ascii_names,
-    is_text,
     plain_schema,
     survey,
     to_ascii,

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lupi_catalogs.tables.table import description_of
-from lupi_catalogs.writing.columns import is_text
+from lupi_catalogs.tables.arrow_types import decoded, is_text
 
 
 def to_astropy(table: pa.Table) -> Any:
@@ -29,11 +28,11 @@ def to_astropy(table: pa.Table) -> Any:
     """
     from astropy.table import Column, MaskedColumn, Table
 
+    from lupi_catalogs.tables.astropy_header import column_attributes
+
     columns = []
     for field, values in zip(table.schema, table.columns, strict=True):
-        about: dict[str, Any] = description_of(field)
-        if "ucd" in about:
-            about["meta"] = {"ucd": about.pop("ucd")}
+        about = column_attributes(field)
         if values.null_count:
             mask = np.array(values.is_null())
             columns.append(MaskedColumn(_filled(values), field.name, mask=mask, **about))
@@ -64,7 +63,8 @@ def to_pandas(table: pa.Table) -> Any:
 
     def nullable(kind: pa.DataType) -> Any:
         if pa.types.is_integer(kind):
-            return pd.api.types.pandas_dtype(str(kind).replace("ui", "UI").replace("in", "In"))
+            sign = "U" if pa.types.is_unsigned_integer(kind) else ""
+            return pd.api.types.pandas_dtype(f"{sign}Int{kind.bit_width}")
         return pd.BooleanDtype() if kind == pa.bool_() else None
 
     return pd.DataFrame(
@@ -77,8 +77,7 @@ def to_pandas(table: pa.Table) -> Any:
 
 def _filled(values: pa.ChunkedArray) -> Any:
     """Copy into NumPy, with a stand-in of the column's own type for each null."""
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+    values = decoded(values)
     if is_text(values.type):
         return values.cast(pa.large_string()).fill_null("").to_numpy().astype(str)
     if pa.types.is_integer(values.type) or values.type == pa.bool_():

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.table import description_of
 from lupi_catalogs.writing.columns import (
     AsciiBatches,
     Batches,
     Extent,
     ascii_names,
-    is_text,
     plain_schema,
     to_ascii,
     unit_in,

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lupi_catalogs.tables.arrow_types import decoded_type, is_text
 from lupi_catalogs.tables.astropy_header import PARQUET_KEY, write_header
-from lupi_catalogs.writing.columns import Batches, cast, is_text, survey
+from lupi_catalogs.writing.columns import Batches, cast, survey
 
 _SAMPLE_ROWS = 2048
 
@@ -31,12 +32,7 @@ def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:
     """Replace the types that only Arrow's own readers know."""
-
-    def stored(kind: pa.DataType) -> pa.DataType:
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        return pa.string() if kind == pa.string_view() else kind
-
-    return pa.schema([pa.field(f.name, stored(f.type), metadata=f.metadata) for f in schema])
+    return pa.schema([pa.field(f.name, decoded_type(f.type), metadata=f.metadata) for f in schema])
 
 
 def write_batches(

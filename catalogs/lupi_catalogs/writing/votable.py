@@ -8,8 +8,9 @@ from xml.sax.saxutils import escape, quoteattr
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.table import description_of
-from lupi_catalogs.writing.columns import Batches, cast, is_text, plain_schema, survey, unit_in
+from lupi_catalogs.writing.columns import Batches, cast, plain_schema, survey, unit_in
 
 _DATATYPES = {
     "bool": "boolean",
