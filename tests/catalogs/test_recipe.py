@@ -19,6 +19,9 @@ BATCH = pa.record_batch(
         "modelMag[2]": [1.0, 2.0, 3.0, 4.0],
         "pos.ra": [10.0, 20.0, 30.0, 40.0],
         "a b": [1, 2, 3, 4],
+        "low": ["9", "2.4", "-9999", "NA"],
+        "high": pa.array(["010", "2", "1", "1"]).dictionary_encode(),
+        "name": [str(BIG), str(BIG + 1), None, str(2**63)],
     }
 )
 
@@ -47,6 +50,8 @@ def computed(expression, **recipe):
         ("p >= 0.95", [True, False, False, False]),
         ("p > 0.8", [True, False, False, False]),
         ("p BETWEEN 0.3 AND 0.8", [False, True, True, False]),
+        ("coalesce((p), 0) >= (0.95)", [True, False, False, False]),
+        ("flags IS TRUE", [True, True, True, False]),
         ("flags * flags", [256, 289, 10000, 0]),
         ("flags & 0x10 <> 0", [True, True, False, False]),
         ("flags / 32", [0.5, 17 / 32, 100 / 32, 0]),
@@ -63,6 +68,32 @@ def computed(expression, **recipe):
     ],
 )
 def test_expressions_give_what_sql_would_with_bad_values_missing(expression, expected):
+    assert computed(expression) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("low < high", [True, False, None, None]),
+        ("coalesce(low, 0) < (high)", [True, False, True, True]),
+        ("5 BETWEEN high AND low", [False, False, None, None]),
+        ("low = 2", [False, False, None, None]),
+        ('low = "a b"', [False, False, None, None]),
+        ("high IN (10, 2)", [True, True, False, False]),
+        ("greatest(low, high)", [10, 2.4, 1, 1]),
+        ("least(high, 5)", [5, 2, 1, 1]),
+        ("cast(low AS float)", [9, 2.4, None, None]),
+        ("cast(high AS int)", [10, 2, 1, 1]),
+        (f"name > {BIG}", [False, True, None, True]),
+        ("name = objid", [True, True, None, None]),
+        # Here it is text.
+        ("kind < 'F'", [True, False, None, False]),
+        ("high = '010'", [True, False, False, False]),
+        ("kind = low", [False, False, None, False]),
+        ("cast(kind AS text) > cast(low AS text)", [True, True, None, True]),
+    ],
+)
+def test_text_that_spells_numbers_is_compared_as_numbers(expression, expected):
     assert computed(expression) == expected
 
 
@@ -112,6 +143,8 @@ def test_a_filter_keeps_the_rows_where_it_is_true_and_gives_their_places():
         ("magg - 1", "x is magg - 1, but t has no column 'magg'; did you mean mag"),
         ("modelMag[5]", r"did you mean modelMag\[2\]"),
         ("kind - 1", "cannot compute kind - 1"),
+        ("kind < low", "column kind holds 'E', which is not a number"),
+        ("16 < mag < 18", "does not chain comparisons"),
         ("ln(" * 40 + "mag" + ")" * 40, "too deeply"),
         ("(" * 1500 + "1" + ")" * 1500, "too deeply|not valid SQL"),
         ("1+" * 3000 + "1", "4,000 characters"),

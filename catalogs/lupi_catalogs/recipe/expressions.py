@@ -5,13 +5,14 @@ written afresh from the templates below, which hold nothing but arithmetic on on
 """
 
 import difflib
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
+import pyarrow as pa
 from sqlglot import Parser, Tokenizer, exp
 from sqlglot.errors import SqlglotError
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import is_text
 
 MAX_LENGTH = 4_000
 _MAX_TRANSLATED = 200_000  # the templates repeat their arguments, so nesting multiplies length
@@ -57,6 +58,8 @@ _VARIADIC = ("coalesce", "greatest", "least")
 _COMPARISONS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<=",
 }  # fmt: skip
+_EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _OPERATORS: dict[type, str] = {
     exp.Add: "({0} + {1})",
     exp.Sub: "({0} - {1})",
@@ -68,7 +71,7 @@ _OPERATORS: dict[type, str] = {
     exp.BitwiseAnd: "({0} & {1})",
     exp.BitwiseOr: "({0} | {1})",
     exp.Like: "({0} LIKE {1})",
-    exp.Is: "({0} IS NOT DISTINCT FROM {1})",
+    exp.Is: "({0} IS {1})",
 }
 _CASTS = {
     **dict.fromkeys(["INT", "BIGINT", "SMALLINT"], "CAST(trunc({0}) AS BIGINT)"),
@@ -76,8 +79,15 @@ _CASTS = {
     **dict.fromkeys(["TEXT", "VARCHAR"], "CAST({0} AS VARCHAR)"),
 }
 
-# Gives the SQL for a column's name. The flag says that it is compared with a typed number.
-ColumnSql = Callable[[str, bool], str]
+
+class Columns(Protocol):
+    """The columns that an expression may name."""
+
+    def kind(self, name: str) -> pa.DataType:
+        """Give a column's type."""
+
+    def sql(self, name: str, as_numbers: bool = False) -> str:
+        """Give the SQL for a column, or for the numbers that its text spells."""
 
 
 class _Tokenizer(Tokenizer):
@@ -92,7 +102,7 @@ class _Parser(Parser):
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CAST": Parser.FUNCTION_PARSERS["CAST"]}
 
 
-def translate(expression: str, column_sql: ColumnSql) -> str:
+def translate(expression: str, columns: Columns) -> str:
     """Return DuckDB's SQL for an expression, or raise `CatalogError` if it is not allowed."""
     if len(expression) > MAX_LENGTH:
         raise CatalogError(f"an expression may have {MAX_LENGTH:,} characters, and one has more")
@@ -103,7 +113,7 @@ def translate(expression: str, column_sql: ColumnSql) -> str:
         trees = _Parser().parse(tokens, expression)
         if len(trees) != 1 or trees[0] is None:
             raise _Refused("it must be one expression")
-        return _Translator(column_sql).sql(trees[0])
+        return _Translator(columns).sql(trees[0])
     except SqlglotError:
         cause = 'it is not valid SQL; put "double quotes" around a name with spaces or signs'
     except RecursionError:
@@ -118,8 +128,8 @@ class _Refused(Exception):
 
 
 class _Translator:
-    def __init__(self, column_sql: ColumnSql) -> None:
-        self.column_sql = column_sql
+    def __init__(self, columns: Columns) -> None:
+        self.columns = columns
 
     def sql(self, node: Any) -> str:
         text = self._translate(node)
@@ -130,7 +140,7 @@ class _Translator:
     def _translate(self, node: Any) -> str:
         match node:
             case exp.Column() | exp.Bracket():
-                return self.column_sql(_column_name(node), _is_compared_with_number(node))
+                return self._column(node)
             case exp.Literal() if node.is_string:
                 return "'" + node.name.replace("'", "''").replace("\0", "") + "'"
             case exp.Literal():
@@ -163,10 +173,40 @@ class _Translator:
             case exp.BitwiseXor():
                 raise _Refused("^ means different things in different SQLs; write power(a, b)")
             case _ if sign := _COMPARISONS.get(type(node)):
+                if type(node.parent) in _COMPARISONS:
+                    raise _Refused("SQL does not chain comparisons; write a < x AND x < b")
                 return f"({self.sql(node.this)} {sign} {self.sql(node.expression)})"
             case _ if template := _OPERATORS.get(type(node)):
                 return template.format(self.sql(node.this), self.sql(node.expression))
         raise _Refused(f"{node.sql()[:60]} is not arithmetic on the columns of one row")
+
+    def _column(self, node: Any) -> str:
+        name = _column_name(node)
+        kind = self.columns.kind(name)
+        if is_text(kind):
+            return self.columns.sql(name, self._needs_numbers(node))
+        if kind == pa.float32():
+            operation, others = _context(node)
+            is_cut = isinstance(operation, _EQUALITIES + _ORDERINGS)
+            if not (is_cut and all(other.is_number for other in others)):
+                return f"CAST({self.columns.sql(name)} AS DOUBLE)"
+        return self.columns.sql(name)
+
+    def _needs_numbers(self, node: Any) -> bool:
+        """Whether text is used as numbers. DuckDB would put '10' before '9', and round '5.4'."""
+        operation, others = _context(node)
+        if isinstance(operation, exp.Cast):
+            return not operation.to.is_type(*exp.DataType.TEXT_TYPES)
+        if isinstance(operation, _EQUALITIES):
+            return any(map(self._is_numeric, others))
+        ordered = isinstance(operation, _ORDERINGS) or _is_call(operation, "greatest", "least")
+        return ordered and not any(other.is_string for other in others)
+
+    def _is_numeric(self, node: Any) -> bool:
+        if isinstance(node, exp.Column | exp.Bracket):
+            kind = self.columns.kind(_column_name(node))
+            return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+        return node.is_number or isinstance(node, exp.Binary)
 
     def _case(self, subject: Any, branches: list[Any], default: Any) -> str:
         words = ["CASE", self.sql(subject) if subject else ""]
@@ -183,12 +223,16 @@ def _column_name(node: Any) -> str:
     raise _Refused(f"{node.sql()[:60]} is not the name of a column")
 
 
-def _is_compared_with_number(node: Any) -> bool:
-    """Whether a node is one side of a comparison whose other operands are all typed numbers."""
-    parent = node.parent
-    if type(parent) not in (*_COMPARISONS, exp.Between, exp.In):
-        return False
-    return all(other is node or other.is_number for other in parent.iter_expressions())
+def _context(node: Any) -> tuple[Any, list[Any]]:
+    """Give the operation that takes a value, past brackets and coalesce, and its other operands."""
+    while isinstance(node.parent, exp.Paren) or _is_call(node.parent, "coalesce", "isnull"):
+        node = node.parent
+    operands = node.parent.iter_expressions() if node.parent else []
+    return node.parent, [other.unnest() for other in operands if other is not node]
+
+
+def _is_call(node: Any, *names: str) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() in names
 
 
 def _number(literal: Any) -> str:
@@ -200,8 +244,8 @@ def _number(literal: Any) -> str:
         number = float(literal.name)
     except ValueError:
         raise _Refused(f"{literal.name} is not a number") from None
-    outer = literal.parent.parent if isinstance(literal.parent, exp.Neg) else literal.parent
-    if type(outer) in (*_COMPARISONS, exp.Between, exp.In) and 1e-4 <= number < 1e15:
+    operation, _ = _context(literal.parent if isinstance(literal.parent, exp.Neg) else literal)
+    if isinstance(operation, _EQUALITIES + _ORDERINGS) and 1e-4 <= number < 1e15:
         return repr(number)
     return f"CAST('{number!r}' AS DOUBLE)"
 

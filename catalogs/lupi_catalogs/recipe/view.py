@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.recipe import Recipe
-from lupi_catalogs.tables.arrow_types import decoded
-from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.tables.arrow_types import decoded, decoded_type
+from lupi_catalogs.tables.cells import parse, parses, tidy
+from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers, to_floats
 from lupi_catalogs.tables.names import find_column, resolve_column
 from lupi_catalogs.tables.table import described
 
@@ -142,40 +144,63 @@ class View:
             raise CatalogError(message) from None
 
     def _compile(self, text: str, within: tuple[str, ...]) -> "_Expression":
-        from lupi_catalogs.recipe.expressions import translate
-
-        operands: dict[tuple[str, bool], pa.DataType] = {}
-
-        def column_sql(name: str, compared: bool) -> str:
-            found, defined = operand = self._locate(name, within)
+        def find(name: str) -> _Operand:
+            found, defined = self._locate(name, within)
             kind = self._steps[found].kind if defined else self._schema.field(found).type
-            operands[operand] = kind
-            sql = f"c{list(operands).index(operand)}"
-            return f"CAST({sql} AS DOUBLE)" if kind == pa.float32() and not compared else sql
+            return _Operand(found, defined, decoded_type(kind))
 
-        return _Expression(text, translate(text, column_sql), operands)
+        return _Expression(text, find)
+
+
+class _Operand(NamedTuple):
+    name: str
+    is_defined: bool
+    kind: pa.DataType
+    as_numbers: bool = False
+
+
+@dataclass
+class _Operands:
+    """The columns that one expression uses, which its SQL calls c0, c1 and so on."""
+
+    find: Callable[[str], _Operand]
+    used: list[_Operand]
+
+    def kind(self, name: str) -> pa.DataType:
+        return self.find(name).kind
+
+    def sql(self, name: str, as_numbers: bool = False) -> str:
+        operand = self.find(name)._replace(as_numbers=as_numbers)
+        if operand not in self.used:
+            self.used.append(operand)
+        return f"c{self.used.index(operand)}"
 
 
 class _Expression:
-    """SQL over the columns c0, c1 and so on, which are its operands in order."""
+    """A translated expression, with the type of its result."""
 
-    def __init__(self, text: str, sql: str, operands: dict[tuple[str, bool], pa.DataType]) -> None:
-        self._text, self._sql, self._operands = text, sql, list(operands)
-        empty = [pa.array([], kind) for kind in operands.values()]
+    def __init__(self, text: str, find: Callable[[str], _Operand]) -> None:
+        from lupi_catalogs.recipe.expressions import translate
+
+        self._operands: list[_Operand] = []
+        self._text, self._sql = text, translate(text, _Operands(find, self._operands))
+        empty = [pa.array([], operand.kind) for operand in self._operands]
         self.kind: pa.DataType = self._run(empty, 0, Cleaning()).type
 
     def evaluate(
         self, batch: pa.RecordBatch, defined: dict[str, pa.Array], cleaning: Cleaning
     ) -> pa.Array:
-        arrays = [(defined if is_defined else batch)[name] for name, is_defined in self._operands]
-        return self._run(arrays, batch.num_rows, cleaning)
+        arrays = [(defined if each.is_defined else batch)[each.name] for each in self._operands]
+        # Text may spell integers in one batch and floats in the next.
+        return self._run(arrays, batch.num_rows, cleaning).cast(self.kind, safe=False)
 
     def _run(self, arrays: Iterable[pa.Array], rows: int, cleaning: Cleaning) -> pa.Array:
         import duckdb
 
         columns = {"row": pa.nulls(rows, pa.bool_())}  # a constant needs the number of rows
-        for place, ((name, _), array) in enumerate(zip(self._operands, arrays, strict=True)):
-            columns[f"c{place}"] = _with_nulls(array, name, cleaning)
+        for place, (operand, array) in enumerate(zip(self._operands, arrays, strict=True)):
+            values = _numbers(array, operand.name) if operand.as_numbers else array
+            columns[f"c{place}"] = _with_nulls(values, operand.name, cleaning)
         database = _database(os.getpid(), threading.get_ident())
         try:
             answer = database.from_arrow(pa.table(columns)).project(self._sql)
@@ -183,13 +208,22 @@ class _Expression:
         except duckdb.Error as error:
             cause = str(error).splitlines()[0].partition("Error: ")[2].partition(". ")[0]
             if "VARCHAR" in cause:
-                cause += "; a column of text becomes numbers with CAST(name AS FLOAT)."
+                cause += "; a column of text becomes numbers with CAST(name AS FLOAT), or AS INT."
             raise CatalogError(f"cannot compute {self._text}: {cause}") from None
         if pa.types.is_decimal(values.type):
             return values.cast(pa.float64() if values.type.scale else pa.string())
         if pa.types.is_floating(values.type):
             return pc.if_else(pc.is_finite(values), values, None)
         return values
+
+
+def _numbers(text: pa.Array, name: str) -> pa.Array:
+    """Read text as numbers: as integers if all are, so that IDs compare exactly."""
+    cells = tidy(decoded(text))
+    for kind in (pa.int64(), pa.uint64()):
+        if len(cells) and parses(cells, kind):
+            return parse(cells, kind)
+    return pa.array(to_floats(cells, name))
 
 
 def _with_nulls(array: pa.Array, name: str, cleaning: Cleaning) -> pa.Array:

@@ -99,7 +99,7 @@ def clean_numbers(
     counts: Counter[tuple[str, str]] = Counter()
     for values, column in zip(matrix.T, columns, strict=True):
         array = batch[column]
-        values[:] = _to_floats(array, column)
+        values[:] = to_floats(array, column)
         # A number typed by the user must equal the same number stored in single precision.
         stored = np.float32 if array.type == pa.float32() else np.float64
         low, high = cleaning.range_of(column)
@@ -124,7 +124,8 @@ def clean_numbers(
     return matrix, counts
 
 
-def _to_floats(array: pa.Array, column: str) -> Floats:
+def to_floats(array: pa.Array, column: str) -> Floats:
+    """Read numbers, or text that spells them, with NaN for null."""
     array = decoded(array)
     if is_text(array.type):
         cells = tidy(array)
