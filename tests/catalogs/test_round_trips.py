@@ -75,7 +75,7 @@ ASTROPY = {
     "votable": ({}, ["uint16", "uint32", "uint64"]),
     "votable binary2": (
         {"format": "votable", "tabledata_format": "binary2"},
-        ["uint16", "uint32", "uint64", "text"],
+        ["uint16", "uint32", "uint64"],
     ),
     "ascii.ecsv": ({}, []),
     "ecsv with masks": ({"format": "ascii.ecsv", "serialize_method": "data_mask"}, []),

@@ -1,6 +1,7 @@
 """FITS, VOTable, NumPy, HDF5, xlsx and tables in memory."""
 
 import sys
+from base64 import b64encode
 
 import astropy.table
 import astropy.units as u
@@ -140,6 +141,26 @@ def test_votables_tables_statuses_and_ucds(tmp_path, caplog):
     elsewhere = f'<DATA><BINARY><STREAM href="{(tmp_path / "rows").as_uri()}"/></BINARY></DATA>'
     with pytest.raises(CatalogError, match="rows in another file"):
         open_table(votable(tmp_path, f"<TABLE>{fields}{elsewhere}</TABLE>"))
+
+
+def test_null_text_in_a_votable_whatever_the_cell_holds(tmp_path):
+    numbers = {f"n{i}": [1, 2, 3] for i in range(8)}  # so that the flags take two bytes
+    kind = np.ma.array(["E", "S", "Irr"], mask=[False, True, False])
+    table = astropy.table.Table({"fixed": kind, **numbers, "last": kind[[1, 0, 2]]})
+    table.write(tmp_path / "t.vot", format="votable", tabledata_format="binary2")
+    assert columns_of(tmp_path / "t.vot") == {
+        "fixed": ["E", None, "Irr"],
+        **numbers,
+        "last": [None, "E", "Irr"],
+    }
+
+    field = '<FIELD name="kind" datatype="char" arraysize="*"><VALUES null="none"/></FIELD>'
+    rows = [(0x80, b"junk"), (0, b"NA"), (0, b"none")]
+    stream = b"".join(bytes([flags, 0, 0, 0, len(text)]) + text for flags, text in rows)
+    data = f'<BINARY2><STREAM encoding="base64">{b64encode(stream).decode()}</STREAM></BINARY2>'
+    path = votable(tmp_path, f"<TABLE>{field}</TABLE><TABLE>{field}<DATA>{data}</DATA></TABLE>")
+    assert columns_of(f"{path}[1]") == {"kind": [None, "NA", None]}
+    assert columns_of(path) == {"kind": []}
 
 
 @pytest.mark.parametrize("form", ["fits", "ascii.ecsv", "parquet", "memory"])

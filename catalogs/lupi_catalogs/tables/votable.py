@@ -1,11 +1,15 @@
 """VOTable, through astropy, after a quick pass over the file's outline."""
 
+import base64
+import io
 import logging
 import math
 import re
 import warnings
+from typing import Any
 from xml.parsers import expat
 
+import numpy as np
 from astropy.io import votable
 
 from lupi_catalogs.errors import CatalogError
@@ -28,6 +32,7 @@ def open_votable(file: File, wanted: str | None) -> Table:
     with warnings.catch_warnings(action="ignore"), file.open() as stream:
         parsed = votable.parse(stream.read, verify="ignore", table_number=number)
         element = parsed.get_table_by_index(number)
+        _mask_null_text(element, outline.streams.get(number))
         table = element.to_table(use_names_over_ids=True)
     if "OVERFLOW" in outline.statuses:
         logger.warning(
@@ -37,6 +42,31 @@ def open_votable(file: File, wanted: str | None) -> Table:
     return from_astropy(table, file.name, [str(file.path)])
 
 
+def _mask_null_text(element: Any, binary2: list[str] | None) -> None:
+    """Astropy ignores both ways to mark a string as null: `VALUES null`, and BINARY2's flags."""
+    fields, cells = element.fields, element.array
+    text = {n: f for n, f in enumerate(fields) if f.datatype in ("char", "unicodeChar")}
+    flags = _null_flags(binary2, fields, len(cells)) if text and binary2 else None
+    for number, field in text.items():
+        name = cells.dtype.names[number]
+        if field.values.null is not None:
+            cells.mask[name] |= cells.data[name] == field.values.null
+        if flags is not None:
+            cells.mask[name] |= flags[:, number]
+
+
+def _null_flags(binary2: list[str], fields: list[Any], rows: int) -> Any:
+    """Read the bits that begin each row of BINARY2, as an array of shape (n_rows, n_fields)."""
+    read = io.BytesIO(base64.b64decode("".join(binary2))).read
+    parsers = [field.converter.binparse for field in fields]
+    flags = np.empty((rows, math.ceil(len(fields) / 8)), np.uint8)
+    for row in flags:
+        row[:] = list(read(len(row)))
+        for parse in parsers:
+            parse(read)
+    return np.unpackbits(flags, axis=1, count=len(fields)).astype(bool)
+
+
 class _Outline:
     """A file's tables and query statuses. It refuses sizes that astropy would try to allocate."""
 
@@ -44,9 +74,11 @@ class _Outline:
         self.names: list[str] = []
         self.statuses: set[str] = set()
         self.report = ""
+        self.streams: dict[int, list[str]] = {}  # the base64 of each table in BINARY2
         self._name = file.name
         self._fields = self._row_bytes = self._rows = self._stated_rows = 0
         self._parser = expat.ParserCreate()
+        self._parser.buffer_text = True
         self._parser.StartElementHandler = self._start
         with file.open() as stream:
             while chunk := stream.read(1 << 20):
@@ -75,6 +107,10 @@ class _Outline:
             self._parser.CharacterDataHandler = self._add_to_report
         elif tag == "PARQUET" or (tag == "STREAM" and "href" in attributes):
             raise CatalogError(f"{self._name} keeps its rows in another file; name that one")
+        elif tag == "BINARY2":
+            self.streams[len(self.names) - 1] = []
+        elif tag == "STREAM" and (stream := self.streams.get(len(self.names) - 1)) is not None:
+            self._parser.CharacterDataHandler = stream.append
         check_unpacked(self._row_bytes * max(self._rows, self._stated_rows), self._name)
 
     def _add_to_report(self, text: str) -> None:
