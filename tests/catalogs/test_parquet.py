@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lupi_catalogs import CatalogError, open_table
+from lupi_catalogs import CatalogError, Roles, open_table
 from lupi_catalogs.writing.hats import finish_catalog, is_lupi_catalog, write_partition
 from tests.catalogs.reading import columns_of, written
 
@@ -140,6 +140,17 @@ def test_hats_is_read_as_its_properties_say(collection, caplog):
         open_table(collection)
 
 
+@pytest.mark.parametrize(
+    ("sorted_by", "is_id"),
+    [("MY_OBJECT_ID", True), ("tile_id", False), ("float_objid", False), ("", False)],
+)
+def test_the_id_of_hats_is_a_sort_column_that_is_named_like_one(tmp_path, sorted_by, is_id):
+    columns = {"MY_OBJECT_ID": [BIG], "tile_id": [1], "float_objid": [1.0]}
+    part(tmp_path / "dataset/Norder=0/Dir=0/Npix=4.parquet", **columns)
+    written(tmp_path, f"hats_cols_sort={sorted_by}\n", "hats.properties")
+    assert open_table(tmp_path).roles == (Roles(id=sorted_by) if is_id else None)
+
+
 def copy_hats(source, columns, out):
     table, draft = open_table(source), out.with_name("draft")
     names = [*table.hats.carried, *columns]
@@ -184,7 +195,7 @@ def test_lsdb_searches_a_real_catalogue_as_lupi_writes_it(shared, tmp_path):
     """Set LUPI_TEST_LSDB to a Python that has lsdb, whose pins need an environment of its own."""
     source = shared / "data/hats_delve"
     rows = columns_of(source)
-    assert len(rows["RA"]) == 18_423
+    assert len(rows["RA"]) == 18_423 and open_table(source).roles.id == "QUICK_OBJECT_ID"
     if not (python := os.environ.get("LUPI_TEST_LSDB")):
         pytest.importorskip("lsdb")
     out = copy_hats(source, ["QUICK_OBJECT_ID"], tmp_path / "labels")

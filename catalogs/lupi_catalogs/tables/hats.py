@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.folders import list_parquet
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.positions import find_position
@@ -54,6 +55,19 @@ class Hats:
         )
         position = (ra, dec) if ra and dec else find_position(schema)
         return cls(properties, pixels, position, list(filter(None, [index, *(position or ())])))
+
+
+def find_id(properties: dict[str, str], schema: pa.Schema) -> str | None:
+    """Give the column that a catalogue is sorted by, if its name says that it identifies objects.
+
+    HATS names no ID column, but by convention sorts by it. Neither sign is safe alone: the sort
+    column may be a tile or a date, and `parent_object_id` is named like an ID.
+    """
+    name = find_column(properties.get("hats_cols_sort", ""), schema.names)
+    if not name or not re.search(r"(obj|object|source|target)_?id$", name, re.IGNORECASE):
+        return None
+    kind = schema.field(name).type
+    return name if pa.types.is_integer(kind) or is_text(kind) else None
 
 
 def find_catalog(storage: Any, folder: str) -> tuple[str, dict[str, str]] | None:

@@ -11,7 +11,14 @@ import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.folders import list_parquet, partition_values
-from lupi_catalogs.tables.hats import Hats, Pixel, find_catalog, list_partitions, partition_path
+from lupi_catalogs.tables.hats import (
+    Hats,
+    Pixel,
+    find_catalog,
+    find_id,
+    list_partitions,
+    partition_path,
+)
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.parquet_files import ParquetFile, Piece, open_parquet
 from lupi_catalogs.tables.table import Roles, Table
@@ -59,6 +66,8 @@ class ParquetTable(Table):
         self.roles = max(noted, key=lambda roles: roles.simulated, default=None)
         if catalog:
             self.hats = Hats.of(properties, list(self._partitions), self._schema)
+            if self.roles is None and (id_column := find_id(properties, self._schema)):
+                self.roles = Roles(id=id_column)
             rows = sum(map(sum, self._group_rows))
             if (stated := properties.get("hats_nrows", str(rows))) != str(rows):
                 logger.warning(f"{source} has {rows:,} rows, but its properties say {stated}.")

@@ -60,7 +60,7 @@ class Table(ABC):
     parquet_files : list of str or None
         The same, if they are Parquet.
     roles : Roles or None
-        What the columns are for, if the table is one of lupi's catalogues.
+        What the columns are for, in one of lupi's catalogues. HATS may give an `id`.
     hats : Hats or None
         The properties and partitions of a HATS catalogue.
     """
