@@ -21,4 +21,7 @@ def reading(source: str) -> Iterator[None]:
         raise
     except Exception as error:  # zlib, expat, YAML and the rest share no narrower base.
         reason = " ".join(str(error).split())[:300] or type(error).__name__
+        unreachable = "://" in source or getattr(error, "errno", None)
+        if not unreachable:
+            reason = f"{reason.rstrip('.')}. Is it damaged, cut short or of another format?"
         raise CatalogError(f"cannot read {source}: {reason}") from error

@@ -128,12 +128,6 @@ def test_rows_that_begin_like_comments_are_counted(tmp_path, caplog):
     assert "begin with #: 1, from line 3" in caplog.text
 
 
-def test_a_cut_fits_file_is_refused(tmp_path):
-    astropy.table.Table({"x": np.arange(2000.0)}).write(tmp_path / "t.fits")
-    with pytest.raises(CatalogError, match="cut short"):
-        read(written(tmp_path, (tmp_path / "t.fits").read_bytes()[:9000]), ["x"])
-
-
 def test_an_ambiguous_comma_is_not_guessed(tmp_path):
     assert read(written(tmp_path, "a\tb\n1,234\t0.5\n"), ["a"]) == {"a": ["1,234"]}
 

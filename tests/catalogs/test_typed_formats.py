@@ -176,6 +176,27 @@ def test_coordinates_and_masked_quantities(tmp_path, form):
     assert opened.schema.field("size").metadata[b"unit"] == b"arcsec"
 
 
+@pytest.mark.parametrize("suffix", ["fits", "fits.gz", "parquet", "vot", "npy", "h5", "xlsx"])
+def test_a_cut_file_gets_one_message(tmp_path, caplog, suffix):
+    table, path = astropy.table.Table({"x": np.arange(1000.0)}), tmp_path / f"t.{suffix}"
+    if suffix == "npy":
+        np.save(path, table.as_array())
+    elif suffix == "xlsx":
+        pytest.importorskip("openpyxl")
+        table.to_pandas().to_excel(path)
+    elif suffix == "h5":
+        pytest.importorskip("h5py")
+        table.write(path, path="galaxies")
+    else:
+        table.write(path, format=suffix.replace("vot", "votable").removesuffix(".gz"))
+    whole = path.read_bytes()
+    for size in (0, 40, len(whole) // 4, len(whole) // 2):
+        path.write_bytes(whole[:size])
+        with pytest.raises(CatalogError, match=f"{path.name}.*{'cut short' if size else 'empty'}"):
+            columns_of(path)
+    assert not caplog.text
+
+
 def test_frames_and_other_objects():
     big = 587727178986356823
     frame = pd.DataFrame(

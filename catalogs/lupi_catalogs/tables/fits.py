@@ -23,6 +23,7 @@ from lupi_catalogs.tables.unpacking import Unpacking
 logger = logging.getLogger(__name__)
 
 _BLOCK, _CARD = 2880, 80
+_TABLES = ("BINTABLE", "TABLE", "A3DTABLE")
 _MAX_BATCH_BYTES = 32 << 20
 
 
@@ -95,7 +96,7 @@ def open_fits(file: File, wanted: str | None) -> Table:
         names = {
             number: str(header.get("EXTNAME", ""))
             for number, (header, _) in units.items()
-            if header.get("XTENSION") in ("BINTABLE", "TABLE", "A3DTABLE")
+            if header.get("XTENSION") in _TABLES
             # Compressed images, and SExtractor's copies of image headers, are stored as tables.
             and not header.get("ZIMAGE")
             and (wanted or header.get("EXTNAME") != "LDAC_IMHEAD")
@@ -111,11 +112,13 @@ def open_fits(file: File, wanted: str | None) -> Table:
 def _header_units(stream: IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
     """Yield each header, with the place where its data begin."""
     place = total = 0
+    has_table = False
     while (block := stream.read(_BLOCK)).startswith(b"XTENSION" if place else b"SIMPLE"):
         blocks = [block]
         while not any(block.startswith(b"END     ", at) for at in range(0, _BLOCK, _CARD)):
             if not (block := stream.read(_BLOCK)):
-                logger.warning(f"{name} is cut short in a header, so a table may be missing.")
+                if has_table:
+                    logger.warning(f"{name} is cut short in a header, so a table may be missing.")
                 return
             blocks.append(block)
             if total + len(blocks) * _BLOCK > MAX_FITS_HEADER_BYTES:
@@ -126,6 +129,7 @@ def _header_units(stream: IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
             )
         header = fits.Header.fromstring(b"".join(blocks).decode("ascii", "replace"))
         place += len(blocks) * _BLOCK
+        has_table |= header.get("XTENSION") in _TABLES
         yield header, place
         axes = [header[f"NAXIS{axis + 1}"] for axis in range(header["NAXIS"])]
         cells = (math.prod(axes) if axes else 0) + header.get("PCOUNT", 0)

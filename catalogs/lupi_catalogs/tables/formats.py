@@ -139,6 +139,8 @@ def _format_of(file: File) -> str:
         raise CatalogError(f"{file.name} is a pipe or a device; save the table in a file")
     with file.open() as stream:
         start = stream.read(4096)
+    if not start:
+        raise CatalogError(f"{file.name} holds no table: it is empty")
     form = next((form for magic, form in _SIGNATURES.items() if start.startswith(magic)), None)
     if form == "zip" and not file.member:
         with zipfile.ZipFile(file.path) as archive:
