@@ -80,6 +80,7 @@ def test_a_named_column_of_a_fits_table(tmp_path):
         (["751-5225-160", A], "line 1: .* is not an objID"),
         (["plate,mjd,fiber", "n/a,52251,160", "751,52251,160"], "row 1: .* is not an objID"),
         ([12345], "line 1: 12345 has the layout of no SDSS"),
+        (["objid,kind", f'"{A:,}",spiral'], "row 1: '587,727.* is not an objID"),
         (["objid"], "holds no IDs"),
     ],
 )

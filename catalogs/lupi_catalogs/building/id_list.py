@@ -84,18 +84,20 @@ def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> I
 def _plain_lines(path: Path) -> list[Entry] | None:
     """Give the lines below any titles and header, or None if the file is a table with a header."""
     entries: list[Entry] = []
-    heading = ""
+    heading, titles = "", 0
     for number, line in enumerate(Text.of(plain_file(path)).lines(), start=1):
         text = re.sub(r"\s#.*", "", line).strip(_PADDING)
         if not text or (is_comment(text) and entries):
             continue
         if is_comment(text) or not (entries or _MEANT_AS_ID.search(text)):
             heading = text
+            titles += not is_comment(text)
         elif not entries and _heads_columns(heading, line.strip()):
             return None
         else:
             entries.append((f"line {number}", text))
-    return entries
+    # Several lines with no ID may be a table of misspelt IDs, whose reader can name the first.
+    return entries if entries or titles < 2 else None
 
 
 def _heads_columns(heading: str, first_line: str) -> bool:
