@@ -1,8 +1,15 @@
+import logging
+import signal
+import subprocess
+import sys
+
 import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogSettings, build_catalog
 from lupi_catalogs.sandbox import Sandbox
+from lupi_flows.cli import main
+from lupi_flows.cli.terminal import LOGGERS
 
 
 @pytest.fixture(scope="session")
@@ -40,3 +47,25 @@ def clean(settings, tmp_path_factory):
 @pytest.fixture(scope="session")
 def rows_of():
     return lambda folder: pq.read_table(folder / "catalog.parquet")
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run the command in this process and in `tmp_path`, which saves a second of imports."""
+
+    def run(*arguments, check=True):
+        monkeypatch.setattr(sys, "argv", ["lupi", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        done = subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    monkeypatch.chdir(tmp_path)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    loggers = [(x, x.handlers, x.propagate, x.level) for x in map(logging.getLogger, LOGGERS)]
+    yield run
+    signal.signal(signal.SIGTERM, on_sigterm)
+    for logger, handlers, propagate, level in loggers:
+        logger.handlers, logger.propagate = handlers, propagate
+        logger.setLevel(level)

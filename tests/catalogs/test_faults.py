@@ -33,8 +33,24 @@ PASSING = [fault for fault in FAULTS if fault not in ("sql-error", "url-too-long
 def processes():
     """Start builds that can be killed, without importing everything again for each."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["lupi_catalogs.building.build", "pytest"])
+    modules = ["building.build", "recipe.expressions", "sandbox"]
+    context.set_forkserver_preload(["pytest", *(f"lupi_catalogs.{name}" for name in modules)])
     return context
+
+
+@pytest.fixture(scope="module")
+def small(settings, tmp_path_factory):
+    """The folder of a catalogue of a few galaxies, without its pages."""
+    folder = tmp_path_factory.mktemp("small")
+    build_catalog(settings(cuts=Cuts(min_votes=79)), folder)
+    shutil.rmtree(folder / ".pages")
+    return folder
+
+
+@pytest.fixture
+def earlier(small, tmp_path):
+    """The manifest of a catalogue that is already in `tmp_path`."""
+    return read_manifest(shutil.copytree(small, tmp_path, dirs_exist_ok=True))
 
 
 def build_until_killed(settings, out, event, ending, survived):
@@ -186,9 +202,7 @@ def test_the_fallback_is_offered_and_recorded(sandbox, settings, tmp_path):
     ],
     ids=str,
 )
-def test_a_killed_build_resumes(processes, settings, clean, rows_of, tmp_path, moment):
-    earlier = build_catalog(settings(cuts=Cuts(min_votes=79)), tmp_path)
-    shutil.rmtree(tmp_path / ".pages")
+def test_a_killed_build_resumes(processes, settings, clean, rows_of, earlier, tmp_path, moment):
     assert exit_code(processes, build_until_killed, settings(), tmp_path, *moment) == -9
 
     reference = read_manifest(clean)
@@ -199,8 +213,9 @@ def test_a_killed_build_resumes(processes, settings, clean, rows_of, tmp_path, m
 
 
 @pytest.mark.parametrize("room", [3000, 60_000], ids=["in a page", "in the catalogue"])
-def test_a_full_disk_leaves_the_catalogue_whole(processes, settings, clean, tmp_path, room):
-    earlier = build_catalog(settings(cuts=Cuts(min_votes=79)), tmp_path)
+def test_a_full_disk_leaves_the_catalogue_whole(
+    processes, settings, clean, earlier, tmp_path, room
+):
     assert exit_code(processes, build_on_a_full_disk, settings(), tmp_path, room) == 0
     assert verify_catalog(tmp_path) == [] and read_manifest(tmp_path) == earlier
     assert build_catalog(settings(), tmp_path).content_hash == read_manifest(clean).content_hash

@@ -145,10 +145,10 @@ def test_positions_as_people_write_them(tmp_path, position):
     assert pq.read_table(tmp_path / "out/catalog.parquet")["name"].to_pylist() == [None, "A"]
 
 
-def test_the_command_takes_reading_flags_and_a_rebuild_repeats_them(lupi, tmp_path):
+def test_the_command_takes_reading_flags_and_a_rebuild_repeats_them(run, tmp_path):
     written(tmp_path, "1 Łódź\n".encode("cp1250"))
     flags = ["--names", "id,site", "--encoding", "cp1250", "--separator", "space"]
-    lupi("catalog", "import", "table.csv", "--out", "out", *flags, cwd=tmp_path)
+    run("catalog", "import", "table.csv", "--out", "out", *flags)
     assert pq.read_table(tmp_path / "out/catalog.parquet").to_pylist() == [
         {"id": 1, "site": "Łódź"}
     ]
