@@ -1,4 +1,4 @@
-"""Eight float64 values as one numba value, so that short loops compile to vector instructions.
+"""A cache line of floats as one numba value, so that short loops compile to vector instructions.
 
 LLVM vectorises long loops by itself, but an online step is made of loops of a dozen or two, where
 its set-up and remainder code cost more than the arithmetic. These types are portable: LLVM maps
@@ -16,9 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-LANES = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+LANES, SINGLE_LANES = 8, 16  # of float64, and of float32
 
 # Intrinsics are handed numba's untyped compiler objects.
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -28,8 +26,13 @@ class _LanesType(types.Type):
     """numba's cache must find this class by name, or it loads a copy that matches no operator."""
 
 
-_lanes = _LanesType(name="Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_lanes, _single_lanes = _LanesType(name="Lanes"), _LanesType(name="SingleLanes")
+_OF = {types.float64: _lanes, types.float32: _single_lanes}
+_VECTORS = {
+    _lanes: ir.VectorType(ir.DoubleType(), LANES),
+    _single_lanes: ir.VectorType(ir.FloatType(), SINGLE_LANES),
+}
+register_model(_LanesType)(lambda owner, kind: models.PrimitiveModel(owner, kind, _VECTORS[kind]))
 
 
 def padded(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -48,43 +51,46 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, arguments[0])
     first = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, _VECTORS[_OF[kind.dtype]].as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(_INDICES, order))
+    indices = ir.VectorType(ir.IntType(32), len(order))
+    return builder.shuffle_vector(vector, vector, indices(order))
 
 
 @_intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Read `matrix[row, column : column + LANES]`, unchecked."""
+    """Read a row's lanes from `column` on, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
-        return builder.load(address, align=8, typ=_VECTOR)
+        return builder.load(address, align=4, typ=_VECTORS[signature.return_type])
 
-    return _lanes(matrix, types.intp, types.intp), generate
+    return _OF[matrix.dtype](matrix, types.intp, types.intp), generate
 
 
 @_intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """Write `matrix[row, column : column + LANES]`, unchecked."""
+    """Write a row's lanes from `column` on, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
 
-    return types.void(matrix, types.intp, types.intp, _lanes), generate
+    return types.void(matrix, types.intp, types.intp, _OF[matrix.dtype]), generate
 
 
 @_intrinsic
 def spread(typing: Any, number: Any) -> Any:
-    """Put one number in every lane."""
+    """Put one number in every lane: as float32 if it is one, and otherwise as float64."""
+    element = number if number == types.float32 else types.float64
+    vector = _VECTORS[_OF[element]]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * LANES)
+        first = builder.insert_element(vector(None), arguments[0], ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * vector.count)
 
-    return _lanes(types.float64), generate
+    return _OF[element](element), generate
 
 
 @_intrinsic
@@ -104,7 +110,7 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
 
-    return _lanes(_lanes, _lanes, _lanes, _lanes), generate
+    return left(left, left, left, left), generate
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
@@ -132,10 +138,11 @@ def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=["contract"])
 
-        return _lanes(_lanes, _lanes), generate
+        return left(left, right), generate
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+        alike = left == right and left in _VECTORS
+        return (lambda left, right: apply(left, right)) if alike else None
 
     for symbol in operators:
         overload(symbol)(choose)
@@ -144,3 +151,4 @@ def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
 _define([operator.add, operator.iadd], "fadd")
 _define([operator.sub, operator.isub], "fsub")
 _define([operator.mul], "fmul")
+_define([operator.truediv], "fdiv")

@@ -4,12 +4,13 @@ They work in float32 on blocks of rows that stay in the cache, with the rows alo
 lanes. `maps` is a codebook's, flattened to (n_prototypes * (1 + rank), n_coordinates).
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lupi_core.jit import kernel
+from lupi_core.lanes import SINGLE_LANES, load, spread, store, where_less
 
 Singles = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -21,6 +22,7 @@ FRICTION = np.float32(0.1)
 LOWEST_SCORE = np.float32(-50)
 LOG2_E, LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
 TAYLOR = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
+SQRT_2, ARTANH = np.float32(np.sqrt(2)), tuple(np.float32(2 / odd) for odd in (7, 5, 3, 1))
 
 
 @kernel(fastmath=True, inline="always")
@@ -34,73 +36,127 @@ def _exp(x: Any) -> Any:
     return series * np.int32((np.int32(power) + 127) << 23).view(np.float32)
 
 
-@kernel()
-def _workspace(maps: Singles, owners: Indices, n_classes: int, size: int) -> tuple[Singles, ...]:
-    return (
-        np.empty((len(maps), size), np.float32),
-        np.empty((len(owners), size), np.float32),
-        np.empty((n_classes, size), np.float32),
-        np.empty((n_classes, size), np.float32),
-        np.empty((2, size), np.float32),
+@kernel(fastmath=True)
+def _log(x: Any) -> Any:
+    """Return log(x) for a normal float32 x > 0, by the series of artanh. This too vectorises."""
+    power = np.int32(np.float32(x * SQRT_2).view(np.int32) >> 23) - np.int32(127)
+    rest = np.int32(np.float32(x).view(np.int32) - np.int32(power << 23)).view(np.float32)
+    ratio = (rest - ONE) / (rest + ONE)
+    a, b, c, d = ARTANH
+    square = ratio * ratio
+    return np.float32(np.int32(power)) * LN_2 + ratio * (
+        ((a * square + b) * square + c) * square + d
     )
 
 
-@kernel(fastmath=True)
-def _forward(maps: Singles, owners: Indices, rows: Singles, work: tuple[Singles, ...]) -> None:
-    """Fill `work` with projections, and the unnormalised mass of each prototype and class."""
-    projections, masses, class_masses, _, spare = work
-    size, depth = len(rows), len(maps) // len(owners)
-    highest, total = spare[0], spare[1]
-    np.dot(maps, rows.T, projections)
-    highest[:] = -1e30
-    for j in range(len(owners)):
-        score, linear = masses[j], projections[j * depth]
-        for i in range(size):
-            score[i] = linear[i]
-        for k in range(1, depth):
-            along = projections[j * depth + k]
-            for i in range(size):
-                score[i] -= HALF * along[i] * along[i]
-        for i in range(size):
-            highest[i] = max(highest[i], score[i])
-    class_masses[:] = 0
-    for j in range(len(owners)):
-        mass, class_mass = masses[j], class_masses[owners[j]]
-        for i in range(size):
-            mass[i] = _exp(mass[i] - highest[i])
-            class_mass[i] += mass[i]
-    total[:] = 0
-    for c in range(len(class_masses)):
-        for i in range(size):
-            total[i] += class_masses[c, i]
+class _Block(NamedTuple):
+    """Room for a block of rows. Zeros pad it to whole lanes, and add nothing to any sum."""
+
+    rows: Singles
+    gradient: Singles  # shaped as `maps`, and padded as `rows` is
+    # The rest have a column for each row.
+    coordinates: Singles
+    evidence: Singles
+    projections: Singles
+    masses: Singles  # unnormalised, by prototype
+    class_masses: Singles
+    total: Singles  # of the masses, in one row
+
+
+@kernel()
+def _room(maps: Singles, owners: Indices, n_rows: int) -> _Block:
+    size, width = n_rows + -n_rows % SINGLE_LANES, maps.shape[1] + -maps.shape[1] % SINGLE_LANES
+    return _Block(
+        np.zeros((size, width), np.float32),
+        np.zeros((len(maps), width), np.float32),
+        np.zeros((maps.shape[1], size), np.float32),
+        np.zeros((owners[-1] + 1, size), np.float32),
+        np.zeros((len(maps), size), np.float32),
+        np.zeros((len(owners), size), np.float32),
+        np.zeros((owners[-1] + 1, size), np.float32),
+        np.zeros((1, size), np.float32),
+    )
+
+
+@kernel()
+def _product(left: Singles, right: Singles, out: Singles) -> None:
+    """Multiply matrices that are too small for BLAS, which would first copy both."""
+    last = len(left) - 1
+    for column in range(0, right.shape[1], SINGLE_LANES):
+        # Four independent sums hide the latency of each.
+        for i in range(0, len(left), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a = b = c = d = spread(ZERO)
+            for inner in range(len(right)):
+                factor = load(right, inner, column)
+                a += spread(left[i, inner]) * factor
+                b += spread(left[j, inner]) * factor
+                c += spread(left[k, inner]) * factor
+                d += spread(left[m, inner]) * factor
+            store(out, i, column, a)
+            store(out, j, column, b)
+            store(out, k, column, c)
+            store(out, m, column, d)
 
 
 @kernel(fastmath=True)
-def _backward(
-    owners: Indices, rows: Singles, evidence: Singles, work: tuple[Singles, ...], gradient: Singles
-) -> None:
-    """Write a block's gradient, after `_forward`."""
-    projections, masses, class_masses, pulls, spare = work
-    size, depth = len(rows), len(projections) // len(owners)
-    weight, total = spare[0], spare[1]
-    weight[:] = 0
-    for c in range(len(pulls)):
-        for i in range(size):
-            pulls[c, i] = evidence[i, c]
-            weight[i] += evidence[i, c]
-    for c in range(len(pulls)):
-        pull, class_mass = pulls[c], class_masses[c]
-        for i in range(size):
-            pull[i] = weight[i] / total[i] - pull[i] / class_mass[i]
-    for j in range(len(owners)):
-        slope, mass, pull = projections[j * depth], masses[j], pulls[owners[j]]
-        for i in range(size):
-            slope[i] = mass[i] * pull[i]
-        for k in range(1, depth):
-            along = projections[j * depth + k]
-            for i in range(size):
-                along[i] *= -slope[i]
-    np.dot(projections, rows, gradient)
+def _forward(maps: Singles, owners: Indices, rows: Singles, block: _Block) -> None:
+    """Fill in the block's projections and masses."""
+    _, _, coordinates, _, projections, masses, class_masses, total = block
+    size, depth = masses.shape[1], len(maps) // len(owners)
+    for k in range(rows.shape[1]):
+        for i in range(len(rows)):
+            coordinates[k, i] = rows[i, k]
+    _product(maps, coordinates, projections)
+    for i in range(0, size, SINGLE_LANES):
+        highest = spread(np.float32(-1e30))
+        for j in range(len(owners)):
+            squares = spread(ZERO)
+            for k in range(j * depth + 1, (j + 1) * depth):
+                along = load(projections, k, i)
+                squares += along * along
+            score = load(projections, j * depth, i) - spread(HALF) * squares
+            store(masses, j, i, score)
+            highest = where_less(highest, score, score, highest)
+        for j in range(len(owners)):
+            store(masses, j, i, load(masses, j, i) - highest)
+    flat = masses.ravel()
+    for i in range(len(flat)):
+        flat[i] = _exp(flat[i])
+    for i in range(0, size, SINGLE_LANES):
+        of_all = of_class = spread(ZERO)
+        for j in range(len(owners)):
+            of_class += load(masses, j, i)
+            if j + 1 == len(owners) or owners[j + 1] != owners[j]:
+                store(class_masses, owners[j], i, of_class)
+                of_all, of_class = of_all + of_class, spread(ZERO)
+        store(total, 0, i, of_all)
+
+
+@kernel(fastmath=True)
+def _backward(owners: Indices, rows: Singles, seen: Singles, block: _Block) -> None:
+    """Fill in the block's evidence and gradient, after `_forward`."""
+    padded, gradient, _, evidence, projections, masses, class_masses, total = block
+    size, depth = masses.shape[1], len(projections) // len(owners)
+    for i in range(len(rows)):
+        for k in range(rows.shape[1]):
+            padded[i, k] = rows[i, k]
+    for c in range(len(evidence)):
+        for i in range(len(rows)):
+            evidence[c, i] = seen[i, c]
+    for i in range(0, size, SINGLE_LANES):
+        weight = pull = spread(ZERO)
+        for c in range(len(evidence)):
+            weight += load(evidence, c, i)
+        push = weight / load(total, 0, i)
+        for j in range(len(owners)):
+            if j == 0 or owners[j] != owners[j - 1]:
+                pull = load(evidence, owners[j], i) / load(class_masses, owners[j], i)
+            slope = load(masses, j, i) * (push - pull)
+            store(projections, j * depth, i, slope)
+            for k in range(j * depth + 1, (j + 1) * depth):
+                store(projections, k, i, load(projections, k, i) * (spread(ZERO) - slope))
+    _product(projections, padded, gradient)
 
 
 @kernel(fastmath=True)
@@ -108,38 +164,37 @@ def cost_and_gradient(
     maps: Singles, owners: Indices, rows: Singles, evidence: Singles
 ) -> tuple[float, NDArray[np.float64]]:
     """Return the cross-entropy, summed over rows, and its gradient with respect to `maps`."""
-    n_classes = evidence.shape[1]
-    cost, gradient, part = 0.0, np.zeros(maps.shape), np.empty_like(maps)
-    work = _workspace(maps, owners, n_classes, 2 * BLOCK)
-    for start in range(0, len(rows), 2 * BLOCK):
-        block, seen = rows[start : start + 2 * BLOCK], evidence[start : start + 2 * BLOCK]
-        if len(block) < 2 * BLOCK:
-            work = _workspace(maps, owners, n_classes, len(block))
-        _forward(maps, owners, block, work)
-        class_masses, total = work[2], work[4][1]
-        for i in range(len(block)):
-            for c in range(n_classes):
-                if seen[i, c] > 0:
-                    cost -= seen[i, c] * np.log(class_masses[c, i] / total[i])
-        _backward(owners, block, seen, work, part)
-        gradient += part
-    return cost, gradient
+    block = _room(maps, owners, BLOCK)
+    cost, gradient = 0.0, np.zeros(block.gradient.size)
+    for start in range(0, len(rows), BLOCK):
+        own = rows[start : start + BLOCK]
+        if len(own) < BLOCK:
+            block = _room(maps, owners, len(own))
+        _forward(maps, owners, own, block)
+        _backward(owners, own, evidence[start : start + BLOCK], block)
+        _, part, _, seen, _, _, class_masses, total = block
+        for c in range(len(seen)):
+            of_class = ZERO
+            for i in range(len(own)):
+                of_class -= seen[c, i] * _log(class_masses[c, i] / total[0, i])
+            cost += of_class
+        flat = part.ravel()
+        for i in range(len(flat)):
+            gradient[i] += flat[i]
+    return cost, gradient.reshape(block.gradient.shape)[:, : maps.shape[1]]
 
 
 @kernel(fastmath=True)
 def probabilities(maps: Singles, owners: Indices, rows: Singles) -> Singles:
     """Return the class probabilities, as (n_classes, n_rows)."""
-    n_classes = owners[-1] + 1
-    result = np.empty((n_classes, len(rows)), np.float32)
-    work = _workspace(maps, owners, n_classes, 2 * BLOCK)
-    for start in range(0, len(rows), 2 * BLOCK):
-        block = rows[start : start + 2 * BLOCK]
-        if len(block) < 2 * BLOCK:
-            work = _workspace(maps, owners, n_classes, len(block))
-        _forward(maps, owners, block, work)
-        for c in range(n_classes):
-            out, class_mass, total = result[c, start:], work[2][c], work[4][1]
-            for i in range(len(block)):
+    result = np.empty((owners[-1] + 1, len(rows)), np.float32)
+    block = _room(maps, owners, min(BLOCK, len(rows)))
+    for start in range(0, len(rows), BLOCK):
+        own = rows[start : start + BLOCK]
+        _forward(maps, owners, own, block)
+        for c in range(len(result)):
+            out, class_mass, total = result[c, start:], block.class_masses[c], block.total[0]
+            for i in range(len(own)):
                 out[i] = class_mass[i] / total[i]
     return result
 
@@ -172,7 +227,7 @@ def advance(
     parameters, gradient = state[0], np.empty_like(state[0])
     maps = np.empty_like(parameters[n_classes:])
     depth = len(maps) // len(owners)
-    work = _workspace(maps, owners, n_classes, size)
+    block = _room(maps, owners, size)
     values, velocity, square = state[0].ravel(), state[1].ravel(), state[2].ravel()
     slopes, penalty = gradient.ravel(), precision.ravel()
     own, summed = values[n_classes * width :], maps.ravel()
@@ -184,9 +239,11 @@ def advance(
             for k in range(width):
                 maps[j * depth, k] += parameters[c, k]
         first = (start + step * size) % n_rows
-        block = rows[first : first + size]
-        _forward(maps, owners, block, work)
-        _backward(owners, block, evidence[first : first + size], work, gradient[n_classes:])
+        _forward(maps, owners, rows[first : first + size], block)
+        _backward(owners, rows[first : first + size], evidence[first : first + size], block)
+        for j in range(len(maps)):
+            for k in range(width):
+                gradient[n_classes + j, k] = block.gradient[j, k]
         gradient[:n_classes] = 0
         for j, c in enumerate(owners):
             for k in range(width):
