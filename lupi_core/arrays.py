@@ -12,6 +12,11 @@ Labels = NDArray[Any]
 Seed = int | np.random.RandomState | None
 
 
+def row_sums(matrix: NDArray[Any]) -> NDArray[Any]:
+    """Return `matrix.sum(axis=1)`, which itself is several times slower on short rows."""
+    return np.asarray(np.einsum("ij->i", matrix))
+
+
 def unmasked(values: Any) -> Any:
     """Return a masked array, NumPy's or astropy's, with NaN where it is masked; others as given."""
     if hasattr(values, "mask") and hasattr(values, "filled"):

@@ -45,6 +45,10 @@ class Executor:
     def inline(self) -> Self:
         return replace(self, client=None)
 
+    @property
+    def n_workers(self) -> int:
+        return max(1, sum(self.client.nthreads().values())) if self.client else 1
+
     def require_visible(self, paths: Sequence[str | Path]) -> None:
         if self.client:
             require_visible(self.client, paths)

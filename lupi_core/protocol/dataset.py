@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.arrays import Bools, Floats, Ints, row_sums
 
 UNLABELLED = -1
 
@@ -45,7 +45,9 @@ class Dataset:
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+        places = np.arange(len(self))[rows]  # taking by place is the faster way
+        taken = {name: a.take(places, axis=0) for name, a in arrays.items() if a is not None}
+        return replace(self, **taken)
 
     @property
     def labelled(self) -> Bools:
@@ -62,7 +64,7 @@ class Dataset:
         """Each class's share of the votes; zeros for an unlabelled row."""
         if self.votes is None:
             return None
-        totals = self.votes.sum(axis=1, keepdims=True)
+        totals = row_sums(self.votes)[:, None]
         return np.asarray(self.votes / np.where(totals > 0, totals, 1))
 
     def with_labels_hidden(self, hidden: Bools) -> Self:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from lupi_core.arrays import Floats, Ints
+from lupi_core.arrays import Floats, Ints, row_sums
 from lupi_core.calibration import class_scores, out_of_fold_calibration
 from lupi_core.evaluation.scores import Goal, confusion, error_of
 from lupi_core.protocol.dataset import Dataset
@@ -193,7 +193,7 @@ def evidence_weights(data: Dataset) -> Floats | None:
     """The weight of each row for a learner of vote shares: more votes count for more."""
     if data.votes is None:
         return data.weight
-    worth = np.where(data.labelled, data.votes.sum(axis=1), 1.0)
+    worth = np.where(data.labelled, row_sums(data.votes), 1.0)
     return worth if data.weight is None else worth * data.weight
 
 

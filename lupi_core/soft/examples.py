@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lupi_core.arrays import row_sums
 from lupi_core.soft.codebook import Floats, Indices, Mask
 
 
@@ -62,7 +63,7 @@ def checked_shares(shares: ArrayLike, labelled: Mask) -> Floats:
     if values.ndim != 2 or len(values) != len(labelled):
         raise ValueError(f"shares has shape {values.shape}, not ({len(labelled)}, n_classes)")
     values = np.where(labelled[:, None], values, 0)
-    good = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - labelled) < 1e-3)
+    good = np.abs(row_sums(np.where(values >= 0, values, np.nan)) - labelled) < 1e-3
     if not good.all():
         row = good.argmin()
         raise ValueError(f"shares must be at least 0 and sum to 1, but row {row} is {values[row]}")

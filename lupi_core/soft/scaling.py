@@ -36,12 +36,15 @@ class Scaling(NamedTuple):
     def __call__(self, X: Floats) -> Floats:
         """Return the scaled features. NaN stays NaN."""
         with np.errstate(over="ignore"):
-            scaled = np.clip((X - self.centre) / self.width, -1e15, 1e15).astype(np.float32)
+            result: Floats = X - self.centre
+            result /= self.width
+            scaled = result.astype(np.float32).clip(-1e15, 1e15)
         # NumPy vectorises the float32 logarithm, but not arcsinh.
-        curved = np.copysign(np.log(np.abs(scaled) + np.sqrt(scaled * scaled + 1)), scaled)
-        result: Floats = curved * self.gain
+        curved = np.log(np.abs(scaled) + np.sqrt(scaled * scaled + 1))
+        result[:] = curved * np.sign(scaled)
+        result *= self.gain
         result += self.shift
-        return np.clip(result, -FARTHEST, FARTHEST, out=result)
+        return result.clip(-FARTHEST, FARTHEST, out=result)
 
 
 def _curve(column: Floats, weights: Floats) -> tuple[float, float, float, float]:

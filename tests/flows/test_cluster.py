@@ -19,7 +19,6 @@ from lupi_flows.cluster import require_visible
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.rows_file import BATCH_ROWS
 from lupi_flows.stage_settings import TrainSettings
-from lupi_flows.train.folds import BATCHES_A_JOB
 from lupi_flows.train.stage import run_train
 from tests.deploy.servers import free_port, is_alive
 from tests.problems import hidden_subspace, write_problem
@@ -100,7 +99,7 @@ def test_killing_one_of_two_workers_changes_no_number(study, on_one_worker, tmp_
 
 
 def test_training_out_of_core_survives_losing_a_worker_with_the_same_result(tmp_path):
-    rows = BATCHES_A_JOB * BATCH_ROWS + 1000  # two jobs a pass, and beyond the sample
+    rows = 4 * BATCH_ROWS + 1000  # shared among two jobs inline, and among four on two workers
     columns = write_problem(tmp_path / "t.parquet", *hidden_subspace(rows, m=2))
     settings = TrainSettings(**columns | {"privileged": []}, folds=2)
     run_train(tmp_path / "t.parquet", tmp_path / "inline", settings, report=False)

@@ -85,14 +85,17 @@ def train(
     from lupi_flows.intake.recipes import training_recipe
     from lupi_flows.placement import client_for
     from lupi_flows.settings import Settings, read_settings
-    from lupi_flows.train.stage import run_train
 
     base = read_settings(settings) if settings else Settings()
     wanted = with_flags(base.study, flags)
     source = open_table(table, wanted.reading)
     training_recipe(source, wanted)  # a misspelt name should not wait for a cluster
     cluster = base.cluster.with_flags(scheduler, workers, memory_limit)
-    with client_for(cluster, source, "train") as client, progress_bars() as progress:
+    placement = client_for(cluster, source, "train")
+
+    from lupi_flows.train.stage import run_train
+
+    with placement as client, progress_bars() as progress:
         summary = run_train(source, out, wanted, client, progress)
     print_summary(summary, out)
 

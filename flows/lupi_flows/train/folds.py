@@ -8,6 +8,7 @@ import numpy as np
 
 from lupi_core.arrays import Floats
 from lupi_core.labeller import Labeller
+from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.trainer import evidence_weights
 from lupi_core.protocol.trial import FitRecord, Split, Trials
 from lupi_core.protocol.variant import Variant
@@ -18,7 +19,7 @@ from lupi_flows.train.fits import fit_key, naming_failure
 
 # The default model is tuned and taught on a sample this large, and then refined on every row.
 SAMPLE_ROWS = 100_000
-BATCHES_A_JOB = 4
+_JOBS_A_WORKER = 2  # in each pass
 NO_FOLD = -2  # held out by the fit on all rows; -1 marks the rows that are in no fold
 
 Fit = tuple[Labeller, FitRecord]
@@ -26,12 +27,6 @@ Fit = tuple[Labeller, FitRecord]
 
 def sample_size(variant: Variant) -> int | None:
     return SAMPLE_ROWS if variant.raw else None
-
-
-def batch_runs(rows: RowsFile) -> list[range]:
-    """Divide the file among jobs, in a way that no number of workers changes."""
-    batches = range(rows.n_batches)
-    return [batches[first : first + BATCHES_A_JOB] for first in batches[::BATCHES_A_JOB]]
 
 
 def fit_folds(
@@ -69,9 +64,14 @@ def _refine(executor: Executor, rows: RowsFile, fit: Fit, fold: int) -> Fit:
     classifier = copy.deepcopy(model.classifier)
 
     def summed(function: Any, *arguments: Any) -> Floats:
-        runs = batch_runs(rows)
-        jobs = [Job(f"batches from {r[0]}", None, (rows, r, fold, *arguments)) for r in runs]
-        return np.asarray(np.sum(executor.map("", function, jobs), axis=0))
+        count = min(rows.n_batches, _JOBS_A_WORKER * executor.n_workers)
+        runs = [run.tolist() for run in np.array_split(np.arange(rows.n_batches), count)]
+        jobs = [
+            Job(f"batches from {run[0]}", None, (rows, run, fold, function, arguments))
+            for run in runs
+        ]
+        # Each batch has its own term, so the sum does not depend on how they were shared out.
+        return np.asarray(np.vstack(executor.map("", _for_each_batch, jobs)).sum(axis=0))
 
     count, weight, evidence = summed(_totals)
 
@@ -84,22 +84,18 @@ def _refine(executor: Executor, rows: RowsFile, fit: Fit, fold: int) -> Fit:
     return replace(model, classifier=classifier), record
 
 
-def _totals(rows: RowsFile, run: range, fold: int) -> Floats:
-    totals = np.zeros(3)
-    for data, folds, _ in rows.batch_rows(run):
-        own = data[data.labelled & (folds != fold)]
-        weights = (None, own.weight, evidence_weights(own))
-        totals += [len(own) if each is None else each.sum() for each in weights]
-    return totals
-
-
-def _cost_and_gradient(
-    rows: RowsFile, run: range, fold: int, classifier: Any, parameters: Floats
+def _for_each_batch(
+    rows: RowsFile, run: list[int], fold: int, function: Any, arguments: tuple[Any, ...]
 ) -> Floats:
-    both = np.zeros(1 + len(parameters))
-    for data, folds, _ in rows.batch_rows(run):
-        if len(own := data[data.labelled & (folds != fold)]):
-            shares = np.eye(len(rows.class_sizes))[own.codes] if own.votes is None else own.shares
-            cost, gradient = classifier.block_cost(parameters, own.X, shares, evidence_weights(own))
-            both += np.r_[cost, gradient]
-    return both
+    parts = (data[data.labelled & (folds != fold)] for data, folds, _ in rows.batch_rows(run))
+    return np.array([function(part, *arguments) for part in parts])
+
+
+def _totals(data: Dataset) -> list[float]:
+    weights = (None, data.weight, evidence_weights(data))
+    return [len(data) if each is None else each.sum() for each in weights]
+
+
+def _cost_and_gradient(data: Dataset, classifier: Any, parameters: Floats) -> Floats:
+    shares = np.eye(len(classifier.classes_))[data.codes] if data.votes is None else data.shares
+    return np.append(*classifier.block_cost(parameters, data.X, shares, evidence_weights(data)))

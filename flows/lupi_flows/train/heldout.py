@@ -17,11 +17,10 @@ from lupi_flows.executor import Executor, Job
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.rows_file import RowsFile, matrix, matrix_column
 from lupi_flows.intake.sampling import Reservoir
-from lupi_flows.train.folds import batch_runs
 
 # Beyond this many rows, scores come from a random sample; the file always has every row.
 SCORED_ROWS = 500_000
-_JOBS_AT_ONCE = 32
+_BATCHES_A_JOB, _JOBS_AT_ONCE = 4, 32
 _CARRIED = ("row", "id", "ra", "dec", "magnitude", "code", "fold", "votes", "weight", "group")
 
 
@@ -74,7 +73,8 @@ def _shares(rows: pa.Table | pa.RecordBatch) -> Floats | None:
 def _predicted_batches(
     executor: Executor, file: RowsFile, models: Sequence[Labeller]
 ) -> Iterator[pa.RecordBatch]:
-    runs = batch_runs(file)
+    numbers = range(file.n_batches)
+    runs = [numbers[first : first + _BATCHES_A_JOB] for first in numbers[::_BATCHES_A_JOB]]
     for first in range(0, len(runs), _JOBS_AT_ONCE):
         now = runs[first : first + _JOBS_AT_ONCE]
         jobs = [Job(f"predicting batches from {r[0]}", None, (file, r, models)) for r in now]
