@@ -49,7 +49,7 @@ def pair(score: np.ndarray) -> str:
     return f"{score[0]:.3f} / {score[1]:.1f}%"
 
 
-def spectra(draws: int = 6) -> None:
+def spectra(draws: int = 10) -> None:
     """Log loss / error with few labels among 5,000 rows with spectra."""
     show("Table", "Labels", "Without", "Placebo", "Taught", "Gain", "Draws won", "Worth, in labels")
     for name, n_labels in ("agn_eboss", 30), ("candels", 100), ("zoo_class", 30):
@@ -81,7 +81,7 @@ def labels_worth(train: Rows, test: Rows, n_labels: int, loss: float, target: fl
     return f"over {n_labels}"
 
 
-def few_labels(draws: int = 3) -> None:
+def few_labels(draws: int = 8) -> None:
     """Log loss over logistic regression's: without spectra, and (with noise for spectra)."""
     show("Labels", *TABLES, "Mean")
     for n_labels in 30, 100, 300, 1000:
@@ -172,7 +172,7 @@ def suggested(train: Rows, batches: list[int], seed: int) -> SoftGMLVQ:
     return soft(rows.take(known), seed)
 
 
-def suggestions(draws: int = 3) -> None:
+def suggestions(draws: int = 12) -> None:
     """Log loss / error of random labels, and of 30 random ones with 270 suggested."""
     show("Table", "300 random", "900 random", "300, suggested at once", "300, in six rounds")
     for name in TABLES:

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from lupi_core.soft.scaling import Scaling
 
-# Rows are chosen among the most uncertain: this many, or three for each that is wanted.
-POOL = 20_000
+# Rows are chosen among the most uncertain. A narrower pool trusts a weak model's boundary too
+# much, and a wider one spends labels on outliers.
+POOL_PER_ROW, SMALLEST_POOL = 10, 250
 # In scaled features. An outlier is no more worth a label for lying farther out than this.
 REACH = 3
 
@@ -16,9 +17,9 @@ def most_informative(
 ) -> NDArray[np.intp]:
     """Return rows that are uncertain and unlike each other, the most worthwhile first.
 
-    Each is drawn with a chance that grows as the square of its doubt, which is 1 less the margin
-    between its two likeliest classes, and of its distance from those already drawn, as in
-    k-means++. The time grows with `count` times the number of features.
+    A row's doubt is 1 less the margin between its two likeliest classes. Among the ten times
+    `count` with most doubt, each is drawn with a chance that grows as the square of its doubt and
+    of its distance from those already drawn, as in k-means++.
 
     Parameters
     ----------
@@ -55,12 +56,13 @@ def most_informative(
 
     second, first = np.sort(chances, axis=1)[:, -2:].T
     doubt = 1 - (first - second)
-    pool = np.argsort(-doubt, kind="stable")[: max(POOL, 3 * count)]
+    rng = np.random.default_rng(seed)
+    pool = np.lexsort([rng.random(len(doubt)), -doubt])[: max(SMALLEST_POOL, POOL_PER_ROW * count)]
     scaled = Scaling.of(rows[pool], np.ones(len(pool)))(rows[pool])
     points = np.nan_to_num(scaled).clip(-REACH, REACH).astype(np.float32)
     lengths = np.vecdot(points, points)
     # The largest weight over an exponential variate is a draw in proportion to the weights.
-    worth = doubt[pool] ** 2 / np.random.default_rng(seed).exponential(size=len(pool))
+    worth = doubt[pool] ** 2 / rng.exponential(size=len(pool))
     apart = np.full(len(pool), np.finfo(np.float32).max)
     chosen = np.empty(min(count, len(pool)), np.intp)
     for place in range(len(chosen)):

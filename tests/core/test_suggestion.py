@@ -15,6 +15,13 @@ def test_prefers_doubt_and_reaches_every_doubtful_cluster():
     assert sorted(cluster[chosen]) == [0, 1, 2]
 
 
+def test_an_outlier_that_is_fairly_certain_takes_no_doubtful_rows_place():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    X[1000:] *= 30
+    p = np.where(np.arange(3000) < 1000, 0.5, 0.7)
+    assert most_informative(X, two_classes(p), 50, seed=0).max() < 1000
+
+
 @pytest.mark.parametrize(("n_rows", "count"), [(10, 50), (10, 0), (0, 5)])
 def test_rows_are_distinct_even_when_alike_certain_or_missing(n_rows, count):
     X = np.tile([1.0, np.nan], (n_rows, 1))
