@@ -88,5 +88,5 @@ def test_groups_of_odd_types(table):
 def test_arithmetic_on_text_says_how_to_cast(model, table):
     text = table.astype(str)
     with pytest.raises(lupi.CatalogError, match="CAST"):
-        lupi.predict(model, text, where="x < 1")
+        lupi.predict(model, text, where="x + 0 < 1")
     assert len(lupi.predict(model, text, where="CAST(x AS FLOAT) < 1")) == (table["x"] < 1).sum()
