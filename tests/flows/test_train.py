@@ -347,3 +347,14 @@ def test_a_catalogue_read_into_memory_keeps_its_columns_and_stays_simulated():
     result = lupi.train(catalogue, where="label IS NULL OR label <> 'merger'")
     assert result.summary.simulated and repr(result).startswith("SIMULATED")
     assert lupi.predict(result.model, catalogue).meta["simulated"]
+
+
+@pytest.mark.parametrize("useless", [np.nan, 1.0])
+def test_a_useless_feature_changes_nothing(useless):
+    table = galaxies(200).assign(first=useless, second=useless)
+    table.loc[:19, "size"] = np.nan
+    table.loc[:4, "mag_u"] = np.nan
+    plain = lupi.train(table, **RECIPE, folds=2)
+    padded = lupi.train(table, **RECIPE | {"features": [*FEATURES, "first", "second"]}, folds=2)
+    assert padded.summary.rows.counts == plain.summary.rows.counts
+    assert len(plain.heldout) == 195 and padded.heldout.equals(plain.heldout)

@@ -48,6 +48,7 @@ class Scan:
         if (group := self.recipe.group) and pa.types.is_nested(kind := self.view.field(group).type):
             raise LupiError(f"column {group} holds {kind}, which cannot name groups")
         self._allows_gaps, self._use_unlabelled = allows_gaps, use_unlabelled
+        self._test_where = test_where
 
         self.names = self.recipe.features + self.recipe.privileged
         self.counts = Counter[str]()
@@ -59,6 +60,15 @@ class Scan:
         self._lowest, self._highest = np.full((2, len(self.names)), np.nan)
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
+
+    def with_recipe(self, recipe: Recipe) -> "Scan":
+        return Scan(
+            self.table,
+            recipe,
+            allows_gaps=self._allows_gaps,
+            use_unlabelled=self._use_unlabelled,
+            test_where=self._test_where,
+        )
 
     def copy_to(self, target: Path) -> None:
         batches = self._usable_batches()
