@@ -133,7 +133,7 @@ class Trainer:
         labelled = rows[rows.labelled]
         sizes = np.bincount(labelled.codes, minlength=len(self.class_sizes))
         if not sizes.all():
-            raise ValueError("a validation fold holds every group of one class")
+            raise ValueError("a class has too few rows, or groups, to be in more than one fold")
         scaler = Standardiser(variant.cap, variant.joint_scale).fit(labelled.X)
         given = rows if variant.learner.uses_unlabelled else labelled
         context = FitContext(

@@ -174,3 +174,9 @@ def test_a_message_lists_no_derived_column_as_the_tables_own():
     view = View(pa.schema({"x": pa.float64()}), "t", recipe)
     with pytest.raises(CatalogError, match=r"it has x, y\. That is SDSS's u_g; give yours"):
         view.add("u_g")
+
+
+def test_an_expression_given_as_a_column_is_pointed_to_define():
+    view = View(pa.schema({"a": pa.float64(), "b": pa.float64()}), "t", Recipe())
+    with pytest.raises(CatalogError, match="add --define 'NAME=a-b'"):
+        view.add("a-b")

@@ -133,6 +133,8 @@ class View:
         try:
             return resolve_column(name, columns, self._source)
         except CatalogError as error:
+            if not within and any(sign in name for sign in "+-*/("):
+                raise CatalogError(f"{error} To compute one, add --define 'NAME={name}'") from None
             if not within:
                 raise
             outer = within[-1]
