@@ -24,8 +24,7 @@ def training_rows(estimator: Any, X: Any, *, least: int = 1, allow_nan: bool = F
 
 def training_examples(estimator: Any, X: Any, y: Any, *, least: int = 1) -> tuple[Floats, Labels]:
     """Return X as `training_rows` does, and y as a class for each row."""
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked labels; leave those rows out")
+    require_unmasked_labels(y)
     coded = type(y) is np.ndarray and y.dtype.kind in "biu"
     if coded and _is_plain(estimator, X) and y.shape == (len(X),) and len(X) >= least:
         estimator.n_features_in_ = X.shape[1]
@@ -33,6 +32,11 @@ def training_examples(estimator: Any, X: Any, y: Any, *, least: int = 1) -> tupl
     rows, labels = validate_data(estimator, unmasked(X), y, ensure_min_samples=least, **_options())
     check_classification_targets(labels)
     return rows, labels
+
+
+def require_unmasked_labels(y: Any) -> None:
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels; leave those rows out")
 
 
 def new_rows(estimator: Any, X: Any, *, allow_nan: bool = False) -> Floats:

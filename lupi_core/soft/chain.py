@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.soft import kernels
-from lupi_core.soft.codebook import Codebook, Floats, Indices, Mask
+from lupi_core.soft.codebook import Codebook
 
 # Steps between two returns to Python.
 ROUND = 40
@@ -21,7 +22,7 @@ class Chain:
         `LINEAR` term, or a row of its `METRIC`.
     """
 
-    def __init__(self, owners: Indices, rank: int, width: int, rng: np.random.Generator) -> None:
+    def __init__(self, owners: Ints, rank: int, width: int, rng: np.random.Generator) -> None:
         self.owners, self.rng, self.n_classes = owners, rng, int(owners[-1]) + 1
         own = np.tile([LINEAR] + [METRIC] * rank, len(owners))
         self.kinds = np.concatenate([np.full(self.n_classes, SHARED), own])
@@ -56,7 +57,7 @@ class Chain:
         )
         self._steps += ROUND
 
-    def keep(self, prototypes: Mask) -> None:
+    def keep(self, prototypes: Bools) -> None:
         """Drop all other prototypes."""
         depth = (len(self.kinds) - self.n_classes) // len(self.owners)
         rows = np.concatenate([np.ones(self.n_classes, bool), np.repeat(prototypes, depth)])

@@ -3,11 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from lupi_core.arrays import Floats, Ints
 
 # No prototype's mass falls below exp of this, so no probability is zero.
 LOWEST_SCORE = -50.0
@@ -25,7 +22,7 @@ class Codebook(NamedTuple):
     """
 
     maps: Floats
-    owners: Indices
+    owners: Ints
 
     @property
     def n_classes(self) -> int:

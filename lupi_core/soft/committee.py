@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.soft.chain import mean_probabilities
-from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.examples import Examples
 from lupi_core.soft.posterior import draw_codebooks
 from lupi_core.soft.space import Space
@@ -80,7 +81,7 @@ def needs_validation(evidence: Floats, n_features: int) -> bool:
     return bool(evidence.sum() <= min(ample, MOST_VALIDATED))
 
 
-def deal_folds(evidence: Floats, groups: Indices, rng: np.random.Generator) -> Indices:
+def deal_folds(evidence: Floats, groups: Ints, rng: np.random.Generator) -> Ints:
     """Return each row's fold. Whole groups are dealt in turn, class by class."""
     _, first, which = np.unique(groups, return_index=True, return_inverse=True)
     seen = evidence[first]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lupi_core.arrays import Bools, Floats
 from lupi_core.soft.chain import ROUND, Chain
-from lupi_core.soft.codebook import Codebook, Floats, Mask
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.committee import Committee
 from lupi_core.soft.examples import Examples
 from lupi_core.soft.posterior import prototypes_per_class
@@ -37,14 +38,14 @@ def compress(
     return chain.codebook()
 
 
-def _in_use(codebook: Codebook, coordinates: Floats) -> Mask:
+def _in_use(codebook: Codebook, coordinates: Floats) -> Bools:
     """Return which prototypes are worth showing. Every class keeps at least one."""
     masses = codebook.masses(coordinates)
     wins = np.bincount(masses.argmax(axis=0), minlength=len(masses))
     # Mean mass breaks ties, so that a class which never wins keeps its likeliest prototype.
     use = wins + (masses / masses.sum(axis=0)).mean(axis=1)
     rivals = (codebook.owners == codebook.owners[:, None]) * use
-    used: Mask = (wins > LEAST_SHARE * rivals.sum(axis=1)) | (use == rivals.max(axis=1))
+    used: Bools = (wins > LEAST_SHARE * rivals.sum(axis=1)) | (use == rivals.max(axis=1))
     return used
 
 

@@ -5,21 +5,24 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
-from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.arrays import Bools, Floats, Ints, Labels, unmasked
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.examples import Examples, checked_groups, checked_shares, checked_weights
 from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.prediction import predict
 from lupi_core.soft.scaling import Scaling
 from lupi_core.soft.soundness import check_fitted
 from lupi_core.soft.space import Space
+from lupi_core.validation import require_unmasked_labels
 
+_FLOATS_OR_NAN = {"dtype": float, "ensure_all_finite": "allow-nan"}
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -96,7 +99,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
-            Raw features, with NaN for missing ones.
+            Raw features, with NaN or a mask for missing ones.
         y : array-like of shape (n_rows,)
             Labels.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -111,15 +114,18 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        rows, labels = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        rows, labels = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(rows))
         evidence = self._evidence(labels, np.ones(len(rows), bool), weights, shares)
         examples = Examples.of(rows, evidence, checked_groups(groups, len(rows)))
         return self._learn(examples, self._generator())
 
-    def _evidence(
-        self, labels: NDArray[Any], labelled: NDArray[np.bool_], weights: Floats, shares: Any
-    ) -> Floats:
+    def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels]:
+        require_unmasked_labels(y)
+        rows, labels = validate_data(self, unmasked(X), y, **_FLOATS_OR_NAN)
+        return rows, labels
+
+    def _evidence(self, labels: Labels, labelled: Bools, weights: Floats, shares: Any) -> Floats:
         """Set `classes_`, and return how often each row was seen in each class."""
         if not weights[labelled].any():
             raise ValueError("no labelled row has a weight above zero")
@@ -159,18 +165,16 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         return space, Codebook(self.maps_, self.owners_)
 
     def _rows(self, X: ArrayLike) -> Floats:
-        rows: Floats = validate_data(
-            self, X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=0, reset=False
-        )
-        return rows
+        options = {"ensure_min_samples": 0, "reset": False}
+        return np.asarray(validate_data(self, unmasked(X), **options, **_FLOATS_OR_NAN))
 
     @property
-    def prototype_labels_(self) -> NDArray[Any]:
+    def prototype_labels_(self) -> Labels:
         """The class of each prototype."""
-        labels: NDArray[Any] = self.classes_[self.owners_]
+        labels: Labels = self.classes_[self.owners_]
         return labels
 
-    def probabilities_and_nearest(self, X: ArrayLike) -> tuple[Floats, Indices]:
+    def probabilities_and_nearest(self, X: ArrayLike) -> tuple[Floats, Ints]:
         """Return each row's class probabilities and its nearest prototype.
 
         Parameters
@@ -193,10 +197,10 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         """Return the class probabilities of raw rows, as (n_rows, n_classes)."""
         return self.probabilities_and_nearest(X)[0]
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Labels:
         """Return the most probable class of each raw row."""
         best = self.predict_proba(X).argmax(axis=1)
-        labels: NDArray[Any] = self.classes_[best]
+        labels: Labels = self.classes_[best]
         return labels
 
     def block_cost(

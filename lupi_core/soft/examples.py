@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lupi_core.arrays import row_sums
-from lupi_core.soft.codebook import Floats, Indices, Mask
+from lupi_core.arrays import Bools, Floats, Ints, row_sums, unmasked
 
 
 class Examples(NamedTuple):
@@ -23,10 +22,10 @@ class Examples(NamedTuple):
 
     X: Floats
     evidence: Floats
-    groups: Indices
+    groups: Ints
 
     @classmethod
-    def of(cls, X: Floats, evidence: Floats, groups: Indices | None = None) -> "Examples":
+    def of(cls, X: Floats, evidence: Floats, groups: Ints | None = None) -> "Examples":
         """Merge equal rows, drop those without evidence, and put the rest in a fixed order.
 
         So the order of the rows does not matter, and a weight of two equals a repeated row.
@@ -49,7 +48,9 @@ class Examples(NamedTuple):
 
 def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """Return one weight for each row, or raise ValueError."""
-    weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, float)
+    weights = (
+        np.ones(n_rows) if sample_weight is None else np.asarray(unmasked(sample_weight), float)
+    )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
     if not np.all((weights >= 0) & (weights <= 1e9)):
@@ -57,9 +58,9 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return weights
 
 
-def checked_shares(shares: ArrayLike, labelled: Mask) -> Floats:
+def checked_shares(shares: ArrayLike, labelled: Bools) -> Floats:
     """Return the shares, with zeros for the rows that are not `labelled`, or raise ValueError."""
-    values = np.asarray(shares, float)
+    values = np.asarray(unmasked(shares), float)
     if values.ndim != 2 or len(values) != len(labelled):
         raise ValueError(f"shares has shape {values.shape}, not ({len(labelled)}, n_classes)")
     values = np.where(labelled[:, None], values, 0)
@@ -70,7 +71,7 @@ def checked_shares(shares: ArrayLike, labelled: Mask) -> Floats:
     return values
 
 
-def checked_groups(groups: ArrayLike | None, n_rows: int) -> Indices | None:
+def checked_groups(groups: ArrayLike | None, n_rows: int) -> Ints | None:
     """Return each row's group as a whole number, or raise ValueError."""
     if groups is None:
         return None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lupi_core.soft.codebook import Floats, Indices
+from lupi_core.arrays import Floats, Ints
 
 MOST_COMPONENTS = 8
 MOST_ROWS = 3000
@@ -63,9 +63,7 @@ class Mixture(NamedTuple):
         result: Floats = heights[:, None] - np.vecdot(offsets @ self.precisions, offsets) / 2
         return result
 
-    def _conditionals(
-        self, scaled: Floats
-    ) -> Iterator[tuple[Indices, Indices, Floats, Floats, Floats]]:
+    def _conditionals(self, scaled: Floats) -> Iterator[tuple[Ints, Ints, Floats, Floats, Floats]]:
         """Yield blocks of rows that lack equally many features, with the mixture over those.
 
         A block is its rows, their missing columns (n_rows, n_missing), the components' shares
@@ -114,7 +112,7 @@ class Mixture(NamedTuple):
             filled[rows[:, None], columns] = np.einsum("rg,rgm->rm", shares, means)
         return filled
 
-    def completions(self, scaled: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
+    def completions(self, scaled: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Yield blocks of the rows that have gaps, completed in several fixed ways.
 
         A block is its rows, their completions (n_rows, n_ways, n_features) and the weights of
@@ -137,10 +135,10 @@ def _sigma_points(n_components: int, n_missing: int) -> Floats:
     return result
 
 
-def choose(weights: Floats, rng: np.random.Generator) -> Indices:
+def choose(weights: Floats, rng: np.random.Generator) -> Ints:
     """Draw one column for each row, in proportion to the row's weights."""
     running = weights.cumsum(axis=1)
-    result: Indices = (running < rng.random((len(weights), 1)) * running[:, -1:]).sum(axis=1)
+    result: Ints = (running < rng.random((len(weights), 1)) * running[:, -1:]).sum(axis=1)
     return result
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.jit import kernel
 from lupi_core.lanes import SINGLE_LANES, load, spread, store, where_less
 
 Singles = NDArray[np.float32]
-Indices = NDArray[np.intp]
 
 BLOCK = 128
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -64,7 +64,7 @@ class _Block(NamedTuple):
 
 
 @kernel()
-def _room(maps: Singles, owners: Indices, n_rows: int) -> _Block:
+def _room(maps: Singles, owners: Ints, n_rows: int) -> _Block:
     size, width = n_rows + -n_rows % SINGLE_LANES, maps.shape[1] + -maps.shape[1] % SINGLE_LANES
     return _Block(
         np.zeros((size, width), np.float32),
@@ -100,7 +100,7 @@ def _product(left: Singles, right: Singles, out: Singles) -> None:
 
 
 @kernel(fastmath=True)
-def _forward(maps: Singles, owners: Indices, rows: Singles, block: _Block) -> None:
+def _forward(maps: Singles, owners: Ints, rows: Singles, block: _Block) -> None:
     """Fill in the block's projections and masses."""
     _, _, coordinates, _, projections, masses, class_masses, total = block
     size, depth = masses.shape[1], len(maps) // len(owners)
@@ -134,7 +134,7 @@ def _forward(maps: Singles, owners: Indices, rows: Singles, block: _Block) -> No
 
 
 @kernel(fastmath=True)
-def _backward(owners: Indices, rows: Singles, seen: Singles, block: _Block) -> None:
+def _backward(owners: Ints, rows: Singles, seen: Singles, block: _Block) -> None:
     """Fill in the block's evidence and gradient, after `_forward`."""
     padded, gradient, _, evidence, projections, masses, class_masses, total = block
     size, depth = masses.shape[1], len(projections) // len(owners)
@@ -161,8 +161,8 @@ def _backward(owners: Indices, rows: Singles, seen: Singles, block: _Block) -> N
 
 @kernel(fastmath=True)
 def cost_and_gradient(
-    maps: Singles, owners: Indices, rows: Singles, evidence: Singles
-) -> tuple[float, NDArray[np.float64]]:
+    maps: Singles, owners: Ints, rows: Singles, evidence: Singles
+) -> tuple[float, Floats]:
     """Return the cross-entropy, summed over rows, and its gradient with respect to `maps`."""
     block = _room(maps, owners, BLOCK)
     cost, gradient = 0.0, np.zeros(block.gradient.size)
@@ -177,7 +177,7 @@ def cost_and_gradient(
             of_class = ZERO
             for i in range(len(own)):
                 of_class -= seen[c, i] * _log(class_masses[c, i] / total[0, i])
-            cost += of_class
+            cost += float(of_class)
         flat = part.ravel()
         for i in range(len(flat)):
             gradient[i] += flat[i]
@@ -185,7 +185,7 @@ def cost_and_gradient(
 
 
 @kernel(fastmath=True)
-def probabilities(maps: Singles, owners: Indices, rows: Singles) -> Singles:
+def probabilities(maps: Singles, owners: Ints, rows: Singles) -> Singles:
     """Return the class probabilities, as (n_classes, n_rows)."""
     result = np.empty((owners[-1] + 1, len(rows)), np.float32)
     block = _room(maps, owners, min(BLOCK, len(rows)))
@@ -202,13 +202,13 @@ def probabilities(maps: Singles, owners: Indices, rows: Singles) -> Singles:
 @kernel(fastmath=True)
 def advance(
     state: Singles,
-    owners: Indices,
+    owners: Ints,
     precision: Singles,
     rows: Singles,
     evidence: Singles,
     start: int,
     noise: Singles,
-    noise_starts: Indices,
+    noise_starts: Ints,
     rate: float,
     temperature: float,
     memory: int,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lupi_core.arrays import Bools, Floats
 from lupi_core.soft.chain import METRIC, ROUND, Chain, mean_probabilities
-from lupi_core.soft.codebook import Codebook, Floats, Mask
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.gaps import choose
 
 RANK = 2
@@ -62,7 +63,7 @@ def prototypes_per_class(n_classes: int) -> int:
 def draw_codebooks(
     coordinates: Floats,
     evidence: Floats,
-    gappy: Mask,
+    gappy: Bools,
     completions: Floats,
     rng: np.random.Generator,
     effort: float,

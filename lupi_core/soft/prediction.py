@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.arrays import Floats, Ints
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.space import Space
 
 # Rows at a time, so that the work stays in the cache.
 BLOCK = 1024
 
 
-def predict(space: Space, codebook: Codebook, X: Floats) -> tuple[Floats, Indices]:
+def predict(space: Space, codebook: Codebook, X: Floats) -> tuple[Floats, Ints]:
     """Return class probabilities and nearest prototypes, averaged over any missing features."""
     probabilities = np.empty((len(X), codebook.n_classes))
     nearest = np.empty(len(X), np.intp)

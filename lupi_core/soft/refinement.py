@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 
+from lupi_core.arrays import Floats, Ints
 from lupi_core.soft import kernels
-from lupi_core.soft.codebook import Codebook, Floats, Indices
+from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.gaps import choose
 from lupi_core.soft.space import Space
 
@@ -98,7 +99,7 @@ def refine(
     return Codebook(best.reshape(codebook.maps.shape), codebook.owners)
 
 
-def _fisher_blocks(space: Space, codebook: Codebook, blocks: list[Indices]) -> list[Floats]:
+def _fisher_blocks(space: Space, codebook: Codebook, blocks: list[Ints]) -> list[Floats]:
     """Return diagonal blocks of one row's Fisher information, on rows that the model simulates."""
     rng = np.random.default_rng(0)
     width = codebook.maps.shape[2]

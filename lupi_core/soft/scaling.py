@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from lupi_core.soft.codebook import Floats
+from lupi_core.arrays import Floats
 
 LEVELS = (np.arange(100) + 0.5) / 100
 # A feature is nearly linear within this many spreads of its median, and logarithmic beyond.

@@ -4,67 +4,42 @@ from typing import Any
 
 import numpy as np
 
+from lupi_core.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width, require
+
 # Larger numbers than any fit gives, and small enough that no product of them overflows.
 LARGEST = 1e12
 
 
 def check_fitted(model: Any) -> None:
     """Raise ValueError unless a `SoftGMLVQ`'s fitted attributes make a usable model."""
-    n_features, classes = getattr(model, "n_features_in_", None), getattr(model, "classes_", None)
-    _require(isinstance(n_features, int) and n_features > 0, "n_features_in_", "a positive integer")
-    _require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_", "a list of labels")
-    assert n_features and classes is not None
-    _require(len(set(classes.tolist())) == len(classes) > 0, "classes_", "distinct labels")
+
+    def array(name: str, *shape: int | None, largest: float = LARGEST) -> Any:
+        values = fitted_floats(model, name, *shape)
+        require(model, values.dtype == np.float64 and values.size, f"{name} must hold float64")
+        require(model, np.abs(values).max() < largest, f"{name} must be below {largest:g}")
+        return values
+
+    width, classes = fitted_width(model), fitted_classes(model)
     weight = getattr(model, "fitted_weight_", None)
-    _require(isinstance(weight, float) and 0 < weight < np.inf, "fitted_weight_", "positive")
+    is_positive = isinstance(weight, float) and 0 < weight < np.inf
+    require(model, is_positive, "fitted_weight_ must be positive")
 
-    scaling = _array(model, "scaling_", (4, n_features), largest=np.inf)
-    _require(np.all(scaling[1] > 0), "scaling_", "positive in its widths")
-    _require(np.abs(scaling[2:]).max() < LARGEST, "scaling_", "moderate in its gains and shifts")
-    _array(model, "projection_", (n_features + 1, n_features + 1))
+    scaling = array("scaling_", 4, width, largest=np.inf)
+    require(model, scaling[1].min() > 0, "scaling_ must have positive widths")
+    require(model, np.abs(scaling[2:]).max() < LARGEST, "scaling_ has too large a gain or shift")
+    array("projection_", width + 1, width + 1)
 
-    shares = _array(model, "mixture_shares_", (None,))
-    _require(shares.min() > 0 and abs(shares.sum() - 1) < 1e-9, "mixture_shares_", "shares of 1")
-    _array(model, "mixture_means_", (len(shares), n_features))
-    precisions = _array(model, "mixture_precisions_", (len(shares), n_features, n_features))
-    variances = np.linalg.eigvalsh(precisions)
-    _require(
-        np.array_equal(precisions, precisions.mT)
-        and variances.min() > max(variances.max(), 1) / LARGEST,
-        "mixture_precisions_",
-        "symmetric and positive definite",
-    )
+    shares = array("mixture_shares_", None)
+    are_shares = shares.min() > 0 and abs(shares.sum() - 1) < 1e-9
+    require(model, are_shares, "mixture_shares_ must be positive, and sum to 1")
+    array("mixture_means_", len(shares), width)
+    precisions = array("mixture_precisions_", len(shares), width, width)
+    require(model, np.array_equal(precisions, precisions.mT), "mixture_precisions_ is asymmetric")
+    eigenvalues = np.linalg.eigvalsh(precisions)
+    is_definite = eigenvalues.min() > max(eigenvalues.max(), 1) / LARGEST
+    require(model, is_definite, "mixture_precisions_ must be positive definite")
 
-    maps = _array(model, "maps_", (None, None, n_features + 1))
-    owners = _array(model, "owners_", (len(maps),), np.intp)
-    _require(
-        np.all(np.diff(owners) >= 0) and np.array_equal(np.unique(owners), np.arange(len(classes))),
-        "owners_",
-        "every class's index, in rising order",
-    )
-
-
-def _array(
-    model: Any,
-    name: str,
-    shape: tuple[int | None, ...],
-    dtype: type = np.float64,
-    largest: float = LARGEST,
-) -> Any:
-    value: Any = getattr(model, name, None)
-    _require(
-        isinstance(value, np.ndarray)
-        and value.dtype == dtype
-        and value.size > 0
-        and value.ndim == len(shape)
-        and all(wanted in (None, size) for wanted, size in zip(shape, value.shape, strict=True)),
-        name,
-        f"an array of {np.dtype(dtype)} with shape {shape}".replace("None", "any"),
-    )
-    _require(np.all(np.abs(value) < largest), name, f"finite and below {largest:g}")
-    return value
-
-
-def _require(holds: Any, name: str, wanted: str) -> None:
-    if not holds:
-        raise ValueError(f"the model's {name} must be {wanted}")
+    maps = array("maps_", None, None, width + 1)
+    owners = fitted_indices(model, "owners_", len(maps), below=len(classes))
+    covered = (owners[1:] >= owners[:-1]).all() and len(np.unique(owners)) == len(classes)
+    require(model, covered, "owners_ must hold every class's index, in rising order")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lupi_core.soft.codebook import Floats
+from lupi_core.arrays import Floats
 from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.scaling import Scaling
 

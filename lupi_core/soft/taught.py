@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
-from sklearn.utils.validation import check_array, validate_data
 
-from lupi_core.soft.codebook import Floats, Indices
+from lupi_core.arrays import Floats, Ints, check_privileged
+from lupi_core.fitted import require
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import Examples, checked_groups, checked_weights
 from lupi_core.soft.prediction import predict
@@ -80,13 +80,13 @@ class TaughtGMLVQ(SoftGMLVQ):
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
-            Raw features, with NaN for missing ones.
+            Raw features, with NaN or a mask for missing ones.
         y : array-like of shape (n_rows,)
             Labels, or `unlabelled`.
         sample_weight : array-like of shape (n_rows,), default=None
             How many observations each row counts as, whether or not it has a label.
         privileged : array-like of shape (n_rows, n_privileged), default=None
-            Raw privileged columns, with NaN in any cell. Of the unlabelled rows that have some,
+            Raw privileged columns, with NaN or a mask in any cell. Of unlabelled rows with some,
             a random 8,000 at most are used. With over 20,000 labelled rows they are ignored.
         shares : array-like of shape (n_rows, n_classes), default=None
             As for `SoftGMLVQ`. Those of unlabelled rows are ignored.
@@ -97,14 +97,14 @@ class TaughtGMLVQ(SoftGMLVQ):
         -------
         self
         """
-        rows, labels = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        rows, labels = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(rows))
         evidence = self._evidence(labels, labels != self.unlabelled, weights, shares)
         codes = checked_groups(groups, len(rows))
         plain, self.teaching_ = Examples.of(rows, evidence, codes), "none"
-        if privileged is None:
+        if privileged is None or not np.size(privileged):
             return self._learn(plain, self._generator())
-        extra = _checked_privileged(privileged, len(rows))
+        extra = check_privileged(privileged, len(rows))[0]
         with one_thread():
             lesson = _lesson(rows, extra, evidence, weights, codes, self._generator())
         if lesson is None:
@@ -129,21 +129,8 @@ class TaughtGMLVQ(SoftGMLVQ):
         """Raise ValueError if a fitted attribute has a wrong type, shape or value."""
         super().check_fitted_arrays()
         teaching = getattr(self, "teaching_", None)
-        if not isinstance(teaching, str) or teaching not in TEACHINGS:
-            raise ValueError(f"the model's teaching_ must be one of {', '.join(TEACHINGS)}")
-
-
-def _checked_privileged(privileged: ArrayLike, n_rows: int) -> Floats:
-    values: Floats = check_array(
-        privileged,
-        dtype=float,
-        ensure_all_finite="allow-nan",
-        ensure_min_features=0,
-        input_name="privileged",
-    )
-    if len(values) != n_rows:
-        raise ValueError(f"privileged has {len(values)} rows, but X has {n_rows}")
-    return values
+        known = isinstance(teaching, str) and teaching in TEACHINGS
+        require(self, known, f"teaching_ must be one of {', '.join(TEACHINGS)}")
 
 
 def _lesson(
@@ -151,9 +138,9 @@ def _lesson(
     privileged: Floats,
     evidence: Floats,
     weights: Floats,
-    groups: Indices | None,
+    groups: Ints | None,
     rng: np.random.Generator,
-) -> tuple[Indices, Floats, str, bool] | None:
+) -> tuple[Ints, Floats, str, bool] | None:
     """Return the rows to learn from and what `teach` says of them, or None if nothing can teach."""
     from lupi_core.soft.teachers import related_columns, teach
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc, softmax
 
-from lupi_core.soft.codebook import Floats, Indices
+from lupi_core.arrays import Floats, Ints
 from lupi_core.soft.committee import Committee, deal_folds, needs_validation
 from lupi_core.soft.examples import Examples
 from lupi_core.soft.gaps import Mixture
@@ -43,7 +43,7 @@ def related_columns(X: Floats, privileged: Floats) -> NDArray[np.bool_]:
 
 
 def teach(
-    X: Floats, privileged: Floats, evidence: Floats, groups: Indices, rng: np.random.Generator
+    X: Floats, privileged: Floats, evidence: Floats, groups: Ints, rng: np.random.Generator
 ) -> tuple[Floats, str, bool]:
     """Return class probabilities for every row, the leading teacher, and whether validated.
 

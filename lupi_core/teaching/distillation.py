@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 import lupi_core
 from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
 from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_width
-from lupi_core.parameters import require_at_least
+from lupi_core.parameters import require_share
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 from lupi_core.scaling import Standardiser
 from lupi_core.validation import new_rows, training_examples
@@ -100,9 +100,7 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
         # Imported here, since prediction does not need it.
         from sklearn.linear_model import LogisticRegression
 
-        require_at_least("imitation", self.imitation, 0)
-        if self.imitation > 1:
-            raise ValueError(f"imitation must be at most 1, not {self.imitation!r}")
+        require_share("imitation", self.imitation)
         rows, labels = training_examples(self, X, y)
         extra, known = check_privileged(privileged, len(rows))
         weights = check_weights(require_taken(self, metadata).get("sample_weight"), len(rows))

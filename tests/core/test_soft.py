@@ -202,6 +202,23 @@ def test_bad_input_is_named(options, message):
         TaughtGMLVQ().fit(np.eye(4), [0, 1, 0, 1], **options)
 
 
+def test_a_masked_value_is_missing():
+    X, y, _ = curved(60, 0)
+    hidden = np.random.default_rng(0).random(X.shape) < 0.1
+    masked, gappy = np.ma.array(np.where(hidden, 99, X), mask=hidden), np.where(hidden, np.nan, X)
+
+    def probabilities(rows):
+        model = TaughtGMLVQ(random_state=0).fit(rows[:, 1:], y, privileged=rows[:, :1])
+        assert model.teaching_ != "none"
+        return model.predict_proba(rows[:, 1:])
+
+    np.testing.assert_array_equal(probabilities(masked), probabilities(gappy))
+    with pytest.raises(ValueError, match="y has masked labels"):
+        SoftGMLVQ().fit(X, np.ma.array(y, mask=hidden[:, 0]))
+    with pytest.raises(ValueError, match="every sample_weight"):
+        SoftGMLVQ().fit(X, y, np.ma.array(np.ones(60), mask=hidden[:, 0]))
+
+
 def test_every_damaged_array_is_refused(model):
     model.check_fitted_arrays()
     arrays = {name: a for name, a in vars(model).items() if isinstance(a, np.ndarray)}
@@ -213,7 +230,7 @@ def test_every_damaged_array_is_refused(model):
     for name, value in damage:
         damaged = copy.copy(model)
         setattr(damaged, name, value)
-        with pytest.raises(ValueError, match="the model's"):
+        with pytest.raises(ValueError, match="SoftGMLVQ: "):
             damaged.check_fitted_arrays()
 
 

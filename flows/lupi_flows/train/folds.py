@@ -98,4 +98,5 @@ def _totals(data: Dataset) -> list[float]:
 
 def _cost_and_gradient(data: Dataset, classifier: Any, parameters: Floats) -> Floats:
     shares = np.eye(len(classifier.classes_))[data.codes] if data.votes is None else data.shares
-    return np.append(*classifier.block_cost(parameters, data.X, shares, evidence_weights(data)))
+    cost, gradient = classifier.block_cost(parameters, data.X, shares, evidence_weights(data))
+    return np.concatenate([[cost], gradient])
