@@ -1,12 +1,13 @@
 """How well `SoftGMLVQ` and `TaughtGMLVQ` learn from real tables, on rows that shaped no design.
 
-Run all sections, or those named: `python -m benchmarks.learning spectra votes`. The rival in
-`all_labels` is CatBoost, from the `bench` extra.
+Run all sections, or those named: `python -m benchmarks.learning spectra votes`. CatBoost comes
+from the `bench` extra.
 """
 
 import sys
 import time
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 from sklearn.impute import SimpleImputer
@@ -31,6 +32,18 @@ def scores(model, test: Rows) -> np.ndarray:
 
 def soft(rows: Rows, seed: int) -> SoftGMLVQ:
     return SoftGMLVQ(random_state=seed).fit(rows.X, rows.y)
+
+
+def logistic(rows: Rows, seed: int) -> Any:
+    model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
+    return model.fit(rows.X, rows.y)
+
+
+def trees(rows: Rows, seed: int) -> Any:
+    from catboost import CatBoostClassifier
+
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    return CatBoostClassifier(random_seed=seed, **quiet).fit(rows.X, rows.y)
 
 
 def taught(rows: Rows, y: np.ndarray, privileged: np.ndarray, seed: int) -> TaughtGMLVQ:
@@ -91,8 +104,7 @@ def few_labels(draws: int = 8) -> None:
             for seed in range(draws):
                 rows, y = draw(train, n_labels, seed)
                 noise = np.random.default_rng(seed + draws).normal(size=(len(y), 5))
-                rival = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
-                rival.fit(rows.X[:n_labels], y[:n_labels])
+                rival = logistic(rows.take(slice(n_labels)), seed)
                 models = taught(rows, y, None, seed), taught(rows, y, noise, seed), rival
                 losses.append([scores(model, test)[0] for model in models])
             ratios.append(np.mean(losses, axis=0)[:2] / np.mean(losses, axis=0)[2])
@@ -101,15 +113,6 @@ def few_labels(draws: int = 8) -> None:
 
 def all_labels(draws: int = 2) -> None:
     """Log loss / error with every training label and no spectra, and CPU seconds for a fit."""
-    if not find_spec("catboost"):
-        print("Skipped: CatBoost is not installed; pip install -e '.[bench]'")
-        return
-    from catboost import CatBoostClassifier
-
-    def trees(rows: Rows, seed: int) -> CatBoostClassifier:
-        quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-        return CatBoostClassifier(random_seed=seed, **quiet).fit(rows.X, rows.y)
-
     show("Table", "Rows", "SoftGMLVQ", "Seconds", "CatBoost", "Seconds", "Ratio", "Prototypes")
     ratios = []
     for name in TABLES:
@@ -124,6 +127,18 @@ def all_labels(draws: int = 2) -> None:
         ratios.append(losses[0] / losses[1])
         show(name, len(train.y), *cells, f"{ratios[-1]:.3f}", prototypes)
     print(f"Geometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.3f}")
+
+
+def other_fields(draws: int = 5) -> None:
+    """Log loss / error on tables from outside astronomy, over several splits."""
+    show("Table", "Rows", "Features", "SoftGMLVQ", "Logistic regression", "CatBoost")
+    for name, rows in surveys.other_fields().items():
+        splits = enumerate(surveys.split(rows, seed) for seed in range(draws))
+        found = [
+            [scores(fit(train, seed), test) for fit in (soft, logistic, trees)]
+            for seed, (train, test) in splits
+        ]
+        show(name, *rows.X.shape, *map(pair, np.mean(found, axis=0)))
 
 
 def votes(draws: int = 2) -> None:
@@ -185,7 +200,11 @@ def suggestions(draws: int = 12) -> None:
         show(name, *map(pair, np.mean(results, axis=0)))
 
 
-SECTIONS = {f.__name__: f for f in (spectra, few_labels, all_labels, votes, missing, suggestions)}
+SECTIONS = {
+    f.__name__: f
+    for f in (spectra, few_labels, all_labels, other_fields, votes, missing, suggestions)
+}
+WITH_CATBOOST = ("all_labels", "other_fields")
 
 
 def main() -> None:
@@ -198,7 +217,10 @@ def main() -> None:
     with threadpool_limits(1):
         for name in names:
             print(f"\n{SECTIONS[name].__doc__}")
-            SECTIONS[name]()
+            if name in WITH_CATBOOST and not find_spec("catboost"):
+                print("Skipped: CatBoost is not installed; pip install -e '.[bench]'")
+            else:
+                SECTIONS[name]()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 DATA = Path(os.environ.get("LUPI_TEST_DATA", Path(__file__).parents[2] / "shared")) / "data"
@@ -73,6 +74,23 @@ def votes() -> tuple[np.ndarray, np.ndarray]:
     table = table[table.p_el_debiased + table.p_cs_debiased > 0]
     shares = _columns(table, "p_el_debiased p_cs_debiased")
     return _columns(table, VOTE_FEATURES), shares / shares.sum(axis=1, keepdims=True)
+
+
+def other_fields() -> dict[str, Rows]:
+    """Return tables from outside astronomy, which have no privileged columns."""
+    pima, abalone = (pd.read_csv(DATA / f"uci/{name}.csv") for name in ("pima", "abalone"))
+    shells = pd.get_dummies(abalone.drop(columns="rings"))
+    tables = {
+        "pima": (pima.iloc[:, :-1], pima.iloc[:, -1]),
+        "abalone": (shells, np.digitize(abalone["rings"], [9, 11])),
+        "wine": datasets.load_wine(return_X_y=True),
+        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
+        "digits": datasets.load_digits(return_X_y=True),
+    }
+    return {
+        name: Rows(np.asarray(X, float), np.asarray(y), np.empty((len(y), 0)))
+        for name, (X, y) in tables.items()
+    }
 
 
 def draw(rows: Rows, n_labels: int, seed: int, n_rows: int = 5000) -> tuple[Rows, np.ndarray]:
