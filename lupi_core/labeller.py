@@ -206,9 +206,3 @@ class Labeller:
                 bad = np.isin(values, np.array(rules["sentinels"], stored))
             values[bad | (values < low) | (values > high) | (abs(values) >= LARGEST_VALUE)] = np.nan
         return rows
-
-    def check_fitted_arrays(self) -> None:
-        """Raise ValueError unless the parts agree, as those of a damaged file may not."""
-        from lupi_core.storage.labeller_checks import check_labeller
-
-        check_labeller(self)

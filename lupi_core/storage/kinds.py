@@ -107,6 +107,10 @@ def build(description: Description) -> Any:
 
     if kind in WRAPPERS:
         check_wrapper(model)
+    elif kind == "Labeller":
+        from lupi_core.storage.labeller_checks import check_labeller
+
+        check_labeller(model)
     elif fitted and kind in FITTED_CHECKS:
         FITTED_CHECKS[kind](model)
     elif fitted and hasattr(model, "check_fitted_arrays"):

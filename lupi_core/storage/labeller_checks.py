@@ -16,9 +16,8 @@ def check_labeller(model: Labeller) -> None:
     n_features, n_classes = len(model.features), len(model.classes)
     if not np.array_equal(model.classifier.classes_, np.arange(n_classes)):
         raise ValueError(f"the classifier does not have the model's {n_classes} classes")
-    if {model.scaler.n_features_in_, getattr(model.classifier, "n_features_in_", n_features)} != {
-        n_features
-    }:
+    classifier_width = getattr(model.classifier, "n_features_in_", n_features)
+    if not model.scaler.n_features_in_ == classifier_width == n_features:
         raise ValueError(f"the scaler or the classifier does not take {n_features} features")
     if model.raw is not hasattr(model.classifier, "probabilities_and_nearest"):
         raise ValueError("the model and its classifier disagree on who scales the features")
