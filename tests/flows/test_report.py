@@ -284,9 +284,13 @@ def test_every_file_of_a_report_is_declared_without_loading_matplotlib(study_fol
     files = (path for path in study_folder.rglob("[!.]*") if path.is_file())
     written = {path.relative_to(study_folder).as_posix() for path in files}
     assert written ^ set(REPORT_FILES) == {"tables/recalibration.csv", "tables/recalibration.tex"}
-    assert all(path.read_bytes()[:5] == b"%PDF-" for path in study_folder.glob("figures/*.pdf"))
     program = "import sys, lupi_flows.report.words; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_pdf_figures_embed_fonts_that_journals_accept(study_folder):
+    for content in map(Path.read_bytes, study_folder.glob("figures/*.pdf")):
+        assert content.startswith(b"%PDF-") and b"/FontFile" in content and b"/Type3" not in content
 
 
 def test_names_stay_text_in_the_page_and_in_csv(study_folder):

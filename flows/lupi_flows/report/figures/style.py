@@ -20,6 +20,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType; journals refuse the default, Type 3
     "text.parse_math": False,  # users' names may hold dollar signs
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
