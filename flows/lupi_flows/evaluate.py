@@ -130,7 +130,7 @@ def run_evaluate(
         write_summary(staging, summary)
         if report:
             draw_report(staging, staging)
-        folder.publish(keep=[MODEL])
+        folder.publish()
     return summary
 
 

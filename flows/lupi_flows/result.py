@@ -19,6 +19,7 @@ from lupi_flows.errors import LupiError
 from lupi_flows.report import REPORT_FILES, run_report, words
 from lupi_flows.results.folder import (
     DATA_FILES,
+    EARLIER_MODEL,
     HELDOUT,
     MODEL,
     REPORT,
@@ -117,10 +118,10 @@ class Result:
         with results_folder(folder, [*DATA_FILES, *REPORT_FILES]) as target:
             if self.summary.kind == "evaluate":
                 target.require_no_training()
-            for name in published_files(source):
+            for name in published_files(source) - {EARLIER_MODEL}:
                 (target.staging / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(source / name, target.staging / name)
-            target.publish(keep=[MODEL])
+            target.publish()
         return target.path
 
     def __repr__(self) -> str:

@@ -62,6 +62,19 @@ def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path, mo
         _ = first.heldout
 
 
+def test_results_with_no_model_leave_none_of_another_run_in_their_folder(
+    model, table, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("lupi_flows.report.page.draw_figures", lambda *_: {})
+    lupi.train(table, **QUICK, out=tmp_path / "saved")
+    lupi.study(table, "kind", ["x"], variants=["majority"], splits=2).save(tmp_path / "saved")
+    other = table.assign(x=table["x"] + 1)
+    for recalibrate in (True, False):
+        lupi.evaluate(model, other, recalibrate=recalibrate, out=tmp_path / "scored")
+    for folder in tmp_path.iterdir():
+        assert [file.name for file in folder.glob("*.lupi")] == ["earlier-model.lupi"]
+
+
 def test_a_file_that_an_input_folder_links_to_is_not_replaced(model, table, tmp_path):
     (tmp_path / "parts").mkdir()
     table.to_parquet(tmp_path / "parts" / "a.parquet")

@@ -4,8 +4,9 @@ A run writes to a staging folder, and publishes at its end. A hidden ledger hold
 every published file, so a file that a user has put there, or edited, is never lost.
 """
 
+import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from lupi_catalogs.files import checksum
 from lupi_flows.errors import LupiError
 from lupi_flows.files import exclusive, keep_input_safe, read_finished, write_json
 from lupi_flows.results.summary import SUMMARY, read_summary
+
+log = logging.getLogger(__name__)
 
 MODEL, EARLIER_MODEL = "model.lupi", "earlier-model.lupi"
 HELDOUT, REPORT = "heldout.parquet", "report.html"
@@ -64,8 +67,15 @@ class ResultsFolder:
         file = self.path / name
         return name in self._ours and file.is_file() and checksum(file) in self._ours[name]
 
-    def publish(self, keep: Iterable[str] = ()) -> None:
-        """Move the staged files in, and remove our earlier ones except those to `keep`."""
+    def publish(self, keep: Collection[str] = ()) -> None:
+        """Move the staged files in, and remove our earlier ones except those to `keep`.
+
+        An earlier model that no new one replaces is renamed: it is not these results' model.
+        """
+        superseded = any((self.staging / name).exists() for name in (MODEL, EARLIER_MODEL))
+        if self._is_ours(MODEL) and MODEL not in keep and not superseded:
+            shutil.copyfile(self.path / MODEL, self.staging / EARLIER_MODEL)
+            log.warning("these results have no model; the folder's last is now %s", EARLIER_MODEL)
         files = (file for file in self.staging.rglob("*") if file.is_file())
         staged = {file.relative_to(self.staging).as_posix(): [checksum(file)] for file in files}
         self.require_free(staged)
@@ -107,8 +117,8 @@ def results_folder(
                 folder.work.rmdir()
 
 
-def published_files(path: Path) -> list[str]:
-    return [name for name in _checksums_of_ours(path) if (path / name).is_file()]
+def published_files(path: Path) -> set[str]:
+    return {name for name in _checksums_of_ours(path) if (path / name).is_file()}
 
 
 def _checksums_of_ours(path: Path) -> dict[str, list[str]]:
