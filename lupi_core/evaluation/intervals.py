@@ -123,13 +123,13 @@ def _counting_variance(
     return float(deviations @ deviations)
 
 
-def verdict(over_baseline: Estimate, over_placebo: Estimate) -> Verdict:
-    """Judge a variant by its gains: the other's score less its own."""
-    if all(gain.low is not None and gain.low > 0 for gain in (over_baseline, over_placebo)):
+def verdict(over_baseline: Estimate, over_placebo: Estimate) -> Verdict | None:
+    """Judge a variant by its gains, each a control's score less its own. None without intervals."""
+    if over_baseline.low is None or over_baseline.high is None or over_placebo.low is None:
+        return None
+    if over_baseline.low > 0 and over_placebo.low > 0:
         return "helped"
-    if over_baseline.high is not None and over_baseline.high < 0:
-        return "hurt"
-    return "no measurable gain"
+    return "hurt" if over_baseline.high < 0 else "no measurable gain"
 
 
 def labels_needed(score: float, labels: Sequence[float], scores: Sequence[float]) -> float | None:

@@ -122,7 +122,7 @@ def test_helping_takes_both_wins():
     wins, unclear, loses = Estimate(2, 1, 3), Estimate(1, -1, 3), Estimate(-2, -3, -1)
     assert verdict(wins, wins) == "helped"
     assert verdict(wins, unclear) == verdict(unclear, wins) == "no measurable gain"
-    assert verdict(Estimate(5), Estimate(5)) == "no measurable gain"
+    assert verdict(Estimate(5), Estimate(5)) is None
     assert verdict(loses, wins) == "hurt"
 
 

@@ -150,8 +150,13 @@ def test_the_headline_says_what_the_verdicts_were(studied, verdicts, curve, expe
 
 
 def test_a_study_that_could_not_judge_says_why(studied):
-    one_split = judged(studied, {"a": NO_GAIN}, splits=1)
+    asked = {"variants": ["knn-mf-tb"], "tune": False, "label_curve": [30], "splits": 1}
+    result = lupi.study(galaxies(120, 0), "kind", ["colour", "size"], ["line"], **asked)
+    one_split = result.summary
     assert words.headline(one_split) == "One split cannot tell whether the spectra helped."
+    assert one_split.gains and not one_split.verdicts and result.model.origin["verdict"] is None
+    assert not any(point.verdict for point in one_split.curves)
+    assert NO_GAIN not in f"{result} {tables_of(one_split)} {methods.paragraph(one_split)}"
     assert words.headline(judged(studied, {}, controls=False)).endswith("controls were not run.")
 
 

@@ -104,7 +104,7 @@ def _comparison(summary: Summary) -> Iterator[Clause]:
         yield Clause(f"Every variant met the same {splits}, of {sizes}")
         if settings.splits > 1:
             yield Clause("The 95% intervals allow for the overlap of the splits", ("nadeau2003",))
-    if summary.verdicts and settings.splits > 1:
+    if summary.verdicts:
         yield Clause(
             f"The spectra were judged to help only if a variant's {GOALS[settings.goal]} was "
             "lower than both that of its baseline, which has no spectra, and that of the same "
@@ -122,7 +122,7 @@ def _comparison(summary: Summary) -> Iterator[Clause]:
                 else ""
             )
         )
-    if summary.verdicts:
+    if summary.gains:
         yield Clause(words.headline(summary), end="")
 
 

@@ -39,10 +39,10 @@ def headline(summary: Summary) -> str:
         return f"The spectra helped with few labels: {_exchange(point)}.{with_all}"
     if helped:
         return f"The spectra helped {helped}."
-    if not summary.verdicts:
+    if not summary.gains:
         reason = "none used spectra" if summary.settings.controls else "the controls were not run"
         return f"No verdict on the variants: {reason}."
-    if summary.settings.splits < 2:
+    if not summary.verdicts:
         return "One split cannot tell whether the spectra helped."
     if set(summary.verdicts.values()) == {"hurt"}:
         return f"The spectra hurt {hurt}."
@@ -87,7 +87,7 @@ def _on_the_label_curve(summary: Summary) -> list[str]:
         ]
         if hurt := [f"{point.value:,.0f}" for point in own if point.verdict == "hurt"]:
             sentences.append(f"With {listed(hurt)} labels the spectra hurt {named(name)}.")
-    if judged and not sentences and summary.settings.splits > 1:
+    if judged and not sentences:
         tried = [f"{value:,.0f}" for value in sorted({point.value for point in judged})]
         sentences.append(f"With {listed(tried)} labels, no gain could be told from chance.")
     return sentences
@@ -97,7 +97,7 @@ def _with_all_labels(summary: Summary) -> list[str]:
     goal, sentences = summary.settings.goal, []
     opening = f"With all {summary.rows.n_train:,} training labels,"
     for name, gains in summary.gains.items():
-        if summary.verdicts[name] == "helped":
+        if summary.verdicts.get(name) == "helped":
             sentences.append(
                 f"{opening} {named(name)} gained {with_interval(gains[BASELINE], goal)} "
                 f"{gain_unit(goal)} on its baseline, and {with_interval(gains['shuffled'], goal)} "

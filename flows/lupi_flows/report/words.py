@@ -80,10 +80,11 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
         }
         if any(each.log_loss for each in summary.variants.values()):
             row["log loss"] = number(scores.log_loss.mean, "log_loss") if scores.log_loss else ""
-        if summary.verdicts:
+        if summary.gains:
             gains = summary.gains.get(name)
             for title, control in (("gain", BASELINE), ("on placebo", "shuffled")):
                 row[title] = number(gains[control].mean, goal, signed=True) if gains else ""
+        if summary.verdicts:
             row["verdict"] = summary.verdicts.get(name, "")
         rows.append(row)
     return rows

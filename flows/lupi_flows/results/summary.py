@@ -222,7 +222,8 @@ class Summary(BaseModel):
     variants, controls : dict of str to Scores
         Each score has a `mean`, and a 95% interval from `low` to `high`.
     verdicts, gains : dict
-        By variant, its verdict, and its gain on "baseline" and on each control.
+        By variant, its verdict, and its gain on "baseline" and on each control. One split gives
+        no verdict.
     curves : list of CurvePoint
         Scores, and any verdicts, with fewer labels or spectra.
     selection : SelectionEffect or None
@@ -300,6 +301,9 @@ def read_summary(folder: str | Path) -> Summary:
             f"{FORMAT_VERSION}; upgrade lupi"
         )
     try:
-        return Summary.model_validate(stored)
+        summary = Summary.model_validate(stored)
     except ValidationError as error:
         raise LupiError(f"{path} is damaged: {explain(error)[:300]}") from None
+    if summary.settings.splits < 2:
+        summary.verdicts = {}  # format 1 said "no measurable gain" where nothing could be tested
+    return summary

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -76,23 +76,23 @@ class Comparison:
 
     def scores(self, variant: Variant, magnitudes: Floats) -> Scores:
         splits, account = self._held(variant), self._account
+        outcomes = self._series[str(variant), None].outcomes
         by_magnitude = [
             mistakes_by_magnitude(held, magnitudes[test], account)
             for held, test in zip(splits, self._tests, strict=True)
         ]
         return Scores.model_validate(
-            {goal: self._interval(variant, goal) for goal in ("error", "balanced_error")}
+            {goal: self._interval(variant, goal) for goal in get_args(Goal)}
             | {
-                "log_loss": self._interval(variant, "log_loss"),
                 "confusion": np.sum([confusion_counts(h, account) for h in splits], 0).tolist(),
                 "by_magnitude": np.sum(by_magnitude, axis=0).tolist(),
-                "seconds": sum(o["fit"]["seconds"] for o in self._series[str(variant), None][2]),
+                "seconds": sum(outcome["fit"]["seconds"] for outcome in outcomes),
             }
         )
 
     def judge(
         self, variant: Variant, comparisons: int, point: Point = None
-    ) -> tuple[Verdict, dict[str, Gain]]:
+    ) -> tuple[Verdict | None, dict[str, Gain]]:
         """Test a taught variant against those of its controls that were run."""
         own, design = self._held(variant, point), self._design(point)
         gains = {

@@ -88,7 +88,7 @@ def run_study(
             trained,
             list(comparison.fit_rows()),
             report,
-            verdicts={name: found for name, (found, _) in verdicts.items()},
+            verdicts={name: found for name, (found, _) in verdicts.items() if found},
             gains={name: gains for name, (_, gains) in verdicts.items()},
             variants={str(v): comparison.scores(v, magnitudes) for v in plan.variants},
             controls={str(v): comparison.scores(v, magnitudes) for v in plan.controls},

@@ -14,11 +14,10 @@ def results(summary: Summary) -> Table:
         gain, size = (own[BASELINE].mean, verdicts.detectable(own)) if own else (None, None)
         rows.append([name, summary.verdicts.get(name), *_scores(scores), gain, size])
     caption = "Scores, with 95% intervals. Lower is better."
+    if summary.gains:
+        caption += f" The gain is the baseline's {GOALS[goal]} less the variant's."
     if summary.verdicts:
-        caption += (
-            f" The gain is the baseline's {GOALS[goal]} less the variant's. A true gain smaller "
-            "than the detectable one could well have been missed."
-        )
+        caption += " A true gain smaller than the detectable one could well have been missed."
     columns = [
         Column("Variant"),
         Column("Verdict"),
@@ -64,8 +63,8 @@ def label_curve(summary: Summary) -> Table:
     caption = f"Test {GOALS[goal]} with fewer labels, with 95% intervals."
     if any(point.verdict for point in points):
         caption += (
-            " Those of the gains hold for all variants and points at once. Where the spectra "
-            "helped, their worth is the labels that the baseline needs to do as well."
+            " Those of the gains allow for the number of tests. Where the spectra helped, their "
+            "worth is the labels that the baseline needs to do as well."
         )
     columns = [
         *(Column("Variant"), Column("Labels", ",.0f"), Column("Verdict"), Column("Worth")),
