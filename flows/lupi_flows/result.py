@@ -17,6 +17,7 @@ from lupi_catalogs.tables.table import read_whole
 from lupi_core import Labeller, load_model
 from lupi_flows.errors import LupiError
 from lupi_flows.report import REPORT_FILES, run_report, words
+from lupi_flows.report.formatting import aligned
 from lupi_flows.results.folder import (
     DATA_FILES,
     EARLIER_MODEL,
@@ -125,8 +126,11 @@ class Result:
         return target.path
 
     def __repr__(self) -> str:
-        warning = [words.SIMULATED] if self.summary.simulated else []
-        return "\n".join([*warning, words.headline(self.summary), *words.findings(self.summary)])
+        summary = self.summary
+        lines = [words.SIMULATED] if summary.simulated else []
+        if summary.kind == "study":
+            lines += [*aligned(words.results_table(summary)), ""]
+        return "\n".join([*lines, words.headline(summary), *words.findings(summary)])
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook's.

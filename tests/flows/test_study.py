@@ -1,4 +1,5 @@
 import logging
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -199,6 +200,8 @@ def test_a_users_own_estimators_go_through_the_same_controls(table, client):
     assert set(summary.gains["taught"]) == {"baseline", "shuffled", "shuffled-in-class"}
     assert summary.variants["plain"].error == summary.controls["taught-untaught"].error
     assert summary.variants["plain"].log_loss.mean < 0.5
+    for name, scores in summary.variants.items():
+        assert re.search(rf"^{name} +{100 * scores.error.mean:.2f} \(", str(result), re.MULTILINE)
     assert "doubled" in result.report.read_text()
     with pytest.raises(LupiError, match="a name or a scikit-learn classifier"):
         lupi.study(table, *columns, variants=[3])

@@ -37,14 +37,12 @@ def show_messages() -> None:
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     """Print rows of text under their keys, never cut short to fit the terminal."""
-    if not rows:
-        return
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for number, (first, *rest) in enumerate(lines):
-        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
-        stdout.print("  ".join(cells).rstrip(), style="" if number else "bold")
-    stdout.print()
+    from lupi_flows.report.formatting import aligned
+
+    if rows:
+        titles, *lines = aligned(rows)
+        stdout.print(titles, style="bold")
+        stdout.print(*lines, "", sep="\n")
 
 
 class _ProgressLines:

@@ -1,6 +1,6 @@
 """Scores and lists as text. Errors are shown in percent, and log loss as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lupi_flows.results.summary import Interval
 
@@ -61,6 +61,16 @@ def listed(names: Sequence[str], most: int | None = None) -> str:
     if most and len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def aligned(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    """Set rows of text under their keys: the first column to the left, the others to the right."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in lines
+    ]
 
 
 def counted(count: int, noun: str) -> str:
