@@ -196,6 +196,8 @@ def load_model(path: str | Path) -> "Labeller":
 
     Raises
     ------
+    LupiError
+        If there is no such file.
     lupi_core.ModelFileError
         If the file is foreign, damaged, or of a newer format.
 

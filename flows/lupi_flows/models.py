@@ -29,8 +29,13 @@ class OpenModel(NamedTuple):
 
 
 def model_file(path: str | Path) -> Path:
+    """Find the model that a path names: a file, or the model.lupi in a folder."""
     path = Path(path).expanduser()
-    return path / "model.lupi" if path.is_dir() else path
+    file = path / "model.lupi" if path.is_dir() else path
+    if not file.exists():
+        fault = "holds no model.lupi" if path.is_dir() else "does not exist"
+        raise LupiError(f"{path} {fault}; give the folder that `lupi train` wrote, or a model file")
+    return file
 
 
 def open_model(model: Any) -> OpenModel:
@@ -45,10 +50,10 @@ def open_model(model: Any) -> OpenModel:
             paths = [str(model_file(model))]
             name, content = paths[0], Path(paths[0]).read_bytes()
         else:
-            raise LupiError(f"a model is a Labeller or a path, not a {type(model).__name__}")
+            kind = type(model).__name__
+            hint = "; give its .model" if kind == "Result" else ""
+            raise LupiError(f"a model is a Labeller or a path, not a {kind}{hint}")
         labeller = model_from_bytes(content, name)
-    except FileNotFoundError:
-        raise LupiError(f"{paths[0]} does not exist") from None
     except ModelFileError as error:
         raise LupiError(str(error)) from None
     if not isinstance(labeller, Labeller) or "cleaning" not in labeller.origin:

@@ -103,3 +103,10 @@ def test_arithmetic_on_text_says_how_to_cast(model, table):
     with pytest.raises(lupi.CatalogError, match="CAST"):
         lupi.predict(model, text, where="x + 0 < 1")
     assert len(lupi.predict(model, text, where="CAST(x AS FLOAT) < 1")) == (table["x"] < 1).sum()
+
+
+@pytest.mark.parametrize("use", [lupi.load_model, lambda path: lupi.predict(path, "t.csv")])
+def test_a_model_that_is_not_there_is_named(use, tmp_path):
+    for path, fault in ((tmp_path / "m.lupi", "does not exist"), (tmp_path, "holds no model.lupi")):
+        with pytest.raises(lupi.LupiError, match=f"{path} {fault}; give the folder"):
+            use(path)
