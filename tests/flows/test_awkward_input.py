@@ -110,3 +110,12 @@ def test_a_model_that_is_not_there_is_named(use, tmp_path):
     for path, fault in ((tmp_path / "m.lupi", "does not exist"), (tmp_path, "holds no model.lupi")):
         with pytest.raises(lupi.LupiError, match=f"{path} {fault}; give the folder"):
             use(path)
+
+
+@pytest.mark.parametrize("given", [95, "95", "95%"])
+def test_a_percentage_in_place_of_a_fraction_is_told_what_to_give(model, table, given):
+    for settings in ({"pure": {"a": given}}, {"uncertain_below": given}):
+        with pytest.raises(lupi.LupiError, match=r"is a fraction: for 95%, give 0\.95$"):
+            lupi.predict(model, table, **settings)
+    with pytest.raises(lupi.LupiError, match="test_share is a fraction"):
+        lupi.study(table, "kind", ["x"], test_share=given)
