@@ -21,18 +21,17 @@ from lupi_flows.fingerprint import versions
 from lupi_flows.intake.prepare import Prepared, prepare
 from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions
 from lupi_flows.intake.scan import Scan
-from lupi_flows.models import among_ids, open_model, paths_of, provenance, surveys_of, table_name
+from lupi_flows.models import among_ids, has_survey_ids, is_training_file, open_model, paths_of, provenance, surveys_of, table_name
+from lupi_flows.intake.rows_file import RowsFile
+from lupi_flows.train.folds import SAMPLE_ROWS
+from lupi_core.arrays import Bools
+from lupi_core.familiarity import Familiarity
 from lupi_flows.progress import Progress, silent
 from lupi_flows.report import REPORT_FILES, draw_report
 from lupi_flows.results.fit_tables import fit_row, write_fit_tables
 from lupi_flows.results.folder import DATA_FILES, HELDOUT, MODEL, results_folder
 from lupi_flows.results.scoring import as_variant_scores, model_scores
-from lupi_flows.results.summary import (
-    About,
-    Recalibration,
-    Summary,
-    write_summary,
-)
+from lupi_flows.results.summary import About, Recalibration, Summary, write_summary
 from lupi_flows.stage_settings import EvaluateSettings, StudySettings, TargetSettings
 from lupi_flows.train.heldout import Scored, predict_held_out
 
@@ -98,12 +97,15 @@ def run_evaluate(
         held, rows = scored = predict_held_out(
             executor, prepared, [labeller], staging / HELDOUT, notes
         )
-        warnings += _seen_in_training(labeller, scored, prepared.recipe, name, settings)
+        seen, doubt = _training_rows(labeller, scored, prepared, source, settings)
+        warnings += [doubt] if doubt else []
+        for warning in warnings:
+            log.warning("%s", warning)
         facts = {"variant": origin["variant"], "parameters": origin["parameters"]}
         scores = model_scores(held, rows, PurityCurves.of(held), account, **facts)
         recalibration = None
         if settings.recalibrate:
-            adapted, recalibration = _recalibrated(labeller, scored, opened.recipe, prepared, name)
+            adapted, recalibration = _recalibrated(labeller, scored, ~seen, opened.recipe, prepared, name)
             save_model(adapted, staging / MODEL)
         asked = {field: getattr(settings, field) for field in TargetSettings.model_fields}
         description = f"The saved model, trained on {origin['table']}."
@@ -116,6 +118,7 @@ def run_evaluate(
             variants={scores.variant: as_variant_scores(scores, held, rows, account, 0)},
             about={scores.variant: About(description=description, baseline=None, cites=[])},
             recalibration=recalibration,
+            seen_in_training=doubt is not None,
             recipe=prepared.recipe,
             selection=prepared.selection,
             warnings=warnings,
@@ -123,8 +126,6 @@ def run_evaluate(
             settings=StudySettings.model_validate(asked | {"goal": origin["goal"], "splits": 1}),
             versions=versions(),
         )
-        for warning in warnings:
-            log.warning("%s", warning)
         fit = fit_row(held, origin["parameters"], variant=scores.variant, split=0, seconds=0)
         write_fit_tables(staging, [fit], summary)
         write_summary(staging, summary)
@@ -174,32 +175,50 @@ def _recipe_for(
     return recipe, warnings
 
 
-def _seen_in_training(
-    model: Labeller, scored: Scored, recipe: Recipe, table: str, settings: EvaluateSettings
-) -> list[str]:
+def _training_rows(
+    model: Labeller, scored: Scored, prepared: Prepared, table: Table, settings: EvaluateSettings
+) -> tuple[Bools, str | None]:
+    """Mark the rows that the model was trained on, and warn if there may be any."""
     harm = "so these scores flatter the model; those of its own training report are held out"
-    if settings.recalibrate:
-        harm += ". The recalibrated model's purities and class shares rest on the same rows"
-    comparable = settings.id or str(recipe.id).lower() == str(model.origin["id"]).lower()
-    if recipe.id and comparable and model.trained_ids is not None:
-        seen = int(among_ids(scored.rows["id"], model.trained_ids).sum())
-        return [f"{seen:,} of these rows have IDs that it was trained on, {harm}"] if seen else []
-    if table == model.origin["table"] and Path(table).suffix:
-        return [f"the model was trained on a table of this name, {harm}"]
-    return []
+    column, none = prepared.recipe.id, np.zeros(len(scored.held), dtype=bool)
+    comparable = settings.id or str(column).lower() == str(model.origin["id"]).lower()
+    if column and comparable and model.trained_ids is not None:
+        seen = among_ids(scored.rows["id"], model.trained_ids)
+        if not (has_survey_ids(model) or is_training_file(model, table)):
+            harm += ". If they are other objects that share such short IDs, add --id row"
+        warning = f"{seen.sum():,} of these rows have IDs that the model was trained on, {harm}"
+        return seen, warning if seen.any() else None
+    if _has_the_training_rows(prepared.file, model):
+        return ~none, f"these are the rows that the model was trained on, {harm}"
+    if not is_training_file(model, table):
+        return none, None
+    if settings.recalibrate and not settings.where:
+        raise LupiError(
+            "the model was trained on a file of this name, and no IDs say on which rows; choose "
+            "others with --where or, if this is another table, rename it"
+        )
+    return none, f"the model was trained on a file of this name, {harm}"
+
+
+def _has_the_training_rows(file: RowsFile, model: Labeller) -> bool:
+    if list(file.class_sizes) != model.origin["class_sizes"]:
+        return False
+    mean = Familiarity.of(file.load(SAMPLE_ROWS).data.X).mean
+    return bool((np.abs(mean - model.familiarity.mean) < 1e-6 * model.spread).all())
 
 
 def _recalibrated(
-    model: Labeller, scored: Scored, stored: Recipe, prepared: Prepared, table: str
+    model: Labeller, scored: Scored, unseen: Bools, stored: Recipe, prepared: Prepared, table: str
 ) -> tuple[Labeller, Recalibration]:
-    """Correct a model's probabilities, and measure the effect out of fold."""
-    held, folds = scored.held, scored.rows["fold"].to_numpy()
+    """Correct a model's probabilities on the unseen rows, and measure the effect out of fold."""
+    held, folds = scored.held[unseen], scored.rows["fold"].to_numpy()[unseen]
     used, selection = prepared.recipe, prepared.selection
     sizes = np.bincount(held.truth, held.weight, len(model.classes))
     if len(held) < _FEWEST_TO_RECALIBRATE or not sizes.all() or len(np.unique(folds)) < 2:
+        fewest = f", and the fewest are of {model.classes[sizes.argmin()]}" if len(held) else ""
         raise LupiError(
-            f"recalibrating needs {_FEWEST_TO_RECALIBRATE} labelled rows, with some of each "
-            f"class; there are {len(held)}, and the fewest are of {model.classes[sizes.argmin()]}"
+            f"recalibrating needs {_FEWEST_TO_RECALIBRATE} labelled rows that the model was not "
+            f"trained on, with some of each class; there are {len(held):,}{fewest}"
         )
     values = 1 / sizes if model.origin["goal"] == "balanced_error" else model.class_values
     corrected = out_of_fold_corrected(held, folds, values)

@@ -17,6 +17,7 @@ from lupi_flows.errors import LupiError, explain
 from lupi_flows.fingerprint import versions
 
 PREDICTIONS_FORMAT = 2
+_SURVEY_ID_DIGITS = 9
 
 
 class OpenModel(NamedTuple):
@@ -76,13 +77,27 @@ def _recipe_of(model: Labeller) -> Recipe:
     return Recipe.model_validate(origin.get("recipe", format_1) | own)
 
 
+def is_training_file(model: Labeller, table: Table) -> bool:
+    """Tell by its name. Those of a catalogue's folder, or of a table in memory, say nothing."""
+    name = table_name(table)
+    return name == model.origin["table"] and bool(Path(name).suffix)
+
+
+def has_survey_ids(model: Labeller) -> bool:
+    """Tell whether the IDs that a model keeps are too long for another table to share by chance."""
+    if model.trained_ids is None or not len(model.trained_ids):
+        return False
+    typical = model.trained_ids[len(model.trained_ids) // 2].item()
+    return sum(map(str.isdigit, str(typical))) >= _SURVEY_ID_DIGITS
+
+
 def stored_ids(ids: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """Give IDs as a model keeps them: sorted, and each once."""
     return np.unique(_comparable(ids.drop_null(), pa.types.is_signed_integer(ids.type)))
 
 
 def among_ids(ids: pa.Array | pa.ChunkedArray, stored: NDArray[Any]) -> NDArray[np.bool_]:
-    """Mark the IDs that a model keeps, be either kind integers or text."""
+    """Mark the IDs that are among those stored. Either may be integers or text."""
     if not len(stored):
         return np.zeros(len(ids), dtype=bool)
     as_integers = pa.types.is_signed_integer(ids.type) and stored.dtype.kind == "i"

@@ -119,3 +119,27 @@ def test_a_percentage_in_place_of_a_fraction_is_told_what_to_give(model, table, 
             lupi.predict(model, table, **settings)
     with pytest.raises(lupi.LupiError, match="test_share is a fraction"):
         lupi.study(table, "kind", ["x"], test_share=given)
+
+
+@pytest.mark.parametrize("ids", [range(60), [f"galaxy_{n:04}" for n in range(60)]])
+def test_short_ids_of_another_table_are_not_taken_for_training_rows(table, ids, tmp_path):
+    table.assign(id=ids).to_parquet(tmp_path / "first.parquet")
+    model = lupi.train(tmp_path / "first.parquet", **QUICK).model
+    other = table.assign(id=ids, x=-table["x"])
+    assert "trained_on" not in lupi.predict(model, other)
+    assert len(lupi.suggest(model, other.drop(columns="kind"), 5)) == 5
+    assert lupi.predict(model, other, id="id")["trained_on"].all()
+    assert lupi.predict(model, tmp_path / "first.parquet")["trained_on"].all()
+    assert "add --id row" in lupi.evaluate(model, other).summary.warnings[0]
+    assert not lupi.evaluate(model, other, id="row").summary.warnings
+
+
+def test_the_training_table_is_known_without_ids(table, tmp_path):
+    table.to_parquet(file := tmp_path / "first.parquet")
+    model = lupi.train(file, **QUICK).model
+    table[:40].to_parquet(file)
+    for same, refusal in ((table[::-1], "not trained on.* there are 0"), (file, "--where")):
+        assert "may have been trained on them" in str(lupi.evaluate(model, same))
+        with pytest.raises(lupi.LupiError, match=refusal):
+            lupi.evaluate(model, same, recalibrate=True)
+    assert not lupi.evaluate(model, table.assign(x=table["x"] + 0.1)).summary.warnings

@@ -284,6 +284,18 @@ def test_recalibration_adapts_a_model_to_a_survey_with_another_zero_point(traine
     assert after.log_loss == pytest.approx(effect.after["log_loss"], abs=0.08)
 
 
+def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained):
+    fresh, seen = galaxies(200, 2, offset=0.8), galaxies(2000).query("mag_g < 18.5")
+    alone, mixed = (
+        lupi.evaluate(trained.model, table, recalibrate=True)
+        for table in (fresh, pd.concat([seen, fresh]))
+    )
+    assert_allclose(mixed.model.calibration, alone.model.calibration, atol=1e-4)
+    assert mixed.summary.recalibration.before == pytest.approx(alone.summary.recalibration.before)
+    assert mixed.model.origin["test"]["rows"] == 200
+    assert mixed.model.response.counts.sum() == pytest.approx(200)
+
+
 def test_evaluate_says_when_it_is_given_training_rows_or_strange_classes(trained):
     assert not lupi.evaluate(trained.model, galaxies(100, 1)).summary.warnings
     (warning,) = lupi.evaluate(trained.model, galaxies(2000)).summary.warnings

@@ -82,7 +82,7 @@ def print_labelled(found: "Labelled", out: Path) -> None:
         )
     others = {
         "lacked a feature, and have wider probabilities": found.with_gaps,
-        "were trained on, and are flagged trained_on": found.trained_on,
+        "have IDs that the model was trained on, and are flagged trained_on": found.trained_on,
         "were left out by --where": found.filtered,
     }
     for words, count in others.items():

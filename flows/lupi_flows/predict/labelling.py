@@ -13,7 +13,7 @@ from lupi_core.evaluation.purity import Cut
 from lupi_core.labeller import LARGEST_VALUE, Labeller
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
-from lupi_flows.models import OpenModel, among_ids
+from lupi_flows.models import OpenModel, among_ids, has_survey_ids, is_training_file
 from lupi_flows.predict.tally import Tally, tally_of
 from lupi_flows.stage_settings import PredictSettings
 
@@ -55,14 +55,30 @@ class Labelling:
 
         likely = (table.roles.id if table.roles else None, recipe.id)
         self.id = chosen_id(table, recipe, settings.id, likely)
-        same_ids = self.id and (settings.id or self.id.lower() == str(recipe.id).lower())
-        self._flags_trained = bool(same_ids) and self.model.trained_ids is not None
+        self._trained_ids = self.model.trained_ids if self._shares_ids(table, settings) else None
         carried = [self.id, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
         self.inputs = self._view.inputs
         self._ucds = dict(zip(table.position or (), _POSITION_UCDS, strict=False))
         self.schema = self._schema()
+
+    def _shares_ids(self, table: Table, settings: PredictSettings) -> bool:
+        """Tell whether an ID here names the same object as it did in training."""
+        if self.id is None or self.model.trained_ids is None:
+            return False
+        if settings.id:
+            return True
+        if self.id.lower() != str(self.model.origin["id"]).lower():
+            return False
+        if has_survey_ids(self.model) or is_training_file(self.model, table):
+            return True
+        log.info(
+            "No row counts as trained on, since unrelated tables share such short IDs. If they "
+            "name the same objects as in training, add --id %s.",
+            self.id,
+        )
+        return False
 
     def _feature(self, name: str) -> str:
         try:
@@ -88,7 +104,7 @@ class Labelling:
                 f"p_{name} >= {cut.threshold:g}, for a purity of at least {cut.least_purity:.3f}"
             )
             own.append((f"pure_{name}", flag, about))
-        if self._flags_trained:
+        if self._trained_ids is not None:
             own.append(("trained_on", flag, "The model was trained on a label of this ID"))
         number = described(ROW, pa.int64(), "", "Row of the input, from 0", "meta.record")
         first = [] if self.id else [number]
@@ -145,8 +161,8 @@ class Labelling:
         carried = {name: batch[name] for name in self._carried}
         if self.id:
             carried[self.id] = exact_ids(batch[self.id], self.id)
-        if self._flags_trained and self.id and model.trained_ids is not None:
-            extra["trained_on"] = among_ids(carried[self.id], model.trained_ids)
+            if self._trained_ids is not None:
+                extra["trained_on"] = among_ids(carried[self.id], self._trained_ids)
         reasons = np.zeros(len(X), dtype=np.int64)
         reasons[unusable] = 1 + gaps[unusable].argmax(axis=1)
         mask = unusable if unusable.any() else None

@@ -130,8 +130,7 @@ def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
     goal, folds = summary.settings.goal, summary.settings.folds
     result = f"{GOALS[goal]} was {stated(words.model_score(model, goal), goal)}"
     if summary.kind == "evaluate":
-        doubt = ", but it may have been trained on them" if words.seen_in_training(summary) else ""
-        yield Clause(f"On {model.rows:,} of these rows its {result}{doubt}")
+        yield Clause(f"On {model.rows:,} of these rows its {result}{words.doubt(summary)}")
     else:
         # Few groups or few rows make fewer folds than were asked for.
         unsure = (summary.recipe and summary.recipe.group) or max(summary.rows.class_sizes) < folds
@@ -150,7 +149,7 @@ def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
             "for each class",
             ("alexandari2020",),
         )
-        yield Clause(words.recalibrated(summary.recalibration), end="")
+        yield Clause(words.recalibrated(summary, summary.recalibration), end="")
     if (selection := summary.selection) and selection.differs:
         names = [feature.name for feature in selection.features[:3]]
         yield Clause(

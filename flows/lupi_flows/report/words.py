@@ -29,8 +29,7 @@ def headline(summary: Summary) -> str:
     found = f"{GOALS[goal]} is {stated(model_score(model, goal), goal)} on {model.rows:,} rows"
     if summary.kind == "train":
         return f"The held-out {found}."
-    doubt = ", but it may have been trained on them" if seen_in_training(summary) else ""
-    return f"The model's {found} of {summary.table}{doubt}."
+    return f"The model's {found} of {summary.table}{doubt(summary)}."
 
 
 def findings(summary: Summary) -> list[str]:
@@ -55,7 +54,7 @@ def findings(summary: Summary) -> list[str]:
         sentences += [say(summary, model) for say in (_never_called, _rows_left_out, _untaught)]
         sentences += _vote_shares(summary, model)
     if summary.recalibration:
-        sentences.append(recalibrated(summary.recalibration))
+        sentences.append(recalibrated(summary, summary.recalibration))
     return [sentence for sentence in sentences if sentence]
 
 
@@ -105,9 +104,9 @@ def selection_warning(summary: Summary) -> str | None:
     return summary.selection.warning() if summary.selection else None
 
 
-def seen_in_training(summary: Summary) -> bool:
-    """Tell whether an evaluation warned that its rows are not held out."""
-    return any("flatter the model" in warning for warning in summary.warnings)
+def doubt(summary: Summary) -> str:
+    """Give the clause that qualifies an evaluation whose rows are not all held out."""
+    return ", but it may have been trained on them" if summary.seen_in_training else ""
 
 
 def model_score(model: SavedModel, goal: str) -> Interval:
@@ -198,11 +197,12 @@ def _vote_shares(summary: Summary, model: SavedModel) -> list[str]:
     ]
 
 
-def recalibrated(effect: Recalibration) -> str:
+def recalibrated(summary: Summary, effect: Recalibration) -> str:
     changes = [
         f"the {name} from {score(effect.before[goal], goal)} to {score(effect.after[goal], goal)}"
         for goal, name in GOALS.items()
     ]
     before, after = effect.before["calibration_error"], effect.after["calibration_error"]
     changes.append(f"the calibration error from {before:.3f} to {after:.3f}")
-    return f"Recalibrating took {listed(changes)}; no row was corrected by its own label."
+    rows = " on the rows that it was not trained on" if summary.seen_in_training else ""
+    return f"Recalibrating{rows} took {listed(changes)}; no row was corrected by its own label."

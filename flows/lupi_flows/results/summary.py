@@ -175,7 +175,7 @@ class SelectionEffect(BaseModel):
 
 
 class Recalibration(BaseModel):
-    """Scores on this table before and after, each row corrected without its own label."""
+    """Scores of the rows not trained on, before and after each is corrected without its label."""
 
     before: dict[str, float]  # error, balanced_error, log_loss and calibration_error
     after: dict[str, float]
@@ -229,7 +229,9 @@ class Summary(BaseModel):
     selection : SelectionEffect or None
         How the labelled rows compare with the others.
     recalibration : Recalibration or None
-        Scores `before` and `after`.
+        Scores `before` and `after`, on the rows that the model was not trained on.
+    seen_in_training : bool
+        Whether an evaluation may have met rows that the model was trained on.
     rows : Account
         What became of the table's rows and columns.
     selected : dict of str to int
@@ -239,7 +241,7 @@ class Summary(BaseModel):
     about, portrait, metrics
         For the report: what each variant is, the prototypes, and the learned metrics.
     warnings : list of str
-        Those of the fits.
+        Those of the fits, or of an evaluation.
     format_version, settings, recipe, versions
         How it was made.
     """
@@ -267,6 +269,7 @@ class Summary(BaseModel):
     portrait: Portrait | None = None
     metrics: dict[str, tuple[Matrix, Matrix]] = {}  # by teacher: the prior, and what was learned
     recalibration: Recalibration | None = None
+    seen_in_training: bool = False
 
     @property
     def lead(self) -> str:

@@ -34,7 +34,8 @@ def recalibration(summary: Summary) -> Table:
     stages = {"Before": effect.before, "After": effect.after} if effect else {}
     return Table(
         "recalibration",
-        "Scores before and after recalibrating. No row was corrected by its own label.",
+        "Scores before and after recalibrating, without any row that the model is known to have "
+        "been trained on. No row was corrected by its own label.",
         [Column("Model"), *map(score_column, GOALS), Column("Calibration error", ".3f")],
         [
             [stage, *(scores[name] for name in (*GOALS, "calibration_error"))]
