@@ -178,18 +178,20 @@ class Labeller:
         if listed is None:
             listed = getattr(getattr(X, "dtype", None), "names", None) or []
         names = [name for name in listed if isinstance(name, str)]
-        named = {name.lower(): name for name in names}
-        if not named:
+        if not names:
             rows = X if np.ma.isMaskedArray(X) else np.asarray(X)
             if rows.ndim != 2 or rows.shape[1] != len(self.features):
                 wanted = f"a column for each of {', '.join(self.features)}"
                 raise ValueError(f"X has the shape {rows.shape}, but needs {wanted}")
             return list(rows.T)
-        if lacking := [name for name in self.features if name.lower() not in named]:
+        # Another letter case will do, unless it spells another feature, as m_r does for M_r.
+        others = {name.lower(): name for name in names if name not in self.features}
+        found = {name: name if name in names else others.get(name.lower()) for name in self.features}
+        if lacking := [name for name, column in found.items() if column is None]:
             raise ValueError(
                 f"X has no column {lacking[0]}; lupi.predict computes the features of a raw table"
             )
-        return [X[name if name in names else named[name.lower()]] for name in self.features]
+        return [X[column] for column in found.values()]
 
     def _cleaned(self, columns: list[Any]) -> Floats:
         rules = self.origin.get("cleaning", {"sentinels": [], "ranges": {}})

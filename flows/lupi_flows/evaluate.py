@@ -21,7 +21,7 @@ from lupi_flows.fingerprint import versions
 from lupi_flows.intake.prepare import Prepared, prepare
 from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions
 from lupi_flows.intake.scan import Scan
-from lupi_flows.models import among_ids, has_survey_ids, is_training_file, open_model, paths_of, provenance, surveys_of, table_name
+from lupi_flows.models import among_ids, find_features, has_survey_ids, is_training_file, open_model, paths_of, provenance, surveys_of, table_name
 from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.train.folds import SAMPLE_ROWS
 from lupi_core.arrays import Bools
@@ -80,6 +80,7 @@ def run_evaluate(
     opened, source = open_model(model), open_table(table, settings.reading)
     labeller, origin, name = opened.labeller, opened.labeller.origin, table_name(source)
     recipe, warnings = _recipe_for(source, opened.recipe, settings)
+    find_features(labeller, View(source.schema, source.source, recipe))
     scan = Scan(source, recipe, allows_gaps=labeller.raw)
     scan.view.check_ranges(settings.cleaning)
     refuse_unused_definitions(settings.define, scan.view, opened.recipe)

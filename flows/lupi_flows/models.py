@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from lupi_catalogs import IMAGING_DEFINITIONS, Recipe, Table
+from lupi_catalogs import IMAGING_DEFINITIONS, CatalogError, Recipe, Table, View
 from lupi_core.labeller import Labeller
 from lupi_core.storage import ModelFileError, model_from_bytes, model_to_bytes
 from lupi_flows.errors import LupiError, explain
@@ -75,6 +75,20 @@ def _recipe_of(model: Labeller) -> Recipe:
     format_1 = {"label": origin["label"], "id": origin["id"], "derive": IMAGING_DEFINITIONS}
     own = {"features": model.features, "cleaning": origin["cleaning"]}
     return Recipe.model_validate(origin.get("recipe", format_1) | own)
+
+
+def find_features(model: Labeller, view: View) -> list[str]:
+    """Add a model's features to a view of a table, and give them as it spells them."""
+    found: dict[str, str] = {}
+    for name in model.features:
+        try:
+            column = view.add(name)
+        except CatalogError as error:
+            hint = "" if "--define" in str(error) else f" To rename one, add --define {name}=NAME"
+            raise LupiError(f"the model needs {name}: {error}{hint}") from None
+        if found.setdefault(column, name) != name:
+            raise LupiError(f"the model needs {found[column]} and {name}, but there is only {column}")
+    return list(found)
 
 
 def is_training_file(model: Labeller, table: Table) -> bool:

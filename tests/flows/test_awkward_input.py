@@ -31,6 +31,15 @@ def test_an_absolute_magnitude_does_not_hide_the_apparent_one(table):
     np.testing.assert_allclose(found["M_r"], table["m_r"] - 35 + table["x"])
 
 
+def test_an_apparent_magnitude_does_not_stand_in_for_the_absolute_one(table):
+    model = lupi.train(table.assign(M_r=table["x"] - 20), **QUICK | {"features": ["m_r", "M_r"]}).model
+    for use in (lupi.predict, lupi.evaluate, lupi.suggest):
+        with pytest.raises(lupi.LupiError, match="needs m_r and M_r, but there is only m_r"):
+            use(model, table)
+    with pytest.raises(ValueError, match="no column M_r"):
+        model.predict(table)
+
+
 @pytest.mark.parametrize("use", [lupi.predict, lupi.evaluate, lupi.suggest])
 @pytest.mark.parametrize("name", ["xx", "X", "mag"])
 def test_a_definition_that_changes_nothing_is_refused(model, table, use, name):

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lupi_catalogs import CatalogError, Table, View, clean_numbers, exact_ids
+from lupi_catalogs import Table, View, clean_numbers, exact_ids
 from lupi_catalogs.tables.table import described, description_of
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut
 from lupi_core.labeller import LARGEST_VALUE, Labeller
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
-from lupi_flows.models import OpenModel, among_ids, has_survey_ids, is_training_file
+from lupi_flows.models import OpenModel, among_ids, find_features, has_survey_ids, is_training_file
 from lupi_flows.predict.tally import Tally, tally_of
 from lupi_flows.stage_settings import PredictSettings
 
@@ -50,7 +50,7 @@ class Labelling:
         recipe = model.recipe.for_another_table(settings.define, settings.where, settings.cleaning)
         self._view, self._cleaning = View(table.schema, table.source, recipe), recipe.cleaning
         self._view.check_ranges(settings.cleaning)
-        self._features = [self._feature(name) for name in self.model.features]
+        self._features = find_features(self.model, self._view)
         self.cuts = {name: _cut(self.model, name, purity) for name, purity in settings.pure.items()}
 
         likely = (table.roles.id if table.roles else None, recipe.id)
@@ -79,13 +79,6 @@ class Labelling:
             self.id,
         )
         return False
-
-    def _feature(self, name: str) -> str:
-        try:
-            return self._view.add(name)
-        except CatalogError as error:
-            hint = "" if "--define" in str(error) else f" To rename one, add --define {name}=NAME"
-            raise LupiError(f"the model needs {name}: {error}{hint}") from None
 
     def _schema(self) -> pa.Schema:
         model, text, flag = self.model, pa.string(), pa.bool_()
