@@ -10,7 +10,7 @@ from lupi_core.arrays import Floats
 
 # The share of rows like its training rows that a model finds unfamiliar.
 UNFAMILIAR_SHARE = 0.005
-_WILD = 10  # widths of the central 90% beyond it
+_WILD = 10  # a value this many widths outside a feature's central 90% is an outlier
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Familiarity:
     Attributes
     ----------
     mean, spread : ndarray of shape (n_features,)
-        Of the training rows, without their wild values. Format 1 has no spread.
+        Of the training rows, without their outliers. Format 1 has no spread.
     whitening : ndarray of shape (n_features, n_features)
     limit : float
         The squared distance beyond which a row is unfamiliar.

@@ -22,7 +22,7 @@ class HeldOutScores(TypedDict):
 class PrototypeFacts(TypedDict):
     code: int
     rows: int
-    position: list[float | None]  # the typical values of its rows; in format 1, its own place
+    position: list[float | None]  # its rows' medians; in format 1, the prototype's coordinates
     share: NotRequired[float]
     examples: NotRequired[list[str]]
 

@@ -24,8 +24,9 @@ def settings_from(kind: type[Settings], **keywords: Any) -> Settings:
     """Keywords that are None keep their defaults. `sentinels` and `ranges` add to the cleaning."""
     given = {name: value for name, value in keywords.items() if value is not None}
     added = {"sentinels": given.pop("sentinels", []), "ranges": given.pop("ranges", {})}
-    if given.pop("balanced", False):
-        given["goal"] = "balanced_error"
+    balanced = given.pop("balanced", False)
+    if balanced and given.setdefault("goal", "balanced_error") != "balanced_error":
+        raise LupiError('balanced=True is goal="balanced_error"; give one goal')
     for name in ("votes", "pure"):
         if isinstance(given.get(name), Mapping):  # classes may be integers
             given[name] = {str(key): value for key, value in given[name].items()}

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     mean: float
     low: float | None = None
     high: float | None = None
-    detectable: float | None = None  # a true mean this large puts `low` above 0 four times in five
+    detectable: float | None = None  # the smallest true mean that is detected with 80% power
 
 
 class Design(NamedTuple):
@@ -90,7 +90,7 @@ def over_rows(held: HeldOut, goal: Goal) -> Estimate:
         return proportion(held, values > 0)
     mean = float(shares @ values)
     variance = _counting_variance(held, values, shares, goal == "balanced_error")
-    # A rare class that happens to be all right, or all wrong, is still uncertain by a row.
+    # One row's share is added, since a rare class that is all right or all wrong has no variance.
     reach = float(ndtri(1 - ALPHA / 2) * np.sqrt(variance + shares.max() ** 2))
     high = mean + reach if goal == "log_loss" else min(mean + reach, 1)
     return Estimate(mean, max(mean - reach, 0), high)

@@ -84,7 +84,7 @@ def describe(model: Any) -> Description:
             parameters[name] = value
     state = {name: value for name, value in vars(model).items() if _is_learned(name)}
     if kind == "KNeighborsClassifier" and state:
-        # It has no public way to its rows. The file holds just them, and loading fits again.
+        # Its training rows are private. The file holds only those, and loading fits again.
         names = {name: state[name] for name in state.keys() & {"feature_names_in_"}}
         state = {"rows_": model._fit_X, "labels_": model.classes_[model._y], **names}
     return Description(kind, parameters, state)

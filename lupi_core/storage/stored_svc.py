@@ -44,7 +44,7 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
             ]
         )
         sign = -1 if len(svc.classes_) == 2 else 1
-        # What "scale" came to is not public.
+        # The value that gamma="scale" resolved to is a private attribute.
         gamma = svc._gamma if isinstance(svc.gamma, str) else svc.gamma
         kernel = {"metric": svc.kernel, "gamma": gamma, "degree": svc.degree, "coef0": svc.coef0}
         vectors, intercepts = svc.support_vectors_, sign * svc.intercept_

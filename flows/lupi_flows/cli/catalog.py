@@ -192,7 +192,8 @@ def doctor(
     for finding in probe_archive(settings):
         works = "works (simulated)" if finding.simulated else "works"
         stdout.print(f"{finding.table:<18} {finding.problem or works}")
-        failed += [finding] * bool(finding.problem)
+        if finding.problem:
+            failed.append(finding)
     if not any(finding.needed_by_default for finding in failed):
         stdout.print("A build should work.")
         return
@@ -236,7 +237,7 @@ def _conclude(problems: list[str], failure: str, success: str) -> None:
 
 
 def _rows(manifest: "Manifest") -> str:
-    return f"{manifest.rows:,} {'simulated ' * manifest.simulated}rows"
+    return f"{manifest.rows:,} {'simulated ' if manifest.simulated else ''}rows"
 
 
 def _describe(manifest: "Manifest", out: Path) -> None:

@@ -137,7 +137,7 @@ def _write_numbers(table: "Table", names: list[str], cleaning: "Cleaning", path:
 
 
 def _print(result: "Percentiles", metric: Metric, simulated: bool) -> None:
-    rows = f"{result.rows_used:,}{' simulated' * simulated} rows"
+    rows = f"{result.rows_used:,}{' simulated' if simulated else ''} rows"
     stderr.print(f"Squared {metric.title()} distances between {rows}.")
     if result.rows_dropped:
         stderr.print(f"{result.rows_dropped:,} rows with a missing or bad value were left out.")

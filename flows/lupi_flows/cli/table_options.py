@@ -70,8 +70,8 @@ def with_flags(base: Settings, flags: dict[str, Any]) -> Settings:
         given["cleaning"] = base.cleaning.joined_with(
             cleaning_from(flags["sentinel"], flags["range"])
         )
-    if any(flags.get(name) is not None for name in _READING):
-        given["reading"] = reading_from(*(flags[name] for name in _READING))
+    reading = reading_from(*(flags[name] for name in _READING)).model_dump(exclude_unset=True)
+    given["reading"] = base.reading.model_copy(update=reading)
     return base.model_validate(dict(base) | given)
 
 

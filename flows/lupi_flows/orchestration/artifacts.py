@@ -28,7 +28,7 @@ def plain(sentence: str) -> str:
 
 
 def _publish(key: str, simulated: bool, *paragraphs: str) -> None:
-    warning = [f"**{words.SIMULATED}**"] * simulated
+    warning = [f"**{words.SIMULATED}**"] if simulated else []
     create_markdown_artifact("\n\n".join([*warning, *filter(None, paragraphs)]), key)
 
 

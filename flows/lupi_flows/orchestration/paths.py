@@ -1,4 +1,4 @@
-"""A Prefect worker runs each flow in a folder that it then deletes, with anything written there."""
+"""Refusing relative paths, since a Prefect worker deletes the folder in which it ran a flow."""
 
 from pathlib import Path
 

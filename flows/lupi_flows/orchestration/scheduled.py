@@ -75,7 +75,7 @@ def refresh(settings_file: Path) -> State[Any]:
             return _outcome("Unchanged", "Nothing is new, so nothing was fitted.")
         tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
         version = publish(models, out / "study", key)
-    source = f"{manifest.rows:,} {'simulated ' * manifest.simulated}rows"
+    source = f"{manifest.rows:,} {'simulated ' if manifest.simulated else ''}rows"
     return _outcome("Published", f"Published model {version.name}, from {source}.")
 
 

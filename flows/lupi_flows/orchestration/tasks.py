@@ -58,7 +58,7 @@ def _retryable() -> Iterator[None]:
         ) from error
 
 
-def _may_pass(task: Any, run: Any, state: State[Any]) -> bool:
+def _is_transient(task: Any, run: Any, state: State[Any]) -> bool:
     error = state.result(raise_on_failure=False)
     if transient := isinstance(error, ArchiveUnavailable | ClusterLost):
         log.warning("Attempt %d of %d failed: %s", run.run_count, task.retries + 1, error)
@@ -70,14 +70,15 @@ retried_task = task(
     persist_result=False,
     retries=2,
     retry_delay_seconds=[10, 120],
-    retry_condition_fn=_may_pass,
+    retry_condition_fn=_is_transient,
 )
 
 
 @retried_task
 def catalog(settings: CatalogSettings, out: Path) -> Manifest:
     manifest = build_catalog(settings, out, ProgressArtifacts())
-    log.info(f"The catalogue has {manifest.rows:,} {'simulated ' * manifest.simulated}rows.")
+    kind = "simulated rows" if manifest.simulated else "rows"
+    log.info("The catalogue has %s %s.", f"{manifest.rows:,}", kind)
     artifacts.show_catalog(manifest, out)
     return manifest
 

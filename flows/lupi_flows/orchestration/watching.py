@@ -44,7 +44,7 @@ class ProgressArtifacts:
         if step in self._artifacts and done < total and time.monotonic() < self._next_update:
             return
         percent = 100 * done / total if total else 100
-        # A progress bar is not worth the work that it measures.
+        # A server that fails to draw a progress bar must not stop the run.
         with suppress(httpx.HTTPError):
             if step in self._artifacts:
                 update_progress_artifact(self._artifacts[step], percent, step)

@@ -133,7 +133,7 @@ class Labelling:
         if missing.any():
             X[gaps] = np.nan
             unusable = model.unusable(X)
-            # A stand-in keeps the rows in place; what is found for it is masked below.
+            # These rows are judged as the training mean, and their results masked below.
             X[unusable] = model.familiarity.mean
         if not len(X):
             empty = pa.RecordBatch.from_pylist([], self.schema)

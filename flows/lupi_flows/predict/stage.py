@@ -164,7 +164,7 @@ def _require_replaceable(out: Path) -> None:
 
 @contextmanager
 def _work_folder(out: Path) -> Iterator[Path]:
-    """A hidden folder beside the output. It outlives only a run that has finished pieces in it."""
+    """Lock a hidden folder beside the output. It is kept only if a stopped run can resume."""
     work = out.with_name(f".{out.name}.work")
     if work.is_dir() and any(work.iterdir()) and not (work / ".lock").exists():
         raise LupiError(

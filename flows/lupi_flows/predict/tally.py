@@ -157,7 +157,7 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
 
 
 def _many_unfamiliar(model: Labeller, tally: Tally, usable: int) -> bool:
-    # With few training rows, the farthest of them is the limit, and more lie beyond it.
+    # With n training rows, at least 1 / n of new rows lie beyond the limit that those set.
     expected = max(UNFAMILIAR_SHARE, 1 / max(sum(model.origin["class_sizes"]), 1))
     return tally["rows"]["unfamiliar"] > 5 * expected * usable + 3
 

@@ -16,7 +16,7 @@ _TABLES = (
     "results gains controls label_curve selection recalibration "
     "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows"
 )
-# Every file that a report can have, so that a stranger's of that name is found before any work.
+# Every file that a report can have, so that a clash with a user's file is found before any work.
 REPORT_FILES = (
     REPORT,
     *(f"figures/{name}.{suffix}" for name in _FIGURES.split() for suffix in ("png", "pdf")),

@@ -51,13 +51,14 @@ class Arrival:
         self.mark_labelled()
 
     def _require_ours(self, record: Path) -> list[str]:
-        """Give the checksum of the labels that are there, if any."""
+        """Give the checksum of any labels in the outbox, or refuse if lupi did not write them."""
         if not os.path.lexists(self.labels):
             return []
         if self.labels.is_file():
             found, written = checksum(self.labels), read_finished(record)
             # Version 0.1.0 kept only the receipt.
-            if found in written if written else self.receipt.exists():
+            is_ours = found in written if written else self.receipt.exists()
+            if is_ours:
                 return [found]
         raise LupiError(f"{self.labels} is in the way, and lupi did not write it; move it")
 

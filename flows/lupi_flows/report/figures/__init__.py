@@ -21,7 +21,7 @@ def draw_figures(summary: Summary, folder: Path) -> dict[str, str]:
     summary : Summary
         Of training, a study or an evaluation.
     folder : pathlib.Path
-        The report's folder.
+        The folder for the figures.
 
     Returns
     -------
@@ -55,7 +55,7 @@ def draw_figures(summary: Summary, folder: Path) -> dict[str, str]:
 def _save(figure: Figure, stem: Path, simulated: bool) -> str:
     if simulated:
         figure.supxlabel("Simulated data", x=0.01, ha="left", color="#b00020", fontsize=8)
-    # Laying out is the dearest step, so it is done once for both formats.
+    # Layout is the slowest step, so it is done once for both formats.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)

@@ -30,17 +30,16 @@ STYLE: dict[Any, Any] = {
 WIDE, HALF = 9.0, 4.5  # inches
 _FONT = "DejaVu Sans"  # comes with matplotlib
 _LONGEST_NAME = 28
+_PANELS_ACROSS = 3
 
 
 def colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
 
 
-def panels(
-    count: int, width: float, height: float, across: int = 3, **sharing: Any
-) -> tuple[Figure, list[Axes]]:
+def panels(count: int, width: float, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
     """Make a figure of `count` panels, in rows that are each `height` inches high."""
-    down = math.ceil(count / across)
+    down = math.ceil(count / _PANELS_ACROSS)
     figure = Figure(figsize=(width, height * down), dpi=150, layout="constrained")
     grid = list(figure.subplots(down, math.ceil(count / down), squeeze=False, **sharing).flat)
     for spare in grid[count:]:
@@ -75,10 +74,10 @@ def legend_above(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -
     figure.legend(handles, labels, loc="outside upper center", ncols=across)
 
 
-def largest_classes(summary: Summary, most: int = len(COLOURS)) -> dict[int, str]:
+def largest_classes(summary: Summary) -> dict[int, str]:
     """Give the codes and names of as many classes as a figure can keep apart."""
     by_size = np.argsort(-np.array(summary.rows.class_sizes), kind="stable")
-    return {int(code): str(summary.rows.classes[code]) for code in sorted(by_size[:most])}
+    return {int(code): str(summary.rows.classes[code]) for code in sorted(by_size[: len(COLOURS)])}
 
 
 def legible(name: str) -> str:

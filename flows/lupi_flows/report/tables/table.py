@@ -44,8 +44,8 @@ def percentage(title: str, style: str = ".1f") -> Column:
     return Column(f"{title} %", style, 100)
 
 
-def score_column(goal: str, title: str = "") -> Column:
-    title = title or GOALS[goal].capitalize()
+def score_column(goal: str) -> Column:
+    title = GOALS[goal].capitalize()
     return Column(title, ".3f") if goal == "log_loss" else percentage(title, ".2f")
 
 
