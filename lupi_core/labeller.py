@@ -186,7 +186,9 @@ class Labeller:
             return list(rows.T)
         # Another letter case will do, unless it spells another feature, as m_r does for M_r.
         others = {name.lower(): name for name in names if name not in self.features}
-        found = {name: name if name in names else others.get(name.lower()) for name in self.features}
+        found = {
+            name: name if name in names else others.get(name.lower()) for name in self.features
+        }
         if lacking := [name for name, column in found.items() if column is None]:
             raise ValueError(
                 f"X has no column {lacking[0]}; lupi.predict computes the features of a raw table"

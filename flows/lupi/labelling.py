@@ -144,12 +144,12 @@ def suggest(
     >>> bool(lupi.suggest(model, table, count=3)["row"].between(10, 19).all())
     True
     """
-    from lupi_flows.calls import numbered_like, settings_from
+    from lupi_flows.calls import like_input, settings_from
     from lupi_flows.stage_settings import PredictSettings
     from lupi_flows.suggest import run_suggest
 
-    chosen = run_suggest(model, table, count, settings_from(PredictSettings, **settings), out, seed)
-    return numbered_like(table)(chosen)
+    wanted = settings_from(PredictSettings, **settings)
+    return like_input(table, *run_suggest(model, table, count, wanted, out, seed))
 
 
 def read_table(path: str | Path, **options: Any) -> Any:

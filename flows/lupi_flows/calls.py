@@ -1,7 +1,7 @@
 """Between Python calls and the stages: keywords in as settings, tables out as they came in."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
@@ -42,13 +42,21 @@ def _is_data_frame(table: Any) -> bool:
     return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
 
 
-def converter_for(table: Any) -> Callable[[pa.Table], Any]:
-    return to_pandas if _is_data_frame(table) else to_astropy
+def like_input(table: Any, output: pa.Table, simulated: bool, rows: Any = None) -> Any:
+    """Convert an output to the kind of table that went in, noting if it is simulated.
 
-
-def numbered_like(table: Any) -> Callable[[pa.Table], Any]:
-    """Convert tables whose column `row` numbers the rows of this one."""
-    return lambda output: like_input(output, table, output["row"].to_numpy())
+    A DataFrame takes the input's index at `rows`, which by default are the output's column `row`.
+    """
+    notes = {"simulated": True} if simulated else {}
+    if not _is_data_frame(table):
+        converted = to_astropy(output)
+        converted.meta.update(notes)
+        return converted
+    frame = to_pandas(output)
+    frame.attrs.update(notes)
+    if rows is not None or "row" in frame:
+        frame.index = table.index[frame["row"] if rows is None else rows]
+    return frame
 
 
 def whole_table(path: Any, settings: TableSettings) -> Any:
@@ -65,17 +73,7 @@ def labelled_table(
     from lupi_flows.predict.stage import predict_in_memory
 
     output, rows, found = predict_in_memory(model, table, settings, client)
-    return like_input(output, table, rows, found.simulated)
-
-
-def like_input(output: pa.Table, table: Any, rows: Any, simulated: bool = False) -> Any:
-    """Convert rows that were drawn from a table. A DataFrame's keep their index, so as to align."""
-    converted = converter_for(table)(output)
-    if _is_data_frame(table):
-        converted.index = table.index[rows]
-    if simulated:
-        (converted.attrs if _is_data_frame(table) else converted.meta)["simulated"] = True
-    return converted
+    return like_input(table, output, found.simulated, rows)
 
 
 def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Client | None") -> Any:
@@ -100,7 +98,7 @@ def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Cli
     numbers = [described(name, pa.float64(), "", text) for name, text in about.items()]
     columns = [[getattr(each, name) for each in found.shares.values()] for name in about]
     schema = pa.schema([pa.field("class", classes.type), *numbers])
-    return converter_for(table)(pa.table([classes, *columns], schema=schema))
+    return like_input(table, pa.table([classes, *columns], schema=schema), found.simulated)
 
 
 def split_variants(variants: Any) -> tuple[list[str] | None, list["Variant"]]:

@@ -9,23 +9,32 @@ import numpy as np
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, open_table
 from lupi_core import save_model
+from lupi_core.arrays import Bools
 from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.purity import PurityCurves
 from lupi_core.evaluation.recalibration import composed, fit_correction, out_of_fold_corrected
 from lupi_core.evaluation.scores import Goal, calibration_error, score
+from lupi_core.familiarity import Familiarity
 from lupi_core.labeller import Labeller
 from lupi_flows.errors import LupiError
 from lupi_flows.executor import Executor
 from lupi_flows.fingerprint import versions
 from lupi_flows.intake.prepare import Prepared, prepare
 from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions
-from lupi_flows.intake.scan import Scan
-from lupi_flows.models import among_ids, find_features, has_survey_ids, is_training_file, open_model, paths_of, provenance, surveys_of, table_name
 from lupi_flows.intake.rows_file import RowsFile
-from lupi_flows.train.folds import SAMPLE_ROWS
-from lupi_core.arrays import Bools
-from lupi_core.familiarity import Familiarity
+from lupi_flows.intake.scan import Scan
+from lupi_flows.models import (
+    among_ids,
+    find_features,
+    has_survey_ids,
+    is_training_file,
+    open_model,
+    paths_of,
+    provenance,
+    surveys_of,
+    table_name,
+)
 from lupi_flows.progress import Progress, silent
 from lupi_flows.report import REPORT_FILES, draw_report
 from lupi_flows.results.fit_tables import fit_row, write_fit_tables
@@ -33,6 +42,7 @@ from lupi_flows.results.folder import DATA_FILES, HELDOUT, MODEL, results_folder
 from lupi_flows.results.scoring import as_variant_scores, model_scores
 from lupi_flows.results.summary import About, Recalibration, Summary, write_summary
 from lupi_flows.stage_settings import EvaluateSettings, StudySettings, TargetSettings
+from lupi_flows.train.folds import SAMPLE_ROWS
 from lupi_flows.train.heldout import Scored, predict_held_out
 
 if TYPE_CHECKING:
@@ -106,7 +116,9 @@ def run_evaluate(
         scores = model_scores(held, rows, PurityCurves.of(held), account, **facts)
         recalibration = None
         if settings.recalibrate:
-            adapted, recalibration = _recalibrated(labeller, scored, ~seen, opened.recipe, prepared, name)
+            adapted, recalibration = _recalibrated(
+                labeller, scored, ~seen, opened.recipe, prepared, name
+            )
             save_model(adapted, staging / MODEL)
         asked = {field: getattr(settings, field) for field in TargetSettings.model_fields}
         description = f"The saved model, trained on {origin['table']}."

@@ -87,7 +87,9 @@ def find_features(model: Labeller, view: View) -> list[str]:
             hint = "" if "--define" in str(error) else f" To rename one, add --define {name}=NAME"
             raise LupiError(f"the model needs {name}: {error}{hint}") from None
         if found.setdefault(column, name) != name:
-            raise LupiError(f"the model needs {found[column]} and {name}, but there is only {column}")
+            raise LupiError(
+                f"the model needs {found[column]} and {name}, but there is only {column}"
+            )
     return list(found)
 
 

@@ -41,7 +41,7 @@ class Result:
     out : str, path or None
         The folder.
     convert : callable
-        Turns an Arrow table into the kind that the user gave.
+        Turns an Arrow table, given whether it is simulated, into the kind that the user gave.
     model : Labeller, optional
         The model, if the stage saves none.
 
@@ -68,7 +68,7 @@ class Result:
         self,
         run: Callable[[Path, bool], Summary],
         out: str | Path | None,
-        convert: Callable[[pa.Table], Any],
+        convert: Callable[[pa.Table, bool], Any],
         model: Labeller | None = None,
     ) -> None:
         self.folder = Path(out or tempfile.mkdtemp(prefix="lupi-")).expanduser().resolve()
@@ -94,7 +94,7 @@ class Result:
         if self.summary.model is None:
             return None
         table = open_table(self._file(HELDOUT))
-        return self._convert(read_whole(table, table.columns))
+        return self._convert(read_whole(table, table.columns), self.summary.simulated)
 
     @property
     def report(self) -> Path:

@@ -1,6 +1,7 @@
 """The suggest stage: which unlabelled rows are most worth labelling next."""
 
 import logging
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,14 @@ def run_suggest(
     settings: PredictSettings,
     out: str | Path | None = None,
     seed: int = 0,
-) -> pa.Table:
+) -> tuple[pa.Table, bool]:
     """Choose rows that are uncertain and unlike each other, the most worthwhile first.
 
     Rows that have a label in the table, or whose ID the model was trained on, are passed over.
+    Also returns whether the model or the table is simulated.
     """
-    if not 1 <= count <= MAX_COUNT:
-        raise LupiError(f"the count must be from 1 to {MAX_COUNT:,}, not {count}")
+    if not (isinstance(count, Integral) and 1 <= count <= MAX_COUNT):
+        raise LupiError(f"the count must be a whole number from 1 to {MAX_COUNT:,}, not {count!r}")
     opened, source = open_model(model), open_table(table, settings.reading)
     target = None if out is None else Path(out).expanduser().resolve()
     if target:
@@ -61,14 +63,14 @@ def run_suggest(
     p = np.column_stack([candidates[f"p_{name}"] for name in model.classes])
     best = most_informative(matrix(candidates[""]), p, min(count, len(candidates)), seed)
     chosen = candidates.take(best).drop_columns([""])
+    simulated = model.origin["simulated"] or source.simulated
     if target:
-        simulated = model.origin["simulated"] or source.simulated
         notes = provenance(
             model.origin["variant"], table_name(source), simulated, model_sha256=opened.sha256
         )
         with replacing(target) as temporary:
             write_table(temporary, chosen.schema, chosen.to_batches, notes)
-    return chosen
+    return chosen, simulated
 
 
 def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table | None:

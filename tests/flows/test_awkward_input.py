@@ -32,7 +32,9 @@ def test_an_absolute_magnitude_does_not_hide_the_apparent_one(table):
 
 
 def test_an_apparent_magnitude_does_not_stand_in_for_the_absolute_one(table):
-    model = lupi.train(table.assign(M_r=table["x"] - 20), **QUICK | {"features": ["m_r", "M_r"]}).model
+    model = lupi.train(
+        table.assign(M_r=table["x"] - 20), **QUICK | {"features": ["m_r", "M_r"]}
+    ).model
     for use in (lupi.predict, lupi.evaluate, lupi.suggest):
         with pytest.raises(lupi.LupiError, match="needs m_r and M_r, but there is only m_r"):
             use(model, table)

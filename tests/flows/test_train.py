@@ -352,13 +352,20 @@ def test_a_model_that_could_not_be_saved_is_refused_at_once(name):
 def test_a_misspelt_keyword_is_named():
     with pytest.raises(lupi.LupiError, match="there is no setting wieght"):
         lupi.train(galaxies(30), **RECIPE, wieght="w")
+    with pytest.raises(lupi.LupiError, match="give one goal"):
+        lupi.train(galaxies(30), **RECIPE, balanced=True, goal="log_loss")
 
 
 def test_a_catalogue_read_into_memory_keeps_its_columns_and_stays_simulated():
     catalogue = lupi.read_table(Path(__file__).parents[1] / "fixtures/catalog-format-1")
     result = lupi.train(catalogue, where="label IS NULL OR label <> 'merger'")
     assert result.summary.simulated and repr(result).startswith("SIMULATED")
-    assert lupi.predict(result.model, catalogue).meta["simulated"]
+    assert (
+        lupi.predict(result.model, catalogue).meta["simulated"] and result.heldout.meta["simulated"]
+    )
+    frame = catalogue.to_pandas().drop(columns=["label", "dr7objid"])
+    for use in (lupi.predict, lupi.class_shares, lupi.suggest):
+        assert use(result.model, frame).attrs["simulated"]
 
 
 @pytest.mark.parametrize("useless", [np.nan, 1.0])

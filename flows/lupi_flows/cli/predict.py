@@ -117,8 +117,10 @@ def suggest(
     from lupi_flows.stage_settings import PredictSettings
     from lupi_flows.suggest import run_suggest
 
-    chosen = run_suggest(model, table, count, with_flags(PredictSettings(), flags), out, seed)
+    settings = with_flags(PredictSettings(), flags)
+    chosen, simulated = run_suggest(model, table, count, settings, out, seed)
     stdout.print(
-        f"Wrote {len(chosen):,} rows to {out}, the most worthwhile first. They are not a random "
-        "sample, so keep some random labels to measure the error on."
+        f"Wrote {len(chosen):,} {'simulated ' if simulated else ''}rows to {out}, the most "
+        "worthwhile first. They are not a random sample, so keep some random labels to measure "
+        "the error on."
     )
