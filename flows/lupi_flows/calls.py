@@ -119,6 +119,6 @@ def split_variants(variants: Any) -> tuple[list[str] | None, list["Variant"]]:
         else:
             try:
                 own.append(Variant.of(item, name))
-            except ValueError as error:
+            except (TypeError, ValueError) as error:
                 raise LupiError(str(error)) from None
     return names or None, own

@@ -26,7 +26,10 @@ def explain(error: "ValidationError") -> str:
         else:
             # The rest of the message may list choices, whose case matters.
             rule = found["msg"][:1].lower() + found["msg"][1:]
-            problems.append(f"{where}: {rule}, not {found['input']!r:.200}")
+            shown = repr(found["input"])
+            if "\n" in shown:  # such as a whole column, in place of its name
+                shown = f"a {type(found['input']).__name__}"
+            problems.append(f"{where}: {rule}, not {shown:.200}")
     return "; ".join(problems[:5])
 
 

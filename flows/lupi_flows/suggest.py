@@ -45,6 +45,8 @@ def run_suggest(
     """
     if not (isinstance(count, Integral) and 1 <= count <= MAX_COUNT):
         raise LupiError(f"the count must be a whole number from 1 to {MAX_COUNT:,}, not {count!r}")
+    if seed < 0:
+        raise LupiError(f"the seed must be 0 or more, not {seed}")
     opened, source = open_model(model), open_table(table, settings.reading)
     target = None if out is None else Path(out).expanduser().resolve()
     if target:

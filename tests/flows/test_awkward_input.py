@@ -154,3 +154,8 @@ def test_the_training_table_is_known_without_ids(table, tmp_path):
         with pytest.raises(lupi.LupiError, match=refusal):
             lupi.evaluate(model, same, recalibrate=True)
     assert not lupi.evaluate(model, table.assign(x=table["x"] + 0.1)).summary.warnings
+
+
+def test_a_column_in_place_of_its_name_gets_one_line(table):
+    with pytest.raises(lupi.LupiError, match=r"^label: .* string, not a Series$"):
+        lupi.train(table, table["kind"], ["x"])

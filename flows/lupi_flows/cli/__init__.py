@@ -1,7 +1,9 @@
 """The `lupi` command. Commands import what they compute with, so that `--help` answers at once."""
 
+import logging
 import signal
 import sys
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -10,6 +12,12 @@ from lupi_flows.cli import catalog, deploy, learning, pipeline, predict, reprodu
 from lupi_flows.cli.inspect import inspect
 from lupi_flows.cli.percentiles import percentiles
 from lupi_flows.cli.terminal import show_messages, stderr, stdout
+
+log = logging.getLogger(__name__)
+
+_LISTS = "features privileged votes keep variants label-curve spectra-curve columns q names"
+_JOINED_BY = {f"--{name}": "commas" for name in _LISTS.split()}
+_JOINED_BY |= {"--where": "AND", "--test-where": "AND"}
 
 app = typer.Typer(
     help="Galaxy classifiers that are taught by spectra and need photometry alone.",
@@ -55,8 +63,17 @@ def _options(
     pass
 
 
+def _warn_of_repeats(arguments: list[str]) -> None:
+    """The parser keeps only the last of a repeated flag, which would silently lose a cut."""
+    given = Counter(argument.partition("=")[0] for argument in arguments)
+    for flag, joint in _JOINED_BY.items():
+        if given[flag] > 1:
+            log.warning("only the last %s counts; give one, joined with %s", flag, joint)
+
+
 def main() -> None:
     show_messages()
+    _warn_of_repeats(sys.argv[1:])
     # A batch system's SIGTERM must stop our workers and servers, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -26,7 +26,7 @@ def inspect(
     """Show what a model is and where it came from, or what a table's columns hold."""
     from lupi_catalogs import open_table
 
-    if _is_a_model(Path(model).expanduser()):
+    if is_a_model(model):
         from lupi_flows.models import open_model
 
         _show_model(open_model(model))
@@ -36,7 +36,8 @@ def inspect(
         )
 
 
-def _is_a_model(path: Path) -> bool:
+def is_a_model(name: str) -> bool:
+    path = Path(name).expanduser()
     if path.suffix == ".lupi" or (path / "model.lupi").is_file():
         return True
     if not path.is_file():
@@ -92,7 +93,7 @@ def _show_model(opened: "OpenModel") -> None:
         "Taught by": ", ".join(origin["privileged"]),
         "Verdict": origin["verdict"],
         "Minimises": origin["goal"].replace("_", " "),
-        "On test rows": f"{scores}calibration error {test['calibration_error']:.3f}",
+        "Held out": f"{scores}calibration error {test['calibration_error']:.3f}",
         "Selection": origin.get("selection"),
         "Written": f"{origin['written']}, with seed {origin['seed']}",
         "Versions": ", ".join(f"{name} {version}" for name, version in origin["versions"].items()),

@@ -229,7 +229,8 @@ def print_summary(summary: "Summary", out: Path) -> None:
 
     if summary.simulated:
         stdout.print(words.SIMULATED, style="bold red")
-    print_table(words.results_table(summary))
+    if summary.kind == "study":
+        print_table(words.results_table(summary))
     stdout.print(words.headline(summary), style="bold")
     for sentence in words.findings(summary):
         is_warning = sentence == words.selection_warning(summary)

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from lupi_flows.cli.cleaning import Ranges, Sentinels
+from lupi_flows.cli.inspect import is_a_model
 from lupi_flows.cli.options import MemoryLimit, Scheduler, TableArgument, Workers
 from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator
 from lupi_flows.cli.table_options import Define, Id, Keep, Model, Where, with_flags
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
+from lupi_flows.errors import LupiError
 
 if TYPE_CHECKING:
     from lupi_flows.predict.tally import Labelled
@@ -52,6 +54,8 @@ def predict(
     from lupi_flows.placement import client_for
     from lupi_flows.stage_settings import PredictSettings
 
+    if is_a_model(table):
+        raise LupiError(f"{table} is a model; give the model first, and then the table")
     settings = with_flags(PredictSettings(), flags)
     cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
     source = open_table(table, settings.reading)

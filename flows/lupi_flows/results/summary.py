@@ -297,7 +297,7 @@ def read_summary(folder: str | Path) -> Summary:
     path = Path(folder, SUMMARY).expanduser()
     stored = read_finished(path)
     if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
-        raise LupiError(f"{folder} holds no finished study")
+        raise LupiError(f"{folder} holds no finished study, training or evaluation")
     if stored["format_version"] > FORMAT_VERSION:
         raise LupiError(
             f"{path} has study format {stored['format_version']}, and this lupi reads up to "
