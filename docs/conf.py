@@ -27,6 +27,8 @@ numpydoc_class_members_toctree = False
 
 html_theme = "furo"  # it uses the reader's own fonts, and fetches nothing
 html_title = f"lupi {release}"
+html_static_path = ["_static"]
+html_css_files = ["lupi.css"]
 html_show_copyright = False
 html_copy_source = False
 

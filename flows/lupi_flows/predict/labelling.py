@@ -65,20 +65,11 @@ class Labelling:
 
     def _shares_ids(self, table: Table, settings: PredictSettings) -> bool:
         """Tell whether an ID here names the same object as it did in training."""
-        if self.id is None or self.model.trained_ids is None:
-            return False
-        if settings.id:
-            return True
-        if self.id.lower() != str(self.model.origin["id"]).lower():
-            return False
-        if has_survey_ids(self.model) or is_training_file(self.model, table):
-            return True
-        log.info(
-            "No row counts as trained on, since unrelated tables share such short IDs. If they "
-            "name the same objects as in training, add --id %s.",
-            self.id,
-        )
-        return False
+        if self.id is None or settings.id:
+            return self.id is not None
+        # Unrelated tables often have a column "id" of 1, 2, 3.
+        same_column = self.id.lower() == str(self.model.origin["id"]).lower()
+        return same_column and (has_survey_ids(self.model) or is_training_file(self.model, table))
 
     def _schema(self) -> pa.Schema:
         model, text, flag = self.model, pa.string(), pa.bool_()

@@ -204,5 +204,5 @@ def recalibrated(summary: Summary, effect: Recalibration) -> str:
     ]
     before, after = effect.before["calibration_error"], effect.after["calibration_error"]
     changes.append(f"the calibration error from {before:.3f} to {after:.3f}")
-    rows = " on the rows that it was not trained on" if summary.seen_in_training else ""
+    rows = " on the rows that the model was not trained on" if summary.seen_in_training else ""
     return f"Recalibrating{rows} took {listed(changes)}; no row was corrected by its own label."

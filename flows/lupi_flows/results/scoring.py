@@ -111,7 +111,7 @@ def row_names(rows: pa.Table) -> list[str]:
 
 def _worst_mistakes(held: HeldOut, rows: pa.Table, account: Account) -> list[Mistake]:
     wrong = np.flatnonzero(held.labels != held.truth)
-    worst = wrong[np.argsort(held.p[wrong, held.truth[wrong]], kind="stable")[:_MISTAKES_LISTED]]
+    worst = wrong[np.argsort(-held.p[wrong, held.labels[wrong]], kind="stable")[:_MISTAKES_LISTED]]
     chosen = rows.take(worst)
     return [
         Mistake(

@@ -67,9 +67,10 @@ def curve(summary: Summary, kind: str) -> Figure | None:
     goal, ticks = summary.settings.goal, sorted({point.value for point in points})
     handles: dict[str, Any] = {}
     for axes, name in zip(grid, shown, strict=True):
+        untaught = name in baselines and not baselines[name]  # format 1 does not say which
         lines = {
-            "variant": (name, "", "o-"),
-            "its baseline": (baselines.get(name), "", "s--"),
+            "with spectra" if baselines else "variant": (None if untaught else name, "", "o-"),
+            "without spectra": (name if untaught else baselines.get(name), "", "s--"),
             "with shuffled spectra": (name, "shuffled", "^:"),
         }
         for place, (role, (variant, control, line)) in enumerate(lines.items()):
@@ -82,7 +83,7 @@ def curve(summary: Summary, kind: str) -> Figure | None:
                     x = [p.value + (ticks[-1] - ticks[0]) * nudge for p in own]
                 scores = [point.score for point in own]
                 handles[role] = bars(axes, x, scores, scale(goal), fmt=line, color=colour(place))
-                handles |= _mark_verdicts(axes, own if role == "variant" else [], scale(goal))
+                handles |= _mark_verdicts(axes, own if place == 0 else [], scale(goal))
         if kind == "labels":
             axes.set_xscale("log")
             axes.minorticks_off()

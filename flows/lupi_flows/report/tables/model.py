@@ -51,11 +51,10 @@ def mistakes(summary: Summary) -> Table:
         rows.append([each.id, *position, each.truth, each.label, each.probability])
     return Table(
         "mistakes",
-        "The mistakes in which the true class was given the least probability. Some may be "
-        "faults in the table's own labels.",
+        "The wrong labels with the highest probability. Some may be faults in the table itself.",
         [
             *map(Column, ("ID", "RA", "Dec", "True class", "Called")),
-            Column("Probability of that", ".3f"),
+            Column("Probability", ".3f"),
         ],
         rows,
     ).without_empty_columns()
