@@ -190,7 +190,7 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox,
 
 def test_a_refresh_trains_on_the_votes_of_every_galaxy(scheduled, on_cluster, sandbox, out):
     def refresh(cuts):
-        votes = 'votes = {elliptical = "p_el", spiral = "p_cs"}\nvote_count = "nvote"'
+        votes = 'votes = {elliptical = "p_el", spiral = "p_cs"}\nvote_count = "nvote"\nfolds = 2'
         file = on_cluster(study=votes, **{"catalog.cuts": cuts})
         file.write_text(file.read_text().replace('["knn"]', '["best"]'))
         assert scheduled.refresh(file, return_state=True).name == "Published"

@@ -1,5 +1,6 @@
 """Deployments from the wheel, with a Prefect worker and a Dask cluster that have no checkout."""
 
+import compileall
 import re
 import subprocess
 import sys
@@ -20,16 +21,18 @@ from tests.deploy.servers import environment, eventually, free_port, running
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture
-def python(tmp_path):
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
     """A new environment that has the wheel, and borrows our dependencies but not the checkout."""
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
     subprocess.run(build, cwd=ROOT, check=True)
-    home = tmp_path / "venv"
+    home = folder / "venv"
     venv.create(home, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(packages)
+    compileall.compile_dir(packages, quiet=1)  # as pip does; a dozen processes import it
     # The .pth files in a borrowed folder, such as the checkout's, are not followed.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return home / "bin/python"
@@ -47,7 +50,7 @@ def test_import_lupi_works_from_the_wheel(python, tmp_path):
     options = {"cwd": tmp_path, "env": environment(PYTHONPATH=""), "text": True}
     file, *rest = subprocess.check_output([python, "-c", FIRST_SCRIPT], **options).split()
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert Path(file).is_relative_to(tmp_path / "venv") and rest == [version, "low", "high"]
+    assert Path(file).is_relative_to(python.parents[1]) and rest == [version, "low", "high"]
     assert "held-out" in (tmp_path / "model/report.html").read_text()
 
 
@@ -64,7 +67,7 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
     file = write_settings(
         catalog='ids = "ids.txt"',
         cluster=f'scheduler = "{scheduler}"',
-        refresh="schedule = 20",
+        refresh="schedule = 10",
         classify='schedule = "0 0 29 2 *"',
     )
     loopback = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"

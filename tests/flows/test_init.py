@@ -5,13 +5,14 @@ from lupi_flows.settings import Settings
 from lupi_flows.settings_template import settings_template
 
 
-def test_init_writes_the_defaults_and_never_overwrites(lupi, tmp_path):
-    lupi("init", cwd=tmp_path)
+def test_init_writes_the_defaults_and_never_overwrites(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("init")
     file = tmp_path / "lupi.toml"
     assert Settings.model_validate(tomllib.loads(file.read_text())) == Settings()
 
     file.write_text("mine")
-    done = lupi("init", file, check=False)
+    done = cli("init", file, check=False)
     assert done.returncode == 1
     assert "exists already" in done.stderr
     assert file.read_text() == "mine"

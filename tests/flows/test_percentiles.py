@@ -133,12 +133,11 @@ def test_mistakes(run, options, message):
         run(**options)
 
 
-def test_command_on_a_text_table(lupi, client, tmp_path):
+def test_command_on_a_text_table(cli, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     np.savetxt(tmp_path / "t.csv", POINTS, delimiter=",", header="A,b,c", comments="")
     options = ["--columns", "a,b,c", "--q", "3,90", "--range", "b=-20:20"]
-    done = lupi(
-        "percentiles", "t.csv", *options, "--scheduler", client.scheduler.address, cwd=tmp_path
-    )
+    done = cli("percentiles", "t.csv", *options, "--scheduler", client.scheduler.address)
     used = FINITE & (POINTS[:, 2] != -9999) & (np.abs(POINTS[:, 1]) <= 20)
     printed = np.loadtxt(done.stdout.splitlines(), skiprows=1)
     assert_allclose(printed.T, [[3, 90], np.percentile(pdist(POINTS[used]) ** 2, [3, 90])])
@@ -156,7 +155,7 @@ def test_command_samples_on_its_own_worker(lupi, files):
 @pytest.mark.parametrize(
     "columns, q, message", [("a,z", "3", "no column 'z'"), ("a", "3,x", "--q must be numbers")]
 )
-def test_command_mistakes(lupi, files, columns, q, message):
-    done = lupi("percentiles", files[0], "--columns", columns, "--q", q, check=False)
+def test_command_mistakes(cli, files, columns, q, message):
+    done = cli("percentiles", files[0], "--columns", columns, "--q", q, check=False)
     assert done.returncode == 1
     assert message in done.stderr

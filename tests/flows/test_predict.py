@@ -134,10 +134,10 @@ def test_rows_without_ids_are_numbered_and_no_rows_is_no_fault(
     )
 
 
-def test_the_command_takes_an_empty_table(lupi, model, new_rows, tmp_path, client):
+def test_the_command_takes_an_empty_table(cli, model, new_rows, tmp_path, client):
     pq.write_table(new_rows.slice(0, 0), tmp_path / "t.parquet")
     flags = ("--out", tmp_path / "p.csv", "--id", "row", "--scheduler", client.scheduler.address)
-    assert "Wrote 0 rows" in lupi("predict", model, tmp_path / "t.parquet", *flags).stdout
+    assert "Wrote 0 rows" in cli("predict", model, tmp_path / "t.parquet", *flags).stdout
     assert (tmp_path / "p.csv").read_text().startswith('"row",')
 
 
@@ -225,7 +225,7 @@ def test_every_savable_variant_predicts_the_same_in_a_new_process(tmp_path):
         assert_allclose(found[name].probabilities, before.probabilities, 0, 1e-12 * (name == "svm"))
 
 
-def test_a_study_and_models_of_format_1_still_open(lupi, tmp_path, client):
+def test_a_study_and_models_of_format_1_still_open(cli, tmp_path, client):
     assert read_summary(FORMAT_1).verdicts.keys() == {"best"}
     rows = FORMAT_1 / "rows.parquet"
     run_predict(FORMAT_1 / "model.lupi", rows, tmp_path / "p.parquet", PredictSettings(), client)
@@ -234,7 +234,7 @@ def test_a_study_and_models_of_format_1_still_open(lupi, tmp_path, client):
     values = np.column_stack([stored[name] for name in ("f0", "f1", "f2")])
     for name, labeller in load_model(FORMAT_1 / "variants.lupi").items():
         assert_allclose(labeller.predict_proba(values)[:, 0], stored[name], atol=1e-9)
-    shown = lupi("inspect", FORMAT_1 / "model.lupi").stdout
+    shown = cli("inspect", FORMAT_1 / "model.lupi").stdout
     assert "best" in shown and "f0, f1, f2" in shown and "relevance" in shown
 
 

@@ -17,11 +17,13 @@ QUICK = {"tune": False, "controls": False, "splits": 1}
 
 
 @pytest.fixture
-def study(shared, lupi, client, tmp_path):
+def study(shared, cli, client, tmp_path, monkeypatch):
+    monkeypatch.setattr("lupi_flows.train.run.draw_report", lambda *_: None)
+
     def run(name, *flags):
         columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]
         flags = ("--no-tune", "--no-controls", "--scheduler", client.scheduler.address, *flags)
-        done = lupi("study", shared / "data/galaxies" / name, *columns, "--out", tmp_path, *flags)
+        done = cli("study", shared / "data/galaxies" / name, *columns, "--out", tmp_path, *flags)
         return read_summary(tmp_path), done.stderr
 
     return run

@@ -397,11 +397,11 @@ def test_a_rerun_replaces_and_removes_only_its_own_files(study, tmp_path):
         study()
 
 
-def test_a_released_folder_opens_draws_its_report_and_takes_a_rerun(study, tmp_path, command):
+def test_a_released_folder_opens_draws_its_report_and_takes_a_rerun(study, tmp_path, cli):
     released = Path(__file__).parents[1] / "fixtures/study-folder-format-1/study"
     shutil.copytree(released, tmp_path / "out")
     before = read_summary(tmp_path / "out")
-    command("report", tmp_path / "out")
+    cli("report", tmp_path / "out")
     assert read_summary(tmp_path / "out") == before and before.format_version == 1
     assert (tmp_path / "out/model.lupi").read_bytes() == (released / "model.lupi").read_bytes()
     shutil.copytree(released, tmp_path / "again")

@@ -73,12 +73,12 @@ def test_a_rows_own_label_and_spectrum_never_reach_its_prediction():
     assert unchanged[0] and unchanged.sum() == 40
 
 
-def test_paths_frames_tables_and_the_command_give_equal_numbers(command, tmp_path):
+def test_paths_frames_tables_and_the_command_give_equal_numbers(command, cli, tmp_path):
     frame, path = galaxies(300), tmp_path / "t.parquet"
     frame.to_parquet(path)
     recipe = ["--label", "kind", "--features", "u_g,size", "--define", "u_g=mag_u - mag_g"]
     command("train", path, "--out", tmp_path / "m", *recipe, "--where", "mag_g < 18.5")
-    command("evaluate", tmp_path / "m/model.lupi", path, "--out", tmp_path / "e")
+    cli("evaluate", tmp_path / "m/model.lupi", path, "--out", tmp_path / "e")
     command("predict", tmp_path / "m/model.lupi", path, "--out", tmp_path / "p.fits")
     files = ("m/heldout.parquet", "e/heldout.parquet", "p.fits")
     expected = [lupi.read_table(tmp_path / name)["p_red"] for name in files]
@@ -91,10 +91,10 @@ def test_paths_frames_tables_and_the_command_give_equal_numbers(command, tmp_pat
             assert isinstance(ours, pd.DataFrame if table is frame else Table)
             assert_array_equal(ours["p_red"], theirs)
         assert list(labels["objid"]) == frame["objid"].tolist()
-    shown = command("inspect", path).stdout
+    shown = cli("inspect", path).stdout
     assert "300 rows" in shown and str(frame["objid"].max()) in shown and "red (" in shown
-    assert "u_g = mag_u - mag_g" in command("inspect", tmp_path / "m").stdout
-    assert command("--version").stdout == f"lupi {lupi.__version__}\n"
+    assert "u_g = mag_u - mag_g" in cli("inspect", tmp_path / "m").stdout
+    assert cli("--version").stdout == f"lupi {lupi.__version__}\n"
 
 
 def test_a_result_saves_what_the_command_writes_and_shows_its_report(trained, tmp_path):
