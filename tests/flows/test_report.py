@@ -23,7 +23,7 @@ from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
 from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
-from lupi_flows.results.summary import CurvePoint, Gain, Interval
+from lupi_flows.results.summary import CurvePoint, Gain, Interval, read_summary, write_summary
 from lupi_flows.train.heldout import SCORED_ROWS
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-folder-format-1" / "study"
@@ -156,8 +156,14 @@ def test_a_study_that_could_not_judge_says_why(studied):
     assert words.headline(one_split) == "One split cannot tell whether the spectra helped."
     assert one_split.gains and not one_split.verdicts and result.model.origin["verdict"] is None
     assert not any(point.verdict for point in one_split.curves)
+    assert "95%" not in tables_of(one_split)["results"].caption
     assert NO_GAIN not in f"{result} {tables_of(one_split)} {methods.paragraph(one_split)}"
     assert words.headline(judged(studied, {}, controls=False)).endswith("controls were not run.")
+
+
+def test_an_earlier_study_of_one_split_is_read_without_its_verdicts(studied, tmp_path):
+    write_summary(tmp_path, judged(studied, {"a": NO_GAIN}, splits=1))
+    assert read_summary(tmp_path).verdicts == {}
 
 
 def test_the_label_curve_is_suggested_only_where_it_could_add_something(studied):

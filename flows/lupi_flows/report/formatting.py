@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from lupi_flows.results.summary import Interval
+from lupi_flows.results.summary import Interval, Summary
 
 GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
 NOTHING = "\N{EN DASH}"
@@ -51,6 +51,12 @@ def stated(value: Interval, goal: str) -> str:
         return score(value.mean, goal)
     ends = f"{number(value.low, goal)} to {number(value.high, goal)}"
     return f"{score(value.mean, goal)} (95% interval {ends})"
+
+
+def intervals_note(summary: Summary) -> str:
+    """End a caption of the variants' scores. A study of one split has no intervals."""
+    one_split = summary.kind == "study" and summary.settings.splits < 2
+    return ", in one split." if one_split else ", with 95% intervals."
 
 
 def gain_unit(goal: str) -> str:

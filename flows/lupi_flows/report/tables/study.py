@@ -1,7 +1,7 @@
 """Tables that compare variants."""
 
 from lupi_flows.report import verdicts
-from lupi_flows.report.formatting import GOALS
+from lupi_flows.report.formatting import GOALS, intervals_note
 from lupi_flows.report.tables.table import Cell, Column, Table, gain_column, score_column
 from lupi_flows.results.summary import BASELINE, Scores, Summary
 
@@ -13,7 +13,7 @@ def results(summary: Summary) -> Table:
         own = summary.gains.get(name)
         gain, size = (own[BASELINE].mean, verdicts.detectable(own)) if own else (None, None)
         rows.append([name, summary.verdicts.get(name), *_scores(scores), gain, size])
-    caption = "Scores, with 95% intervals. Lower is better."
+    caption = f"Scores{intervals_note(summary)} Lower is better."
     if summary.gains:
         caption += f" The gain is the baseline's {GOALS[goal]} less the variant's."
     if summary.verdicts:
@@ -30,10 +30,12 @@ def results(summary: Summary) -> Table:
 
 def gains(summary: Summary) -> Table:
     goal = summary.settings.goal
+    caption = f"Each control's {GOALS[goal]} less the variant's, on the same test rows."
+    if summary.verdicts:
+        caption += " The intervals hold for all variants at once with 95% confidence."
     return Table(
         "gains",
-        f"Each control's {GOALS[goal]} less the variant's, on the same test rows. The intervals "
-        "hold for all variants at once with 95% confidence.",
+        caption,
         [Column("Variant"), Column("Control"), gain_column(goal, "Gain")],
         [[name, *pair] for name, own in summary.gains.items() for pair in own.items()],
         keys=2,
@@ -43,7 +45,7 @@ def gains(summary: Summary) -> Table:
 def controls(summary: Summary) -> Table:
     return Table(
         "controls",
-        "Scores of the controls and references, with 95% intervals.",
+        f"Scores of the controls and references{intervals_note(summary)}",
         [Column("Control or reference"), *map(score_column, GOALS)],
         [[name, *_scores(scores)] for name, scores in summary.controls.items()],
     ).without_empty_columns()
@@ -60,7 +62,7 @@ def label_curve(summary: Summary) -> Table:
         ]
         for point in sorted(points, key=lambda point: (order.index(point.variant), point.value))
     ]
-    caption = f"Test {GOALS[goal]} with fewer labels, with 95% intervals."
+    caption = f"Test {GOALS[goal]} with fewer labels{intervals_note(summary)}"
     if any(point.verdict for point in points):
         caption += (
             " Those of the gains allow for the number of tests. Where the spectra helped, their "
