@@ -7,7 +7,7 @@ from lupi_core.soft.scaling import Scaling
 
 # Rows are chosen among the most uncertain. A narrower pool trusts a weak model's boundary too
 # much, and a wider one spends labels on outliers.
-POOL_PER_ROW, SMALLEST_POOL = 10, 250
+POOL_PER_ROW, SMALLEST_POOL = 10, 100
 # In scaled features. An outlier is no more worth a label for lying farther out than this.
 REACH = 3
 

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from lupi_core.storage import ModelFileError, load_model, save_model
 from lupi_flows.cluster import require_visible, run_all
+from lupi_flows.errors import LupiError
 from lupi_flows.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ class Executor:
     folder: Path
     progress: Progress = silent
     computed: int = 0  # keyed jobs that were not found in the folder
+
+    def __post_init__(self) -> None:
+        if self.client is not None and not hasattr(self.client, "submit"):
+            raise LupiError(f"client must be a Dask client, as from Client({self.client!r})")
 
     def inline(self) -> Self:
         return replace(self, client=None)

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Cleaning, clean_numbers
+from lupi_catalogs.errors import reading
 from lupi_catalogs.tables.parquet import ParquetTable
 from lupi_catalogs.tables.parquet_files import ParquetFile
-from lupi_catalogs.tables.table import reading
 from lupi_core.arrays import Floats
 from lupi_core.pairs.moments import Moments
 from lupi_flows.errors import LupiError

@@ -377,3 +377,8 @@ def test_a_useless_feature_changes_nothing(useless):
     padded = lupi.train(table, **RECIPE | {"features": [*FEATURES, "first", "second"]}, folds=2)
     assert padded.summary.rows.counts == plain.summary.rows.counts
     assert len(plain.heldout) == 195 and padded.heldout.equals(plain.heldout)
+
+
+def test_an_address_in_place_of_a_client_is_refused(trained):
+    with pytest.raises(lupi.LupiError, match="client must be a Dask client"):
+        lupi.predict(trained.model, galaxies(5), client="scheduler")

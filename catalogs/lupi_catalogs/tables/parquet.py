@@ -134,7 +134,7 @@ class ParquetTable(Table):
             if odd := set(schema.names) ^ set(self.columns):
                 raise CatalogError(
                     f"{path} and {self.files[0]} are not parts of one table: "
-                    f"only one of them has {', '.join(sorted(odd))}"
+                    f"only one of them has {min(odd)}"
                 )
         fields = []
         for field in schemas[0]:

@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
-from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.errors import reading as reading
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.hats import Hats
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
 from lupi_catalogs.tables.names import require_distinct, resolve_column

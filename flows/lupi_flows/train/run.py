@@ -1,7 +1,6 @@
 """What training and a study both do around their fits: read the table, and publish a folder."""
 
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,13 +19,7 @@ from lupi_flows.models import paths_of, surveys_of, table_name
 from lupi_flows.progress import Progress
 from lupi_flows.report import REPORT_FILES, draw_report
 from lupi_flows.results.fit_tables import write_fit_tables
-from lupi_flows.results.folder import (
-    DATA_FILES,
-    EARLIER_MODEL,
-    MODEL,
-    ResultsFolder,
-    results_folder,
-)
+from lupi_flows.results.folder import DATA_FILES, MODEL, ResultsFolder, results_folder
 from lupi_flows.results.summary import Summary, write_summary
 from lupi_flows.stage_settings import StudySettings
 from lupi_flows.train.choices import require_whole_spectra
@@ -72,12 +65,9 @@ class Run:
         )
         for warning in summary.warnings:
             log.warning("%s", warning)
-        staging, earlier = self.folder.staging, self.folder.path / MODEL
+        staging = self.folder.staging
         if trained:
             save_model(trained.labeller(self.prepared, summary), staging / MODEL)
-        elif earlier.exists():
-            shutil.copyfile(earlier, staging / EARLIER_MODEL)
-            log.warning("none of these variants can be saved; the last model is %s", EARLIER_MODEL)
         write_fit_tables(staging, fits, summary)
         write_summary(staging, summary)
         if report:
