@@ -137,8 +137,12 @@ def test_each_row_of_a_list_leads_to_its_galaxy(sandbox, settings, rows_of, tmp_
         "a": galaxies[1],
     }
 
-    (out / "id_list.parquet").write_text("not lupi's")
-    with pytest.raises(CatalogError, match="was not written by lupi"):
+    with pytest.raises(CatalogError, match="its own input"):
+        import_catalog(ImportSettings(table=out / "id_list.parquet"), out)
+
+    pq.write_table(pq.read_table(out / "id_list.parquet")[:2], out / "id_list.parquet")
+    assert verify_catalog(out) == ["id_list.parquet has changed since it was written"]
+    with pytest.raises(CatalogError, match="has changed since lupi wrote it"):
         build_catalog(settings(ids=tmp_path / "ids.txt"), out)
 
 

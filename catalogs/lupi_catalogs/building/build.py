@@ -15,7 +15,7 @@ from lupi_catalogs.building.assembly import Assembler, joined
 from lupi_catalogs.building.contents import by_column, write_rows
 from lupi_catalogs.building.folder import IDS_FILE, NOT_FOUND_FILE, SCRATCH, drafting, publish
 from lupi_catalogs.building.gathering import Gathered, Gatherer
-from lupi_catalogs.building.list_rows import remove_list, require_replaceable_list, write_list
+from lupi_catalogs.building.list_rows import write_list
 from lupi_catalogs.building.manifest import Manifest
 from lupi_catalogs.columns.schema import CATALOG_SCHEMA
 from lupi_catalogs.errors import CatalogError
@@ -50,8 +50,6 @@ def build_catalog(
     gatherer = Gatherer(settings)
     inputs = checksums([settings.ids, *dict(settings.bulk).values()])
     with drafting(out, settings) as draft:
-        if gatherer.id_list:
-            require_replaceable_list(out)
         server = SkyServer(settings)
         gatherer.probe(server)
         if server.simulated:
@@ -80,11 +78,11 @@ def build_catalog(
             cleaned=by_column(assembler.cleaned),
             inputs=inputs,
         )
-        remove_list(out)
-        manifest = publish(draft, manifest)
         if gatherer.id_list and gathered.listed is not None:
             found = ~pc.field("dr7objid").isin(pa.array(assembler.unknown, pa.int64()))
-            write_list(out, gatherer.id_list.rows, gathered.listed.filter(found), server.simulated)
+            listed = gathered.listed.filter(found)
+            write_list(draft, gatherer.id_list.rows, listed, server.simulated)
+        manifest = publish(draft, manifest)
     if missing := lost.get("not found"):
         logger.warning(f"IDs not found: {missing:,}; {out / NOT_FOUND_FILE} gives the reasons.")
     return manifest

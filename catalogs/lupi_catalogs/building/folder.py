@@ -7,7 +7,7 @@ while they are moved into place, whoever next locks the folder finishes the move
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -26,10 +26,11 @@ logger = logging.getLogger(__name__)
 
 IDS_FILE = "catalog_ids.txt"
 NOT_FOUND_FILE = "not_found.csv"
+LIST_FILE = "id_list.parquet"
 _DRAFT, _READY, _LOCK = ".draft", ".ready", ".lock"
 SCRATCH = "scratch"
 # In the order in which they are moved into place.
-_FILES = (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE, MANIFEST_FILE)
+_FILES = (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE, LIST_FILE, MANIFEST_FILE)
 
 
 @contextmanager
@@ -58,6 +59,12 @@ def require_replaceable(out: Path, settings: CatalogSettings) -> None:
     if out.is_dir():
         with _locked(out):
             _require_ours(out, settings)
+
+
+def holds(out: Path, files: Iterable[str]) -> bool:
+    """Whether any of some files is one that a new catalogue in `out` would replace or remove."""
+    ours = {(out / name).resolve() for name in {CATALOG_FILE, *_recorded(out)}}
+    return any(Path(file).resolve() in ours for file in files)
 
 
 def publish(draft: Path, manifest: Manifest) -> Manifest:
@@ -105,7 +112,7 @@ def _move_into_place(folder: Path) -> None:
         return
     if (ready / MANIFEST_FILE).exists():
         current, earlier = read_manifest(ready).files, _recorded(folder)
-        for name in {IDS_FILE, NOT_FOUND_FILE}.intersection(earlier).difference(current):
+        for name in {IDS_FILE, NOT_FOUND_FILE, LIST_FILE}.intersection(earlier).difference(current):
             if (folder / name).is_file() and checksum(folder / name) == earlier[name]:
                 (folder / name).unlink()
         for name in _FILES:
@@ -119,7 +126,7 @@ def _require_ours(out: Path, settings: CatalogSettings | None) -> None:
     recorded, names = _recorded(out), [CATALOG_FILE]
     id_list = settings.ids if settings else None
     if settings:
-        names += [IDS_FILE, NOT_FOUND_FILE] if id_list else [IDS_FILE]
+        names += [IDS_FILE, NOT_FOUND_FILE, LIST_FILE] if id_list else [IDS_FILE]
     for name in names:
         if not os.path.lexists(file := out / name):
             continue

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.building.contents import by_column, write_rows
-from lupi_catalogs.building.folder import SCRATCH, drafting, publish
+from lupi_catalogs.building.folder import SCRATCH, drafting, holds, publish
 from lupi_catalogs.building.joining import Partner
 from lupi_catalogs.building.manifest import Manifest
 from lupi_catalogs.building.matching import id_type
@@ -51,7 +51,7 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
     main = open_table(settings.table, settings.reading)
     others = [_open_joined(join) for join in settings.joins]
     read = [file for table in (main, *others) for file in table.files]
-    if (out / CATALOG_FILE).resolve() in (Path(file).resolve() for file in read):
+    if holds(out, read):
         raise CatalogError(
             f"the import would overwrite its own input in {out}; choose another folder"
         )
