@@ -54,3 +54,4 @@ class Origin(TypedDict):
     recipe: NotRequired[dict[str, Any]]
     selection: NotRequired[str | None]  # how the labelled rows were unlike the others
     recalibrated_on: NotRequired[str]
+    recalibrated_content: NotRequired[str]  # a digest of those rows

@@ -1,7 +1,6 @@
 """Training, studying and evaluating."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +69,7 @@ def train(
     >>> result.model.classes, len(result.heldout)
     (['blue', 'red'], 20)
     """
-    from lupi_flows.calls import like_input, settings_from
+    from lupi_flows.calls import like_input_now, settings_from
     from lupi_flows.result import Result
     from lupi_flows.stage_settings import TrainSettings
     from lupi_flows.train.stage import run_train
@@ -81,7 +80,7 @@ def train(
     return Result(
         lambda folder, report: run_train(table, folder, wanted, client, report=report),
         out,
-        partial(like_input, table),
+        like_input_now(table),
     )
 
 
@@ -132,7 +131,7 @@ def study(
     >>> list(result.summary.variants)
     ['best', 'GaussianNB']
     """
-    from lupi_flows.calls import like_input, settings_from, split_variants
+    from lupi_flows.calls import like_input_now, settings_from, split_variants
     from lupi_flows.result import Result
     from lupi_flows.stage_settings import StudySettings
     from lupi_flows.study.stage import run_study
@@ -143,7 +142,7 @@ def study(
     return Result(
         lambda folder, report: run_study(table, folder, wanted, client, own=own, report=report),
         out,
-        partial(like_input, table),
+        like_input_now(table),
     )
 
 
@@ -192,7 +191,7 @@ def evaluate(
     >>> lupi.evaluate(model, other, define={"x": "y"}).summary.model.error
     0.25
     """
-    from lupi_flows.calls import like_input, settings_from
+    from lupi_flows.calls import like_input_now, settings_from
     from lupi_flows.evaluate import run_evaluate
     from lupi_flows.models import open_model
     from lupi_flows.result import Result
@@ -203,6 +202,6 @@ def evaluate(
     return Result(
         lambda folder, report: run_evaluate(opened, table, folder, wanted, client, report=report),
         out,
-        partial(like_input, table),
+        like_input_now(table),
         opened.labeller,
     )

@@ -1,7 +1,8 @@
 """Between Python calls and the stages: keywords in as settings, tables out as they came in."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
@@ -57,6 +58,11 @@ def like_input(table: Any, output: pa.Table, simulated: bool, rows: Any = None) 
     if rows is not None or "row" in frame:
         frame.index = table.index[frame["row"] if rows is None else rows]
     return frame
+
+
+def like_input_now(table: Any) -> Callable[[pa.Table, bool], Any]:
+    """Give `like_input` for later use, by when a DataFrame may have been sorted or cut in place."""
+    return partial(like_input, table.iloc[:, :0].copy() if _is_data_frame(table) else None)
 
 
 def whole_table(path: Any, settings: TableSettings) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, open_table
 from lupi_core import save_model
-from lupi_core.arrays import Bools
+from lupi_core.arrays import Bools, Ints
 from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.purity import PurityCurves
@@ -25,6 +25,7 @@ from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions
 from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.intake.scan import Scan
 from lupi_flows.models import (
+    OpenModel,
     among_ids,
     find_features,
     has_survey_ids,
@@ -108,7 +109,7 @@ def run_evaluate(
         held, rows = scored = predict_held_out(
             executor, prepared, [labeller], staging / HELDOUT, notes
         )
-        seen, doubt = _training_rows(labeller, scored, prepared, source, settings)
+        seen, doubt = _training_rows(opened, scored, prepared, source, settings)
         warnings += [doubt] if doubt else []
         for warning in warnings:
             log.warning("%s", warning)
@@ -189,11 +190,14 @@ def _recipe_for(
 
 
 def _training_rows(
-    model: Labeller, scored: Scored, prepared: Prepared, table: Table, settings: EvaluateSettings
+    opened: OpenModel, scored: Scored, prepared: Prepared, table: Table, settings: EvaluateSettings
 ) -> tuple[Bools, str | None]:
     """Mark the rows that the model was trained on, and warn if there may be any."""
     harm = "so these scores flatter the model; those of its own training report are held out"
-    column, none = prepared.recipe.id, np.zeros(len(scored.held), dtype=bool)
+    model, column = opened.labeller, prepared.recipe.id
+    none = np.zeros(len(scored.held), dtype=bool)
+    if prepared.file.content == model.origin.get("recalibrated_content"):
+        return ~none, "the model was recalibrated on these rows, so these scores flatter it"
     comparable = settings.id or str(column).lower() == str(model.origin["id"]).lower()
     if column and comparable and model.trained_ids is not None:
         seen = among_ids(scored.rows["id"], model.trained_ids)
@@ -203,6 +207,10 @@ def _training_rows(
         return seen, warning if seen.any() else None
     if _has_the_training_rows(prepared.file, model):
         return ~none, f"these are the rows that the model was trained on, {harm}"
+    chosen = _rows_meeting(opened.recipe.where, table, prepared.recipe)
+    if chosen is not None and _has_the_training_rows(prepared.file, model, chosen):
+        seen = np.isin(scored.rows["row"], chosen)
+        return seen, f"{seen.sum():,} of these rows are those that the model was trained on, {harm}"
     if not is_training_file(model, table):
         return none, None
     if settings.recalibrate and not settings.where:
@@ -213,10 +221,30 @@ def _training_rows(
     return none, f"the model was trained on a file of this name, {harm}"
 
 
-def _has_the_training_rows(file: RowsFile, model: Labeller) -> bool:
-    if list(file.class_sizes) != model.origin["class_sizes"]:
+def _rows_meeting(where: str | None, table: Table, recipe: Recipe) -> Ints | None:
+    """Number the rows that a model's own filter keeps, if it has one that suits this table."""
+    if not where:
+        return None
+    rows, first = [], 0
+    try:
+        view = View(table.schema, table.source, recipe.model_copy(update={"where": where}))
+        view.add(recipe.features[0])
+        for batch in table.batches(view.inputs):
+            rows.append(first + view.apply(batch)[1])
+            first += len(batch)
+    except CatalogError:
+        return None
+    return np.concatenate(rows)
+
+
+def _has_the_training_rows(file: RowsFile, model: Labeller, rows: Ints | None = None) -> bool:
+    """Tell by the classes' sizes and the features' means, of all rows or of those numbered."""
+    stored = file.table(["row", "code"])
+    inside = np.ones(len(stored), dtype=bool) if rows is None else np.isin(stored["row"], rows)
+    if np.bincount(stored["code"].to_numpy()[inside]).tolist() != model.origin["class_sizes"]:
         return False
-    mean = Familiarity.of(file.load(SAMPLE_ROWS).data.X).mean
+    data, _, places = file.load(SAMPLE_ROWS)
+    mean = Familiarity.of(data.X[inside[places]]).mean
     return bool((np.abs(mean - model.familiarity.mean) < 1e-6 * model.spread).all())
 
 
@@ -244,6 +272,7 @@ def _recalibrated(
         "recipe": recipe.model_dump(),
         "cleaning": used.cleaning.model_dump(),
         "recalibrated_on": table,
+        "recalibrated_content": prepared.file.content,
         "selection": selection and selection.warning(),
     }
     adapted = replace(

@@ -1,6 +1,7 @@
 """The suggest stage: which unlabelled rows are most worth labelling next."""
 
 import logging
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -75,14 +76,19 @@ def run_suggest(
     return chosen, simulated
 
 
+def _labels_in(source: Table, recipe: Recipe) -> tuple[View | None, Recipe]:
+    """Find the model's label or votes. A table that lacks them has no labelled rows."""
+    parts = {"label", "votes", "cleaning"}
+    for wanted in (parts | {"vote_count"}, parts):
+        view = View(source.schema, source.source, recipe)
+        with suppress(CatalogError):
+            return view, spelled(Recipe(**recipe.model_dump(include=wanted)), view)
+    return None, recipe
+
+
 def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table | None:
     """Sample the predictions for unlabelled rows, with their features as a nameless column."""
-    targets = Recipe(**recipe.model_dump(include={"label", "votes", "cleaning"}))
-    view: View | None = View(source.schema, source.source, recipe)
-    try:
-        targets = spelled(targets, view) if view else targets
-    except CatalogError:
-        view = None  # a table without the model's label has no labelled rows
+    view, targets = _labels_in(source, recipe)
     # Without an ID the predictions number the rows; with one, a column "row" is the user's own.
     left_out = _LEFT_OUT if labelling.id else (*_LEFT_OUT, ROW)
     shown = [

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 import lupi
+from lupi_flows.report.methods import paragraph
 
 QUICK = {"label": "kind", "features": ["x"], "model": "knn", "tune": False, "folds": 2}
 
@@ -159,3 +160,77 @@ def test_the_training_table_is_known_without_ids(table, tmp_path):
 def test_a_column_in_place_of_its_name_gets_one_line(table):
     with pytest.raises(lupi.LupiError, match=r"^label: .* string, not a Series$"):
         lupi.train(table, table["kind"], ["x"])
+
+
+def test_the_training_rows_are_known_in_the_table_that_a_filter_took_them_from(table):
+    model = lupi.train(table, **QUICK, where="m_r < 18").model
+    n_trained = (table["m_r"] < 18).sum()
+    result = lupi.evaluate(model, table, recalibrate=True)
+    assert result.summary.warnings[0].startswith(f"{n_trained} of these rows are those")
+    assert result.model.origin["test"]["rows"] == len(table) - n_trained
+    others = (table.assign(x=table["x"] + 0.1), table.drop(columns="m_r"), table.assign(m_r="?"))
+    assert not any(lupi.evaluate(model, other).summary.warnings for other in others)
+
+
+def test_the_rows_of_a_recalibration_are_not_taken_as_held_out(model, table):
+    other = table.assign(x=table["x"] + 1)
+    adapted = lupi.evaluate(model, other, recalibrate=True).model
+    assert "recalibrated on these rows" in lupi.evaluate(adapted, other).summary.warnings[0]
+    with pytest.raises(lupi.LupiError, match="there are 0"):
+        lupi.evaluate(adapted, other, recalibrate=True)
+    assert not lupi.evaluate(adapted, table.assign(x=table["x"] + 2)).summary.warnings
+
+
+def test_held_out_rows_keep_the_index_that_the_frame_had(table):
+    frame = table.copy()
+    result = lupi.train(frame, **QUICK)
+    frame.index = frame.index[::-1]
+    assert result.heldout["truth"].to_dict() == table["kind"].to_dict()
+
+
+@pytest.mark.parametrize(("kind", "blank"), [(str, ""), (int, -9999)])
+def test_a_blank_id_names_no_training_row(table, kind, blank):
+    def with_ids(first):
+        return table.assign(objid=[kind(first + n) if n % 6 else blank for n in table.index])
+
+    model, other = lupi.train(with_ids(10**12), **QUICK).model, with_ids(10**13)
+    assert lupi.predict(model, with_ids(10**12))["trained_on"].sum() == 50
+    assert not lupi.evaluate(model, other).summary.warnings
+    assert len(lupi.suggest(model, other.drop(columns="kind"), 60)) == 60
+
+
+def test_rounded_ids_that_training_passed_over_can_be_passed_over_again(table):
+    rounded = table.assign(objid=1.2376e18 + 1e6 * table.index)
+    model = lupi.train(rounded, **QUICK).model
+    with pytest.raises(lupi.CatalogError, match=r"floating-point.*--id row"):
+        lupi.predict(model, rounded)
+    assert len(lupi.predict(model, rounded, id="row")) == len(table)
+
+
+def test_zero_is_one_class_whatever_its_sign(table):
+    stage = np.where(table["kind"] == "a", 1.0, np.where(table.index < 30, -0.3, 0.3))
+    result = lupi.train(table.assign(stage=stage), **QUICK, define={"kind": "round(stage)"})
+    assert (result.model.classes, result.summary.rows.class_sizes) == ([0, 1], [30, 30])
+
+
+def test_a_row_with_a_vote_count_of_zero_can_be_suggested(table):
+    votes = table.assign(a=0.1 + 0.8 * (table["kind"] == "a"), b=0.5, n=10 * (table.index >= 8))
+    asked = QUICK | {"label": None, "votes": {"a": "a", "b": "b"}, "vote_count": "n"}
+    model = lupi.train(votes, **asked).model
+    assert sorted(lupi.suggest(model, votes, 20)["row"]) == list(range(8))
+    with pytest.raises(lupi.LupiError, match="no usable row without a label"):
+        lupi.suggest(model, votes.drop(columns="n"))
+
+
+def test_a_study_tells_of_the_rows_that_test_where_leaves_unused(table):
+    quick = {"variants": ["knn"], "tune": False, "splits": 1, "controls": False}
+    paired = table.assign(pair=np.where(table.index < 10, table.index + 50, table.index))
+    result = lupi.study(paired, "kind", ["x"], group="pair", test_where="m_r > 19.2", **quick)
+    assert "the 10 labelled rows where m_r > 19.2, and trained on 40 others" in str(result)
+    assert "A further 10 were left out" in str(result)
+    gappy = table.assign(x=table["x"].where(table.index >= 5))
+    quick["variants"] = ["knn", "boosted-trees"]
+    with pytest.raises(lupi.LupiError, match="each that meets x IS NULL lacks a feature"):
+        lupi.study(gappy, "kind", ["x", "m_r"], test_where="x IS NULL", **quick)
+    summary = lupi.study(gappy, "kind", ["x", "m_r"], **quick).summary
+    assert "5 lacked a feature, and served only" in " ".join(map(str, paragraph(summary)))

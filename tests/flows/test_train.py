@@ -284,6 +284,15 @@ def test_recalibration_adapts_a_model_to_a_survey_with_another_zero_point(traine
     assert after.log_loss == pytest.approx(effect.after["log_loss"], abs=0.08)
 
 
+def test_a_recalibrated_model_trusts_its_class_shares_on_that_survey_alone(trained, caplog):
+    adapted = lupi.evaluate(trained.model, galaxies(600, 2, offset=2.5), recalibrate=True).model
+    shares = lupi.class_shares(adapted, galaxies(3000, 3, 0.3, offset=2.5)).set_index("class")
+    assert shares.loc["red", "low"] < 0.3 < shares.loc["red", "high"]
+    assert "rows are unfamiliar" in caplog.text and "do not trust" not in caplog.text
+    lupi.class_shares(adapted, galaxies(3000, 3))
+    assert "do not trust" in caplog.text
+
+
 def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained):
     fresh, seen = galaxies(200, 2, offset=0.8), galaxies(2000).query("mag_g < 18.5")
     alone, mixed = (

@@ -11,17 +11,23 @@ from scipy.sparse.csgraph import connected_components
 from lupi_core.arrays import Ints
 
 
-def repeats(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> Ints:
-    """Return pairs of rows with the same key, of shape (2, n_pairs). A missing key is unique."""
+def blanks_as_nulls(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> pa.ChunkedArray:
+    """Empty text and sentinels name no object, however many rows share them."""
     if pa.types.is_dictionary(keys.type):
         keys = keys.cast(keys.type.value_type)
+    if pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
+        return pc.if_else(pc.equal(keys, ""), None, keys)
+    if pa.types.is_signed_integer(keys.type) or pa.types.is_floating(keys.type):
+        missing = pc.is_in(keys.cast(pa.float64(), safe=False), pa.array(sentinels, pa.float64()))
+        return pc.if_else(missing, None, keys)
+    return keys
+
+
+def repeats(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> Ints:
+    """Return pairs of rows with the same key, of shape (2, n_pairs). A missing key is unique."""
+    keys = blanks_as_nulls(keys, sentinels)
     if pa.types.is_null(keys.type):
         return np.empty((2, 0), np.int64)
-    if pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
-        keys = pc.if_else(pc.equal(keys, ""), None, keys)
-    elif pa.types.is_signed_integer(keys.type) or pa.types.is_floating(keys.type):
-        missing = pc.is_in(keys.cast(pa.float64(), safe=False), pa.array(sentinels, pa.float64()))
-        keys = pc.if_else(missing, None, keys)
     order = pc.sort_indices(keys)
     ordered = keys.take(order)
     same = pc.equal(ordered[1:], ordered[:-1]).fill_null(False)

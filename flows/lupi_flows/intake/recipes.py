@@ -113,9 +113,9 @@ def chosen_id(
         try:
             if first is None or _identifies(exact_ids(view.apply(first)[0][column], column)):
                 return column
-        except CatalogError:
+        except CatalogError as error:
             if not skip_spoiled:
-                raise
+                raise CatalogError(f"{error}; or number the rows with --id {ROW}") from None
     return None
 
 

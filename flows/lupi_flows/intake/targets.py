@@ -33,6 +33,8 @@ def class_names(batch: pa.RecordBatch, recipe: Recipe) -> pa.Array:
         raise LupiError(f"column {recipe.label} holds {kind}, which cannot be classes") from None
     none = ["", "nan", "NaN", *(f"{value:g}" for value in recipe.cleaning.sentinels)]
     text = pc.if_else(pc.is_in(text, pa.array(none)), None, text)
+    if pa.types.is_floating(kind):
+        text = pc.if_else(pc.equal(text, "-0"), "0", text)  # as round(-0.3) gives
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         numbers = clean_numbers(batch, [str(recipe.label)], recipe.cleaning)[0][:, 0]
         return pc.if_else(np.isnan(numbers), None, text)

@@ -117,6 +117,7 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
     rows, names = Counter(tally["rows"]), list(map(str, model.classes))
     usable = rows["all"] - rows["unusable"]
     warnings, shares = _differences(model, tally, usable), {}
+    measured = model.origin.get("recalibrated_on", "training")
     if model.origin["simulated"] and not simulated:
         warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
     if model.response and usable:
@@ -125,9 +126,11 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
             name: ClassShare(share=share, low=low, high=high)
             for name, share, low, high in zip(names, *found[:3], strict=True)
         }
-        if found.misfit or _many_unfamiliar(model, tally, usable):
+        # A recalibrated model's shares rest on that table's rows, however unfamiliar they were.
+        as_trained = "recalibrated_on" not in model.origin
+        if found.misfit or (as_trained and _many_unfamiliar(model, tally, usable)):
             warnings.append(
-                "the class shares assume that each class looks as it did in training, and here "
+                f"the class shares assume that each class looks as it did in {measured}, and here "
                 "that seems false, so do not trust them or any purity; label a random sample of "
                 "this table, and adapt the model with `lupi evaluate --recalibrate`"
             )
@@ -135,7 +138,7 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
         warnings.append(f"the purity was measured on the labelled rows. {selection}")
     mix = dict(zip(names, model.response.mix, strict=True)) if model.response else {}
     warnings += [
-        f"{name} is rarer here ({shares[name].share:.1%}) than in training ({mix[name]:.1%}), "
+        f"{name} is rarer here ({shares[name].share:.1%}) than in {measured} ({mix[name]:.1%}), "
         "so its sample is less pure than it was there"
         for name in cuts
         if name in shares and shares[name].high < _NOTABLY_RARER * mix[name]
@@ -177,7 +180,7 @@ def _differences(model: Labeller, tally: Tally, usable: int) -> list[str]:
         signs.append(f"{share:.1%} of the rows are unfamiliar, against {UNFAMILIAR_SHARE:.1%}")
     if not signs:
         return []
-    return [
-        f"this table is unlike the training set ({'; '.join(signs)}), "
-        "so expect more errors than were measured, and probabilities that are off"
-    ]
+    upshot = "so expect more errors than were measured, and probabilities that are off"
+    if other := model.origin.get("recalibrated_on"):
+        upshot = f"which is allowed for only if it is like {other}, the model's recalibration set"
+    return [f"this table is unlike the training set ({'; '.join(signs)}), {upshot}"]

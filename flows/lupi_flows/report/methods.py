@@ -61,6 +61,11 @@ def _data(summary: Summary) -> Iterator[Clause]:
     else:
         yield Clause(f"The classes came from the column {columns.label}")
     yield Clause(f"The features were {listed(columns.features, _NAMES_LISTED)}")
+    if gappy := rows.counts.get("with_gaps"):
+        only = ", and served only the methods that take missing values"
+        yield Clause(
+            f"Of the labelled rows, {gappy:,} lacked a feature{only * (summary.kind == 'study')}"
+        )
     if columns.privileged:
         chosen = bool(columns.select and columns.select < len(columns.privileged))
         yield Clause(

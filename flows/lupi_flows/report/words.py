@@ -144,9 +144,16 @@ def _other_scores(summary: Summary, model: SavedModel) -> str:
 def _test_rows(summary: Summary) -> str | None:
     if not summary.settings.test_where:
         return None
+    rows = summary.rows
+    sentence = (
+        f"Every variant was tested on the {rows.n_test:,} labelled rows where "
+        f"{summary.settings.test_where}, and trained on"
+    )
+    if not (unused := rows.counts["labelled"] - rows.n_test - rows.n_train):
+        return f"{sentence} the others."
     return (
-        f"Every variant was tested on the {summary.rows.n_test:,} labelled rows where "
-        f"{summary.settings.test_where}, and trained on the others."
+        f"{sentence} {rows.n_train:,} others. A further {unused:,} were left out: they share a "
+        "group or an ID with a row that meets the condition, or meet it but lack a feature."
     )
 
 

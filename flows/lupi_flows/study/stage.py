@@ -106,7 +106,12 @@ def _with_split_sizes(
     account: Account, data: Dataset, tests: list[Bools], settings: StudySettings
 ) -> Account:
     if not all(test.any() for test in tests):
-        cause = f"none meets {settings.test_where}" if settings.test_where else "too few are usable"
+        if data.reserved is None:
+            cause = "too few are usable"
+        elif (data.reserved & data.labelled).any():
+            cause = f"each that meets {settings.test_where} lacks a feature that a variant needs"
+        else:
+            cause = f"no usable one meets {settings.test_where}"
         raise LupiError(f"there is no labelled row to test on: {cause}")
     training = data.without(tests[0] if data.reserved is None else data.reserved)
     sizes = np.bincount(training.codes[training.labelled], minlength=len(account.classes))

@@ -16,6 +16,7 @@ from lupi_core.origin import CleaningRules, HeldOutScores, Origin, PortraitFacts
 from lupi_core.protocol.trial import FitRecord, Split
 from lupi_core.protocol.variant import Variant
 from lupi_flows.executor import Executor, Job
+from lupi_flows.intake.groups import blanks_as_nulls
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
 from lupi_flows.models import provenance, stored_ids
@@ -155,4 +156,5 @@ def _labelled_ids(prepared: Prepared) -> Any:
     if not prepared.recipe.id or sum(prepared.file.class_sizes) > MAX_STORED_IDS:
         return None
     rows = prepared.file.table(["id", "code"])
-    return stored_ids(rows["id"].filter(rows["code"].to_numpy() >= 0))
+    labelled = rows["id"].filter(rows["code"].to_numpy() >= 0)
+    return stored_ids(blanks_as_nulls(labelled, prepared.recipe.cleaning.sentinels))
