@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.intervals import ALPHA
+from lupi_core.evaluation.intervals import ALPHA, design_effect
 
 _MOST_BINS = 6
 _DRAWS = 500
@@ -64,6 +64,7 @@ class ClassResponse:
         for code in np.flatnonzero(sizes):
             own = held[held.truth == code]
             effective = own.weights * sizes[code] / (own.weights @ own.weights)  # Kish
+            effective /= design_effect(own, likeliest[held.truth == code] == code) or 1
             response.counts[code] = response.tally(own.p, effective)
         return response
 

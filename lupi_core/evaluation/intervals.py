@@ -96,14 +96,28 @@ def over_rows(held: HeldOut, goal: Goal) -> Estimate:
     return Estimate(mean, max(mean - reach, 0), high)
 
 
-def proportion(held: HeldOut, successes: Bools, tail: float = ALPHA / 2) -> Estimate:
-    """Estimate a share of the rows, with Clopper-Pearson bounds at the effective sample size."""
+def design_effect(held: HeldOut, successes: Bools) -> float | None:
+    """Give how many rows of a group are worth one on its own. None if the rows cannot show it."""
+    if held.group is None or successes.all() or not successes.any():
+        return None
     shares = row_shares(held, "error")
-    mean, size = float(np.clip(shares @ successes, 0, 1)), 1 / float(shares @ shares)
-    if held.group is not None and (
-        noise := _counting_variance(held, successes.astype(float), shares)
-    ):
-        size = min(size, mean * (1 - mean) / noise) if 0 < mean < 1 - 1e-12 else size
+    mean = float(shares @ successes)
+    independent = mean * (1 - mean) * float(shares @ shares)
+    if independent <= 0:
+        return None
+    return max(1.0, _counting_variance(held, successes.astype(float), shares) / independent)
+
+
+def proportion(
+    held: HeldOut, successes: Bools, tail: float = ALPHA / 2, effect: float | None = None
+) -> Estimate:
+    """Estimate a share of the rows, with Clopper-Pearson bounds at the effective sample size.
+
+    `effect` stands in for the rows' own `design_effect`.
+    """
+    shares = row_shares(held, "error")
+    mean = float(np.clip(shares @ successes, 0, 1))
+    size = 1 / float(shares @ shares) / (effect or design_effect(held, successes) or 1)
     hits, misses = mean * size, (1 - mean) * size
     low = float(betaincinv(hits, misses + 1, tail)) if hits > 1e-9 else 0.0
     high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses > 1e-9 else 1.0

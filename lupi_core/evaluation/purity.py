@@ -7,7 +7,7 @@ import numpy as np
 
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.intervals import ALPHA, proportion
+from lupi_core.evaluation.intervals import ALPHA, design_effect, proportion
 
 THRESHOLDS = np.r_[0:50:5, 50:100:2, 99, 99.5, 99.8, 99.9] / 100
 
@@ -39,13 +39,15 @@ class PurityCurves:
         purity, least, completeness = np.zeros((3, held.p.shape[1], len(THRESHOLDS)))
         bare = HeldOut(held.truth, held.labels, weight=held.weight, group=held.group)
         for code, probabilities in enumerate(held.p.T):
-            class_weight = held.weights[held.truth == code].sum()
+            class_weight, effect = held.weights[held.truth == code].sum(), None
             for place, threshold in enumerate(THRESHOLDS):
                 sample = bare[probabilities >= threshold]
                 if not (len(sample) and class_weight):
                     break
                 members = sample.truth == code
-                found = proportion(sample, members, ALPHA / len(THRESHOLDS))
+                # A sample with no mistake cannot show how alike a group's rows are; a wider can.
+                effect = design_effect(sample, members) or effect
+                found = proportion(sample, members, ALPHA / len(THRESHOLDS), effect)
                 purity[code, place], least[code, place] = found.mean, found.low
                 completeness[code, place] = min(sample.weights[members].sum() / class_weight, 1)
         return cls(THRESHOLDS, purity, least, completeness)

@@ -203,3 +203,19 @@ def test_familiarity_is_mahalanobis_over_the_features_that_a_row_has():
     assert_allclose(Familiarity.of(X).spread, region.spread, rtol=0.01)
     few = Familiarity.of(X[1:31])
     assert np.mean(few.distances(X[31:]) > few.limit) < 0.1
+
+
+def test_repeated_rows_of_a_group_vouch_for_no_more_than_one_does():
+    rng = np.random.default_rng(0)
+    p = rng.beta(0.3, 0.3, 120)
+    truth, labels = (rng.random(120) < p).astype(int), (p > 0.5).astype(int)
+    once = HeldOut(truth, labels, np.column_stack([1 - p, p]), group=np.arange(120))
+    repeated = once[np.repeat(np.arange(120), 5)]
+    curves = PurityCurves.of(repeated)
+    spotless = np.flatnonzero(np.isclose(curves.purity[1], 1))[0]
+    galaxies = (p >= curves.thresholds[spotless]).sum()
+    # With no mistake in n trials, the Clopper-Pearson bound is the n-th root of the tail.
+    tail = 0.05 / len(curves.thresholds)
+    assert curves.least_purity[1, spotless] == pytest.approx(tail ** (1 / galaxies))
+    assert curves.least_purity == pytest.approx(PurityCurves.of(once).least_purity)
+    assert ClassResponse.of(repeated).counts.sum(axis=1) == pytest.approx(np.bincount(truth))
