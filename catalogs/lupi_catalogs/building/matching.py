@@ -33,7 +33,7 @@ def match_ids(
             if not all(integers):
                 ids = ids.cast(pa.string())
                 if any(integers):
-                    ids = pc.replace_substring_regex(ids, r"^\s*\+?0*(\d+)\s*$", r"\1")
+                    ids = pc.replace_substring_regex(ids, r"^\s*\+?0*(\d+)(\.0*)?\s*$", r"\1")
                 ids = pc.if_else(pc.equal(ids, ""), None, ids)
             yield [ids]
 

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 # These state each column's type, so "NA" or "-" in a column of text is text.
 _TYPED = ("cds", "mrt", "ipac", "daophot", "rdb", "tdat", "qdp", "mesa")
 _OURS = ("parquet", "fits", "votable", "text", "tsv", "npy", "hdf5", "xlsx")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _RULE = re.compile(r"[-=+| ]*[-=]{2}[-=+| ]*")
 
 
@@ -105,13 +106,15 @@ def open_ascii(
             keywords["col_starts"] = _column_starts(lines, bool(has_header))
     keywords = {name: value for name, value in keywords.items() if value is not None}
     if form == "ipac":
+        _require_aligned(lines, file.name)
+    if form in ("ipac", "cds", "mrt"):
         keywords["converters"] = {
             "*": [(_integers, ascii.IntType), *map(ascii.convert_numpy, (float, str))]
         }
     if form in _TYPED:
-        return from_astropy(
-            _with_degrees(_read(lines, form, **keywords)), file.name, [str(file.path)]
-        )
+        table = _with_degrees(_read_typed(lines, form, **keywords))
+        table.meta["top"] = lines[: _last_rule(lines)]
+        return from_astropy(table, file.name, [str(file.path)])
     rows, _ = to_arrow(_read(lines, form, converters={"*": str}, **keywords), file.name)
     return MemoryTable(_typed(rows, latex=form in ("latex", "aastex")), file.name, [str(file.path)])
 
@@ -120,6 +123,31 @@ def _read(lines: list[str], form: str, **keywords: Any) -> Any:
     # Astropy warns of every unit that bends a standard; none changes a value.
     with warnings.catch_warnings(action="ignore"):
         return ascii.read(lines, format=form, guess=False, fast_reader=False, **keywords)
+
+
+def _read_typed(lines: list[str], form: str, **keywords: Any) -> Any:
+    """Astropy compares a stated null value as text, and so misses -9.990 where it is -9.99."""
+    reader = ascii.get_reader(ascii.core.FORMAT_CLASSES[form], **keywords)
+    with warnings.catch_warnings(action="ignore"):
+        table = reader.read(lines)
+    for null, _, *names in reader.data.fill_values:
+        for name in set(names).intersection(table.colnames):
+            if table[name].dtype.kind == "f" and re.fullmatch(_NUMBER, null):
+                missing = np.ma.filled(table[name] == float(null), True)
+                table[name] = MaskedColumn(table[name], mask=missing)
+    return table
+
+
+def _require_aligned(lines: list[str], name: str) -> None:
+    """Astropy would drop whatever stands under one of IPAC's bars, such as an ID's first digit."""
+    header = next((line for line in lines if line.startswith("|")), "")
+    bars = [place for place, character in enumerate(header) if character == "|"]
+    for number, line in enumerate(lines, start=1):
+        if not line.startswith(("|", "\\")) and any(line[bar : bar + 1].strip() for bar in bars):
+            raise CatalogError(
+                f"{name}, line {number}: a value runs under a bar of the header, "
+                "and IPAC's columns must lie between the bars"
+            )
 
 
 def _with_degrees(table: Any) -> Any:
@@ -172,9 +200,14 @@ def _column_starts(lines: list[str], has_header: bool) -> list[int]:
     return [0, *starts[1:]]
 
 
+def _last_rule(lines: list[str]) -> int:
+    """Find the line that ends an MRT's description and notes."""
+    return max((i for i, x in enumerate(lines) if x.startswith(("------", "======"))), default=0)
+
+
 def _described_rows(lines: list[str], name: str) -> list[str]:
     """Check a table's width against its description, and drop blank lines that are no rows."""
-    rule = max((i for i, x in enumerate(lines) if x.startswith(("------", "======"))), default=0)
+    rule = _last_rule(lines)
     ends = re.findall(r"^ *(?:\d+ *-)? *(\d+) +\d*[AIFE]\d", "\n".join(lines[:rule]), re.MULTILINE)
     described = max(map(int, ends), default=0)
     longest = max((len(line.rstrip()) for line in lines[rule + 1 :]), default=0)

@@ -13,6 +13,8 @@ _MISSING = pa.array(sorted(MISSING))
 # 1.25D+03. Without a point or a signed exponent it could be a name, such as 12D3.
 _FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$|^([-+]?\d+)[dD]([-+]\d+)$"
 _INTEGER = r"^[-+\x{2212}]?\d+$"
+# What a float would spoil: a long ID, or a name such as 1E0657.
+_BEYOND_FLOAT = r"^(\d{16,20}|\d+[eE]\d{4})$"
 _COMMA_NUMBER = r"^[-+\x{2212}]?(\d*,?\d+([eE][-+]?\d+)?|(?i:inf|infinity))$"
 _THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
 
@@ -73,6 +75,7 @@ class TypeEvidence:
     point_number: bool = True
     comma_number: bool = True
     could_be_thousands: bool = True
+    beyond_float: bool = False
 
     def see(self, cells: pa.Array) -> None:
         """Take in some more tidy cells."""
@@ -80,12 +83,25 @@ class TypeEvidence:
         if self.integer:
             self.signed = self.signed and parses(cells, pa.int64())
             self.unsigned = self.unsigned and parses(cells, pa.uint64())
-            self.zero_padded |= bool(pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py())
+            # The degrees of a declination, -00, would lose their sign as an integer.
+            padded = pc.match_substring_regex(cells, r"^(0\d|[-\x{2212}]00+$)")
+            self.zero_padded |= bool(padded.true_count)
+            self._see_large(cells, pc.greater(pc.binary_length(cells), 15))
             return
-        self.point_number = self.point_number and parses(cells, pa.float64())
+        if self.point_number:
+            try:
+                parse(cells[:16], pa.float64())  # Words fail soon, as in `parses`.
+                self._see_large(cells, pc.greater(parse(cells, pa.float64()), 1e15))
+            except pa.ArrowInvalid:
+                self.point_number = False
         self.comma_number = self.comma_number and all_match(cells, _COMMA_NUMBER)
         if self.comma_number:
             self.could_be_thousands = self.could_be_thousands and all_match(cells, _THOUSANDS)
+
+    def _see_large(self, cells: pa.Array, large: pa.Array) -> None:
+        if large.true_count and not self.beyond_float:
+            found = pc.match_substring_regex(cells.filter(large), _BEYOND_FLOAT)
+            self.beyond_float = bool(found.true_count)
 
     @property
     def has_points(self) -> bool:
@@ -101,7 +117,7 @@ class TypeEvidence:
             if self.zero_padded or not (self.signed or self.unsigned):
                 return pa.string()
             return pa.int64() if self.signed else pa.uint64()
-        if self.point_number or (self.comma_number and decimal_comma):
+        if (self.point_number or (self.comma_number and decimal_comma)) and not self.beyond_float:
             return pa.float64()
         return pa.string()
 

@@ -61,6 +61,7 @@ class FitsTable(Table):
         shapes = {name: column.shape for name, column in self._columns.items()}
         self._unpacking = Unpacking(pa.schema(fields), shapes, file.name)
         super().__init__(file.name, self.schema.names, [str(file.path)])
+        self.read_notes(header.get("HISTORY"))
 
     @property
     def schema(self) -> pa.Schema:

@@ -85,9 +85,11 @@ class Rows:
         return list(takewhile(lambda row: self.is_units(row) or self._like_names(row), following))
 
     def is_units(self, row: Row) -> bool:
-        """Whether a row gives units or types. A column of text has no unit."""
-        if self.separator != " " and self._is_ruled_off(row):
-            return True
+        """Whether a row below the names gives units or types, by its place or by its words."""
+        return (self.separator != " " and self._is_ruled_off(row)) or self.spells_units(row)
+
+    def spells_units(self, row: Row) -> bool:
+        """Whether a row's own words are units or types. A column of text has no unit."""
         numeric = set(self.numeric)
         above_text = [cell for place, cell in enumerate(row.cells) if place not in numeric]
         known = [row.cells[place] for place in self.numeric if row.cells[place:]]
@@ -141,7 +143,8 @@ def is_prose(cells: list[str]) -> bool:
 
 def bare_units(cells: list[str]) -> list[str]:
     """Give a row's units without brackets, and blank where a cell says that there is none."""
-    if all(map(_TYPE.fullmatch, cells)):
+    # MAST gives a position the types "ra" and "dec".
+    if all(_TYPE.fullmatch(cell) or cell in ("ra", "dec") for cell in cells):
         return []
     units = [cell[1:-1] if re.fullmatch(r"\[.*\]|\(.*\)", cell) else cell for cell in cells]
     return ["" if re.fullmatch(r"[-#.]*|(?i:none|unitless)", unit) else unit for unit in units]

@@ -100,6 +100,8 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     for row in below:
         if is_rule(row.cells) and max(map(len, row.cells)) < 3:
             logger.warning(f"{name}, line {row.line} is only dashes, and is not taken as a row.")
+        elif all(re.fullmatch(r"[NS]?|(?i:none)", cell) for cell in row.cells):
+            logger.warning(f"{name}, line {row.line} is taken for types or units, not as a row.")
     units = [row.cells for row in below if not is_rule(row.cells) and rows.is_units(row)]
     return Layout(
         rows.separator,
@@ -179,7 +181,7 @@ def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list
         for row in rows.comments
         if row.line < data.line and len(row.cells) == rows.width and not rows.is_data(row)
     ]
-    if not heads or (len(heads) == 1 and commented and rows.is_units(heads[0])):
+    if not heads or (len(heads) == 1 and commented and rows.spells_units(heads[0])):
         heads = [row for row in commented if could_name(row)]
         candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
         above = sorted([*commented, *above])

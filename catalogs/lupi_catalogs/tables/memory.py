@@ -49,7 +49,7 @@ class ChunkedTable(Table):
     def __init__(self, file: File) -> None:
         self._file = file
         first = from_astropy(next(self._chunks()), file.name)
-        self._schema = first.schema
+        self._schema, self.roles = first.schema, first.roles
         super().__init__(file.name, first.columns, [str(file.path)])
 
     @property
@@ -97,7 +97,9 @@ def open_object(table: Any) -> Table:
 def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTable:
     """Convert an astropy table, with its masks, units, descriptions, UCDs and coordinates."""
     rows, shapes = to_arrow(table, source)
-    return MemoryTable(rows, source, files, shapes)
+    converted = MemoryTable(rows, source, files, shapes)
+    converted.read_notes(table.meta)
+    return converted
 
 
 def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:

@@ -10,6 +10,7 @@ import fsspec
 import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.astropy_header import PARQUET_KEY
 from lupi_catalogs.tables.folders import list_parquet, partition_values
 from lupi_catalogs.tables.hats import (
     Hats,
@@ -21,7 +22,7 @@ from lupi_catalogs.tables.hats import (
 )
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.parquet_files import ParquetFile, Piece, open_parquet
-from lupi_catalogs.tables.table import Roles, Table
+from lupi_catalogs.tables.table import Roles, Table, description_of
 from lupi_catalogs.tables.unpacking import Shape, even_shapes, plain_lists
 
 logger = logging.getLogger(__name__)
@@ -71,6 +72,7 @@ class ParquetTable(Table):
             rows = sum(map(sum, self._group_rows))
             if (stated := properties.get("hats_nrows", str(rows))) != str(rows):
                 logger.warning(f"{source} has {rows:,} rows, but its properties say {stated}.")
+        self.read_notes(properties if catalog else (schemas[0].metadata or {}).get(PARQUET_KEY))
 
     @property
     def schema(self) -> pa.Schema:
@@ -112,15 +114,17 @@ class ParquetTable(Table):
         self._parts: list[ParquetFile] = []
         self._group_rows: list[list[int]] = []
         schemas, shapes, previous = [], _list_shapes(paths), None
-        for path, values in zip(paths, constants, strict=True):
+        for path, in_folders in zip(paths, constants, strict=True):
             with open_parquet(path) as parquet:
                 stored, footer = parquet.schema_arrow, parquet.metadata
-                values = {name: v for name, v in values.items() if name not in stored.names}
+                implied = _range_index(stored, footer.num_rows) | in_folders
+                values = {name: v for name, v in implied.items() if name not in stored.names}
                 file = ParquetFile(path, values, shapes)
                 if previous is None or not stored.equals(previous, check_metadata=True):
                     schema, previous = file.unpacking(stored).schema, stored
                     for name, value in values.items():
-                        schema = schema.append(pa.field(name, value.type))
+                        kind = pa.int64() if isinstance(value, range) else value.type
+                        schema = schema.append(pa.field(name, kind))
             schemas.append(schema)
             self._parts.append(file)
             groups = map(footer.row_group, range(footer.num_row_groups))
@@ -139,6 +143,12 @@ class ParquetTable(Table):
         fields = []
         for field in schemas[0]:
             kind = field.type
+            units = {description_of(s.field(field.name)).get("unit") for s, _ in distinct.values()}
+            if len(stated := sorted(filter(None, units))) > 1:
+                logger.warning(
+                    f"The parts of {self.source} give column {field.name} different units "
+                    f"({', '.join(stated)}), and its values are not converted."
+                )
             if any(schema.field(field.name).type != kind for schema, _ in distinct.values()):
                 kind = self._common_type(field.name, schemas)
             elif kind == pa.binary() and f"table::len::{field.name}".encode() in (
@@ -172,6 +182,18 @@ class ParquetTable(Table):
         except pa.ArrowException:
             found = " and ".join(f"{kind} in {path}" for kind, path in kinds.items())
             raise CatalogError(f"column {name} holds {found}") from None
+
+
+def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """Pandas stores a named index of evenly spaced IDs only as a note of its range."""
+    noted = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in noted
+        if isinstance(index, dict) and index.get("name") is not None
+    }
+    # Arrow keeps the note when it filters a table, and it then describes other rows.
+    return {name: ids for name, ids in ranges.items() if len(ids) == rows}
 
 
 def _list_shapes(paths: list[str]) -> dict[str, Shape]:

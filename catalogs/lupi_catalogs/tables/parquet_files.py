@@ -10,7 +10,7 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lupi_catalogs.errors import reading
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
 from lupi_catalogs.tables.names import resolve_column
 from lupi_catalogs.tables.unpacking import Shape, Unpacking
@@ -21,7 +21,8 @@ class ParquetFile:
     """One file of a table, with what it needs from the others to give the table's columns."""
 
     path: str
-    constants: dict[str, pa.Scalar] = field(default_factory=dict)  # from the names of its folders
+    # Columns that it does not store: a value from a folder's name, or a range from pandas' notes.
+    constants: dict[str, pa.Scalar | range] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)  # of lists that all have one length
     types: dict[str, pa.DataType] = field(default_factory=dict)  # of the columns to cast
 
@@ -52,19 +53,34 @@ class ParquetFile:
             names = list(dict.fromkeys(resolve_column(name, known, self.path) for name in columns))
             stored = [name for name in names if name not in self.constants]
             needed = unpacking.needs(stored)
+            before = range(groups[0] if groups else 0)
+            row = sum(parquet.metadata.row_group(group).num_rows for group in before)
             for batch in parquet.iter_batches(batch_rows, groups, needed, use_threads=False):
-                yield self._conformed(unpacking.unpack(batch, stored), names)
+                yield self._conformed(unpacking.unpack(batch, stored), names, row)
+                row += len(batch)
 
-    def _conformed(self, batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    def _conformed(self, batch: pa.RecordBatch, names: list[str], row: int) -> pa.RecordBatch:
         for place, name in enumerate(names):
-            if name in self.constants:
-                batch = batch.add_column(place, name, pa.repeat(self.constants[name], len(batch)))
-            elif kind := self.types.get(name):
-                values = batch[name]
-                empty = values.is_null(nan_is_null=True).false_count == 0
-                values = pa.nulls(len(batch), kind) if empty else values.cast(kind)
+            if isinstance(value := self.constants.get(name), range):
+                index = pa.array(value[row : row + len(batch)], pa.int64())
+                batch = batch.add_column(place, name, index)
+            elif value is not None:
+                batch = batch.add_column(place, name, pa.repeat(value, len(batch)))
+            if kind := self.types.get(name):
+                values = self._cast(batch[name], name, kind)
                 batch = batch.set_column(place, batch.field(name).with_type(kind), values)
         return batch
+
+    def _cast(self, values: pa.Array, name: str, kind: pa.DataType) -> pa.Array:
+        if not values.is_null(nan_is_null=True).false_count:
+            return pa.nulls(len(values), kind)
+        try:
+            return values.cast(kind)
+        except pa.ArrowInvalid:
+            raise CatalogError(
+                f"column {name} holds {values.type} in {self.path} and {kind} in another part, "
+                "which cannot hold its values exactly; save the parts with one type"
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Arrays of records in NumPy's `.npy` files and in HDF5."""
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from lupi_catalogs.tables.limits import check_columns, check_unpacked
 from lupi_catalogs.tables.memory import ChunkedTable
 from lupi_catalogs.tables.streams import File
 from lupi_catalogs.tables.table import Table, choose_table, import_extra
+
+logger = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 32 << 20
 _ASTROPY_NOTES = ".__table_column_meta__"
@@ -85,6 +88,18 @@ def open_hdf5(file: File, wanted: str | None) -> Table:
             if len(lengths := {len(d): name for name, d in columns.items()}) > 1:
                 found = ", ".join(f"{name} has {rows:,}" for rows, name in lengths.items())
                 raise CatalogError(f"the columns of {file.name} differ in length: {found}")
+            if lost := [name for name in node if node.get(name) is None]:
+                logger.warning(
+                    f"Links in {file.name} left out, since they lead to nothing in it: "
+                    f"{', '.join(lost)}."
+                )
+        # HDF5 would invent values for a source that it cannot find, or crash.
+        for dataset in [node] if hasattr(node, "dtype") else columns.values():
+            if dataset.is_virtual:
+                raise CatalogError(
+                    f"{dataset.name} in {file.name} is a virtual dataset; "
+                    "name a file that holds its rows"
+                )
     return Hdf5Table(file, paths[chosen])
 
 

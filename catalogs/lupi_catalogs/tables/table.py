@@ -1,6 +1,7 @@
 """The contract that every table format meets: chosen columns in, batches out."""
 
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
@@ -88,6 +89,12 @@ class Table(ABC):
     def simulated(self) -> bool:
         """Whether the rows come from the sandbox."""
         return self.roles is not None and self.roles.simulated
+
+    def read_notes(self, header: object) -> None:
+        """Take from a file's header, in any format, that lupi wrote it about simulated rows."""
+        text = str(header)
+        if "lupi_version" in text and re.search(r"simulated\W+true", text, re.IGNORECASE):
+            self.roles = (self.roles or Roles()).model_copy(update={"simulated": True})
 
     @property
     def position(self) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -13,6 +14,7 @@ import pyarrow.csv
 
 from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
+from lupi_catalogs.tables.header import is_value
 from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import BLOCK_CHARACTERS, Text
@@ -21,6 +23,9 @@ from lupi_catalogs.tables.table import Table, described
 logger = logging.getLogger(__name__)
 
 _ID_NAMES = ("dr7objid", "objid", "id", "name")
+# VizieR's note below the rows.
+_CUT_SHORT = re.compile(r"#INFO.*(truncated result|QUERY_STATUS\W+OVERFLOW)")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?", re.IGNORECASE)
 
 
 class TextTable(Table):
@@ -30,7 +35,8 @@ class TextTable(Table):
         self._layout = find_layout(text, options)
         self._body = replace(text, start=self._layout.lines_before_data)
         self._commented_out: set[int] = set()
-        self._skips_empty_rows = False
+        self._run_together: set[int] = set()
+        self._skips_empty_rows = self._cut_short = False
         names = self._layout.names
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(names)]
         # A trailing separator on each line adds no column.
@@ -42,10 +48,15 @@ class TextTable(Table):
         evidence = {name: TypeEvidence() for name in self.columns}
         id_nulls = {name: 0 for name in self.columns if name.lower() in _ID_NAMES}
         unnamed: set[str] = set()
-        empty_rows = 0
+        empty_rows = headers = 0
+        last_row: list[str | None] = []
         with reading(self.source):
             for block, filled in self._blocks():
                 empty_rows += filled.false_count
+                headers += self._count_headers(block)
+                if filled.true_count:
+                    last = pc.indices_nonzero(filled)[-1].as_py()
+                    last_row = [cells[last].as_py() for cells in block.columns]
                 for name, seen in evidence.items():
                     seen.see(block[name])
                 id_nulls = {name: n + block[name].null_count for name, n in id_nulls.items()}
@@ -58,11 +69,7 @@ class TextTable(Table):
             logger.warning(f"Empty rows of {self.source} skipped, with no ID: {empty_rows:,}.")
         if unnamed:
             logger.warning(f"The last columns of {self.source} have no names, and are left out.")
-        if self._commented_out:
-            logger.warning(
-                f"Rows of {self.source} skipped because they begin with #: "
-                f"{len(self._commented_out):,}, from line {min(self._commented_out)}."
-            )
+        self._warn_of_doubtful_rows(headers, next(filter(None, last_row), ""))
         # 1,234 alone is ambiguous, and stays text unless the file shows its convention.
         decimal_comma = any(seen.proves_decimal_comma for seen in evidence.values()) or (
             self._layout.separator == ";"
@@ -79,6 +86,43 @@ class TextTable(Table):
             described(name, seen.kind(decimal_comma), units.get(name, ""))
             for name, seen in evidence.items()
         )
+
+    def _count_headers(self, block: pa.RecordBatch) -> int:
+        """Count the rows that are only column names, in any order."""
+        names = pa.array([*self.columns, None], pa.string())
+        named = pc.is_in(block[self.columns[-1]], names[:-1])
+        if not named.true_count or len(self.columns) == 1:
+            return 0
+        for cells in block.columns:
+            named = pc.and_(named, pc.is_in(cells, names))
+        return int(named.true_count)
+
+    def _warn_of_doubtful_rows(self, headers: int, last_row_begins: str) -> None:
+        if self._commented_out:
+            logger.warning(
+                f"Rows of {self.source} skipped because they begin with #: "
+                f"{len(self._commented_out):,}, from line {min(self._commented_out)}."
+            )
+        if self._cut_short:
+            logger.warning(
+                f"The server cut {self.source} short (it notes a truncated result); "
+                "ask for more rows, or query in parts."
+            )
+        if self._run_together:
+            logger.warning(
+                f"{self.source}, line {min(self._run_together)}: a quotation mark joins lines that "
+                "look like rows into one cell. If it is a ditto mark or arcseconds, remove it."
+            )
+        if headers:
+            logger.warning(
+                f"Rows of {self.source} that repeat the header, as when files are run together: "
+                f"{headers:,}. They are read as rows, which makes every column text; remove them."
+            )
+        if _SUMMARY.fullmatch(last_row_begins):
+            logger.warning(
+                f"The last row of {self.source} begins with {last_row_begins!r}, and is read like "
+                "the others. If it sums them up, remove it."
+            )
 
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         schema = pa.schema([self.schema.field(name) for name in columns])
@@ -143,16 +187,25 @@ class TextTable(Table):
             ) from error
 
     def _uncommented(self, lines: Iterable[str], lines_read: int) -> Iterator[str]:
-        """Blank the comments, and note those that might be rows whose first cell begins with #."""
-        quoted = False
+        """Blank the comments, and note lines that might be rows but begin with # or are quoted."""
+        quoted, previous = False, ""
         for number, line in enumerate(lines, start=lines_read + 1):
+            if quoted and self._is_like_a_row(previous) and self._is_like_a_row(line):
+                self._run_together.add(number - 1)
             if not quoted and is_comment(line):
-                if line.count(self._layout.separator) == len(self._names) - 1 > 0:
+                if self._is_like_a_row(line.lstrip("# ")):
                     self._commented_out.add(number)
+                self._cut_short |= bool(_CUT_SHORT.match(line))
                 line = "\n"
             elif '"' in line:
                 quoted = _ends_in_quotes(line, quoted, self._layout.separator)
-            yield line
+            yield (previous := line)
+
+    def _is_like_a_row(self, line: str) -> bool:
+        if self._layout.separator != " ":
+            return line.count(self._layout.separator) == len(self._names) - 1 > 0
+        cells = line.split()
+        return len(cells) == len(self._names) > 1 and any(map(is_value, cells))
 
     def _tidy(self, columns: list[pa.Array]) -> tuple[pa.RecordBatch, pa.Array]:
         filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(c), "") for c in columns))

@@ -63,6 +63,8 @@ def _shown_format(file: File, sample: list[str]) -> str | None:
             f"{file.name} is a web page, not a table; was the download refused? "
             "If the page holds the table, add --format html"
         )
+    if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:', top):
+        raise CatalogError(f"{file.name} is JSON; save the table as CSV, FITS or VOTable")
     form = next((form for form, sign in _SIGNS.items() if re.search(sign, top, re.M)), None)
     if form == "cds" and file.path.name.lower().startswith("readme"):
         raise CatalogError(f"{file.name} is a ReadMe; name one of the data files beside it")

@@ -11,6 +11,7 @@ from xml.parsers import expat
 
 import numpy as np
 from astropy.io import votable
+from astropy.io.votable.exceptions import W30, W46, W51
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.limits import check_columns, check_unpacked
@@ -28,18 +29,47 @@ def open_votable(file: File, wanted: str | None) -> Table:
     if "ERROR" in outline.statuses:
         raise CatalogError(f"{file.name} is a server's report of a failed query: {outline.report}")
     number = choose_table(file.path, dict(enumerate(outline.names)), wanted)
-    # Astropy warns of every unit and attribute that bends the standard; none changes a value.
-    with warnings.catch_warnings(action="ignore"), file.open() as stream:
-        parsed = votable.parse(stream.read, verify="ignore", table_number=number)
+    with warnings.catch_warnings(action="ignore", record=True) as caught, file.open() as stream:
+        for kind in (W30, W46, W51):  # Astropy's other warnings change no value.
+            warnings.simplefilter("always", kind)
+        parsed = votable.parse(stream.read, verify="warn", table_number=number)
         element = parsed.get_table_by_index(number)
         _mask_null_text(element, outline.streams.get(number))
         table = element.to_table(use_names_over_ids=True)
+        table.meta["infos"] = [(info.name, info.value) for info in element.infos]
+    _report_changed_cells(file.name, [warning.message for warning in caught])
     if "OVERFLOW" in outline.statuses:
         logger.warning(
-            f"The server cut {file.name} short at {len(table):,} rows (QUERY_STATUS is OVERFLOW); "
-            "raise MAXREC, or query in parts."
+            f"The server cut {file.name} short at {len(table):,} rows (an OVERFLOW); "
+            "raise MAXREC or VizieR's maximum, or query in parts."
         )
     return from_astropy(table, file.name, [str(file.path)])
+
+
+def _report_changed_cells(name: str, caught: list[Any]) -> None:
+    """Astropy clips, cuts or masks a cell that does not fit its FIELD."""
+    for found in caught:
+        if isinstance(found, W51):
+            raise CatalogError(
+                f"{name} has an integer too large for its FIELD ({_place(found)}); "
+                'declare that FIELD as datatype="char" arraysize="*"'
+            )
+    if found := next((w for w in caught if isinstance(w, W46)), None):
+        logger.warning(
+            f"{name} has text longer than its FIELD says, which is cut ({_place(found)}). "
+            'To keep it, give that FIELD arraysize="*".'
+        )
+    # IRSA writes null or a dash for a missing number.
+    masked = (w for w in caught if isinstance(w, W30))
+    if found := next((w for w in masked if not re.search("'(null|-+)'", str(w))), None):
+        logger.warning(
+            f"{name} has numbers that cannot be read, and are missing ({_place(found)})."
+        )
+
+
+def _place(warning: Any) -> str:
+    about = votable.exceptions.parse_vowarning(str(warning))
+    return f"line {about['nline']}: {about['message']}"
 
 
 def _mask_null_text(element: Any, binary2: list[str] | None) -> None:
@@ -105,6 +135,8 @@ class _Outline:
         elif tag == "INFO" and attributes.get("name") == "QUERY_STATUS":
             self.statuses.add(attributes.get("value", "").upper())
             self._parser.CharacterDataHandler = self._add_to_report
+        elif tag == "INFO" and "truncated result" in attributes.get("value", ""):
+            self.statuses.add("OVERFLOW")  # VizieR's older way to say so.
         elif tag == "PARQUET" or (tag == "STREAM" and "href" in attributes):
             raise CatalogError(f"{self._name} keeps its rows in another file; name that one")
         elif tag == "BINARY2":
