@@ -255,11 +255,16 @@ def _recalibrated(
     held, folds = scored.held[unseen], scored.rows["fold"].to_numpy()[unseen]
     used, selection = prepared.recipe, prepared.selection
     sizes = np.bincount(held.truth, held.weight, len(model.classes))
-    if len(held) < _FEWEST_TO_RECALIBRATE or not sizes.all() or len(np.unique(folds)) < 2:
+    if len(held) < _FEWEST_TO_RECALIBRATE or not sizes.all():
         fewest = f", and the fewest are of {model.classes[sizes.argmin()]}" if len(held) else ""
         raise LupiError(
             f"recalibrating needs {_FEWEST_TO_RECALIBRATE} labelled rows that the model was not "
             f"trained on, with some of each class; there are {len(held):,}{fewest}"
+        )
+    if len(np.unique(folds)) < 2:
+        raise LupiError(
+            f"by {used.group or used.id} the rows to recalibrate on lie in too few groups to "
+            "measure the effect; name a finer column with --group"
         )
     values = 1 / sizes if model.origin["goal"] == "balanced_error" else model.class_values
     corrected = out_of_fold_corrected(held, folds, values)

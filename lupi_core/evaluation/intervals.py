@@ -132,9 +132,9 @@ def _counting_variance(
     totals = np.bincount(strata, shares)
     means = np.bincount(strata, shares * values) / np.where(totals > 0, totals, 1)
     deviations = shares * (values - means[strata])
-    if held.group is not None:
-        deviations = np.asarray(np.bincount(held.group, deviations), dtype=float)
-    return float(deviations @ deviations)
+    by_group = deviations if held.group is None else np.bincount(held.group, deviations)
+    # Few groups can agree by chance, and one always does, but the rows' own noise remains.
+    return float(max(deviations @ deviations, by_group @ by_group))
 
 
 def verdict(over_baseline: Estimate, over_placebo: Estimate) -> Verdict | None:

@@ -219,3 +219,13 @@ def test_repeated_rows_of_a_group_vouch_for_no_more_than_one_does():
     assert curves.least_purity[1, spotless] == pytest.approx(tail ** (1 / galaxies))
     assert curves.least_purity == pytest.approx(PurityCurves.of(once).least_purity)
     assert ClassResponse.of(repeated).counts.sum(axis=1) == pytest.approx(np.bincount(truth))
+
+
+def test_rows_of_a_single_group_keep_their_counting_noise():
+    held = replace(simulated(400, 0), group=np.zeros(400, dtype=np.int64))
+    surprise = -np.log(held.p[np.arange(400), held.truth])
+    mean, low, *_ = over_rows(held, "log_loss")
+    assert mean - low == pytest.approx(1.96 * surprise.std() / 20, rel=0.01)
+    assert over_rows(held, "balanced_error") == over_rows(
+        replace(held, group=None), "balanced_error"
+    )

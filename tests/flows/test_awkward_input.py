@@ -234,3 +234,8 @@ def test_a_study_tells_of_the_rows_that_test_where_leaves_unused(table):
         lupi.study(gappy, "kind", ["x", "m_r"], test_where="x IS NULL", **quick)
     summary = lupi.study(gappy, "kind", ["x", "m_r"], **quick).summary
     assert "5 lacked a feature, and served only" in " ".join(map(str, paragraph(summary)))
+
+
+def test_recalibrating_on_one_group_is_refused_for_that_reason(model, table):
+    with pytest.raises(lupi.LupiError, match=r"by field .* too few groups"):
+        lupi.evaluate(model, table.assign(x=-table["x"], field=1), group="field", recalibrate=True)
