@@ -30,10 +30,13 @@ class Mixture(NamedTuple):
     precisions: Floats
 
     @classmethod
-    def of(cls, scaled: Floats, rng: np.random.Generator) -> "Mixture":
+    def of(cls, scaled: Floats, weights: Floats, rng: np.random.Generator) -> "Mixture":
         """Fit by stochastic EM, in which each round draws the missing values anew."""
         width = scaled.shape[1]
-        rows = scaled[rng.permutation(len(scaled))[:MOST_ROWS]]
+        # Systematic resampling, by which rows of equal weight are each drawn once.
+        order = rng.permutation(len(scaled))
+        edges = np.cumsum(weights[order] / weights.mean())
+        rows = scaled[order[np.searchsorted(edges, np.arange(len(order))[:MOST_ROWS] + 0.5)]]
         count = int(np.clip(len(rows) // (20 * width), 1, MOST_COMPONENTS))
         filled = np.nan_to_num(rows)
         seeds = filled[:count]

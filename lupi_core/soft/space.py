@@ -33,7 +33,7 @@ class Space(NamedTuple):
         """Fit to raw rows, which need no labels."""
         scaling = Scaling.of(X, weights)
         scaled = scaling(X)
-        mixture = Mixture.of(scaled, rng)
+        mixture = Mixture.of(scaled, weights, rng)
         return cls(scaling, mixture, _whitening(mixture.fill(scaled, rng), weights, n_labels))
 
     def project(self, scaled: Floats) -> Floats:

@@ -73,7 +73,8 @@ def teach(
 def _predicted(X: Floats, privileged: Floats, rng: np.random.Generator) -> Floats:
     """Return the scaled privileged columns' means given the features, under a Gaussian mixture."""
     both = np.hstack([X, privileged])
-    scaled = Scaling.of(both, np.ones(len(both)))(both)
-    mixture = Mixture.of(scaled, rng)
+    ones = np.ones(len(both))
+    scaled = Scaling.of(both, ones)(both)
+    mixture = Mixture.of(scaled, ones, rng)
     scaled[:, X.shape[1] :] = np.nan
     return mixture.expect(scaled)[:, X.shape[1] :]

@@ -202,6 +202,16 @@ def test_bad_input_is_named(options, message):
         TaughtGMLVQ().fit(np.eye(4), [0, 1, 0, 1], **options)
 
 
+def test_a_gap_is_averaged_over_the_weighted_rows():
+    """Knowing nothing but noise, the model must give the classes' weighted shares."""
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    X = np.column_stack([rng.normal(4 * y), rng.normal(size=len(y))])
+    fitted = SoftGMLVQ(random_state=0).fit(X, y, sample_weight=0.5 + y)
+    gappy = np.column_stack([np.full(100, np.nan), X[:100, 1]])
+    assert fitted.predict_proba(gappy)[:, 1].mean() == pytest.approx(0.75, abs=0.05)
+
+
 def test_a_masked_value_is_missing():
     X, y, _ = curved(60, 0)
     hidden = np.random.default_rng(0).random(X.shape) < 0.1
