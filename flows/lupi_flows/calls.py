@@ -9,7 +9,8 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from lupi_catalogs import Cleaning, open_table, to_astropy, to_pandas
-from lupi_catalogs.tables.table import ROLES_NOTE, described, read_whole
+from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.table import ROLES_NOTE, read_whole
 from lupi_flows.errors import LupiError, explain
 from lupi_flows.stage_settings import PredictSettings, TableSettings
 

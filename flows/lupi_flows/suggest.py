@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, check_writable, open_table, write_table
-from lupi_catalogs.tables.table import described
+from lupi_catalogs.tables.fields import described
 from lupi_core.atomic import replacing
 from lupi_core.suggestion import most_informative
 from lupi_flows.errors import LupiError

@@ -163,3 +163,9 @@ def test_simulated_labels_are_still_called_so(tmp_path, suffix, simulated):
     notes = {"simulated": simulated, "lupi_version": "1", "input": "not_simulated_true.csv"}
     write_table(path, rows.schema, rows.to_batches, notes)
     assert open_table(path).simulated is simulated
+
+
+def test_the_bins_of_pandas_cut_are_text():
+    frame = pd.DataFrame({"bin": pd.cut([1.0, 7.0, np.nan], [0, 5, 10])})
+    (batch,) = open_table(frame).batches(["bin"])
+    assert batch["bin"].to_pylist() == ["(0, 5]", "(5, 10]", None]

@@ -12,7 +12,7 @@ from astropy.io import fits, votable
 from astropy.table import Table
 
 from lupi_catalogs import CatalogError, check_writable, write_table
-from lupi_catalogs.tables.table import described
+from lupi_catalogs.tables.fields import described
 from tests.catalogs.reading import columns_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -13,9 +13,10 @@ from lupi_catalogs.building.manifest import JoinCounts
 from lupi_catalogs.building.matching import load, match_ids, match_positions
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.settings import ImportSettings, Join
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.names import find_column
-from lupi_catalogs.tables.table import Table, described
+from lupi_catalogs.tables.table import Table
 
 logger = logging.getLogger(__name__)
 

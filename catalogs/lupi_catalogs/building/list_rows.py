@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.building.folder import LIST_FILE
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.parquet import with_roles
-from lupi_catalogs.tables.table import Roles, described
+from lupi_catalogs.tables.table import Roles
 
 
 def write_list(folder: Path, rows: pa.Table, found: pa.Table, simulated: bool) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs.tables.cleaning import Floats
-from lupi_catalogs.tables.table import described
+from lupi_catalogs.tables.fields import described
 
 
 @dataclass(frozen=True)

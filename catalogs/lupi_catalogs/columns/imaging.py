@@ -9,8 +9,8 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.view import View
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.names import find_column
-from lupi_catalogs.tables.table import described
 
 
 class Feature(NamedTuple):

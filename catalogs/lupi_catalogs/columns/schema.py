@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from lupi_catalogs.columns.imaging import IMAGING
 from lupi_catalogs.columns.spectra import SPECTRAL
-from lupi_catalogs.tables.table import described
+from lupi_catalogs.tables.fields import described
 
 _RAW_IMAGING = {
     **{f"dered_{b}": ("mag", f"Model magnitude in {b}, corrected for extinction") for b in "ugriz"},

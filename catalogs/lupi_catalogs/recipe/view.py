@@ -17,8 +17,8 @@ from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.tables.arrow_types import decoded, decoded_type
 from lupi_catalogs.tables.cells import parse, parses, tidy
 from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers, to_floats
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.names import find_column, resolve_column
-from lupi_catalogs.tables.table import described
 
 MAX_DEFINITIONS = 1_000
 _MAX_DEPTH = 30

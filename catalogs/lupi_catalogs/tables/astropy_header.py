@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from lupi_catalogs.tables.table import description_of
+from lupi_catalogs.tables.fields import description_of
 
 PARQUET_KEY = b"table_meta_yaml"
 FITS_BEGIN = "--BEGIN-ASTROPY-SERIALIZED-COLUMNS--"

@@ -13,11 +13,12 @@ from astropy.io import fits
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.astropy_header import FITS_BEGIN, FITS_END, read_header
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.fits_columns import FitsColumn, fits_columns
 from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_FITS_HEADER_BYTES, check_unpacked
 from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.streams import File
-from lupi_catalogs.tables.table import Table, choose_table, described, warn_left_out
+from lupi_catalogs.tables.table import Table, choose_table, warn_left_out
 from lupi_catalogs.tables.unpacking import Unpacking
 
 logger = logging.getLogger(__name__)

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.streams import File
-from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, described, warn_left_out
+from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, warn_left_out
 from lupi_catalogs.tables.unpacking import Shape, Unpacking, even_shapes
 
 
@@ -182,6 +183,8 @@ def _from_pandas(frame: Any) -> MemoryTable:
 def _from_series(values: Any) -> pa.Array | None:
     if isinstance(values.dtype, np.dtype) and not values.dtype.isnative:
         values = values.to_numpy().astype(values.dtype.newbyteorder("="))
+    if values.dtype.name == "category" and values.dtype.categories.inferred_type == "interval":
+        values = values.map(str, na_action="ignore")  # the bins of `pandas.cut` are classes
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.astropy_header import PARQUET_KEY
+from lupi_catalogs.tables.fields import description_of
 from lupi_catalogs.tables.folders import list_parquet, partition_values
 from lupi_catalogs.tables.hats import (
     Hats,
@@ -22,7 +23,7 @@ from lupi_catalogs.tables.hats import (
 )
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.parquet_files import ParquetFile, Piece, open_parquet
-from lupi_catalogs.tables.table import Roles, Table, description_of
+from lupi_catalogs.tables.table import Roles, Table
 from lupi_catalogs.tables.unpacking import Shape, even_shapes, plain_lists
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.tables.arrow_types import is_text
-from lupi_catalogs.tables.table import Table, description_of
+from lupi_catalogs.tables.fields import description_of
+from lupi_catalogs.tables.table import Table
 
 _MOST_VALUES_LISTED = 6
 

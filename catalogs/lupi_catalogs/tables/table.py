@@ -136,21 +136,6 @@ def read_whole(table: Table, columns: Sequence[str]) -> pa.Table:
     return pa.Table.from_batches(table.batches(columns), schema).combine_chunks()
 
 
-def described(
-    name: str, kind: pa.DataType, unit: str = "", description: str = "", ucd: str = ""
-) -> pa.Field:
-    """Make a field with whichever of a unit, a description and a UCD are known."""
-    about = {"unit": unit, "description": description, "ucd": ucd}
-    return pa.field(name, kind, metadata={key: text for key, text in about.items() if text} or None)
-
-
-def description_of(field: pa.Field) -> dict[str, str]:
-    """Give whichever of `unit`, `description` and `ucd` a field has."""
-    metadata = field.metadata or {}
-    keys = [key for key in (b"unit", b"description", b"ucd") if metadata.get(key)]
-    return {key.decode(): metadata[key].decode(errors="replace") for key in keys}
-
-
 def choose_table(path: object, names: Mapping[int, str], wanted: str | None) -> int:
     """Give the number of the table that `file[N]` or `file[NAME]` asks for, or else the first."""
     if not names:

@@ -14,11 +14,12 @@ import pyarrow.csv
 
 from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.header import is_value
 from lupi_catalogs.tables.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.streams import BLOCK_CHARACTERS, Text
-from lupi_catalogs.tables.table import Table, described
+from lupi_catalogs.tables.table import Table
 
 logger = logging.getLogger(__name__)
 

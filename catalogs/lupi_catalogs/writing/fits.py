@@ -10,7 +10,7 @@ from astropy.io import fits
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.astropy_header import FITS_BEGIN, FITS_END, write_header
-from lupi_catalogs.tables.table import described, description_of
+from lupi_catalogs.tables.fields import described, description_of
 from lupi_catalogs.writing.columns import (
     AsciiBatches,
     Batches,

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.tables.arrow_types import is_text
-from lupi_catalogs.tables.table import description_of
+from lupi_catalogs.tables.fields import description_of
 from lupi_catalogs.writing.columns import Batches, cast, plain_schema, survey, unit_in
 
 _DATATYPES = {

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import Table, View, clean_numbers, exact_ids
-from lupi_catalogs.tables.table import described, description_of
+from lupi_catalogs.tables.fields import described, description_of
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut
 from lupi_core.labeller import LARGEST_VALUE, Labeller

@@ -145,7 +145,7 @@ def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
             f"{result}"
         )
     if model.teaching == "none" and summary.rows.columns.privileged:
-        yield Clause("That model made no use of the spectra")
+        yield Clause("That fit declined the spectra, and learned from the labels alone")
     yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",), ",")
     yield Clause("and the lower bounds on purity hold at all probability thresholds at once")
     if summary.recalibration:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import write_table
-from lupi_catalogs.tables.table import described
+from lupi_catalogs.tables.fields import described
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.labeller import Labeller
