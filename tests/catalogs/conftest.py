@@ -69,3 +69,9 @@ def run(capsys, monkeypatch, tmp_path):
     for logger, handlers, propagate, level in loggers:
         logger.handlers, logger.propagate = handlers, propagate
         logger.setLevel(level)
+
+
+@pytest.fixture(autouse=True)
+def votables_written_in_python(monkeypatch):
+    """Astropy's C writer overruns its buffer on a row of just 256 bytes, and corrupts the heap."""
+    monkeypatch.setattr("astropy.io.votable.tree._has_c_tabledata_writer", False, raising=False)

@@ -115,7 +115,7 @@ def test_late_rows_settle_types_and_keep_their_line_numbers(tmp_path, monkeypatc
         ("", "holds no table"),
         ("<html><body>403</body></html>", "is a web page"),
         (b"\x89PNG\0\0\0", "is not Parquet, FITS"),
-        (gzip.compress(CSV.encode())[:-12], "cannot read"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-12], "cannot read"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
