@@ -18,7 +18,7 @@ def training_rows(estimator: Any, X: Any, *, least: int = 1, allow_nan: bool = F
         estimator.n_features_in_ = X.shape[1]
         return np.asarray(X)
     return np.asarray(
-        validate_data(estimator, unmasked(X), ensure_min_samples=least, **_options(allow_nan))
+        validate_data(estimator, unmasked(X), ensure_min_samples=least, **float_options(allow_nan))
     )
 
 
@@ -29,7 +29,9 @@ def training_examples(estimator: Any, X: Any, y: Any, *, least: int = 1) -> tupl
     if coded and _is_plain(estimator, X) and y.shape == (len(X),) and len(X) >= least:
         estimator.n_features_in_ = X.shape[1]
         return X, y
-    rows, labels = validate_data(estimator, unmasked(X), y, ensure_min_samples=least, **_options())
+    rows, labels = validate_data(
+        estimator, unmasked(X), y, ensure_min_samples=least, **float_options()
+    )
     check_classification_targets(labels)
     return rows, labels
 
@@ -45,10 +47,13 @@ def new_rows(estimator: Any, X: Any, *, allow_nan: bool = False) -> Floats:
     if _is_plain(estimator, X, allow_nan) and X.shape[1] == width:
         return np.asarray(X)
     check_is_fitted(estimator)
-    return np.asarray(validate_data(estimator, unmasked(X), reset=False, **_options(allow_nan)))
+    return np.asarray(
+        validate_data(estimator, unmasked(X), reset=False, **float_options(allow_nan))
+    )
 
 
-def _options(allow_nan: bool = False) -> dict[str, Any]:
+def float_options(allow_nan: bool = False) -> dict[str, Any]:
+    """Give the keywords with which `validate_data` converts rows to floats."""
     return {"dtype": np.float64, "ensure_all_finite": "allow-nan" if allow_nan else True}
 
 

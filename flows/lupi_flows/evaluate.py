@@ -27,8 +27,8 @@ from lupi_flows.intake.scan import Scan
 from lupi_flows.models import (
     OpenModel,
     among_ids,
+    can_trust_ids,
     find_features,
-    has_survey_ids,
     is_training_file,
     open_model,
     paths_of,
@@ -201,7 +201,7 @@ def _training_rows(
     comparable = settings.id or str(column).lower() == str(model.origin["id"]).lower()
     if column and comparable and model.trained_ids is not None:
         seen = among_ids(scored.rows["id"], model.trained_ids)
-        if not (has_survey_ids(model) or is_training_file(model, table)):
+        if not can_trust_ids(model, table):
             harm += ". If they are other objects that share such short IDs, add --id row"
         warning = f"{seen.sum():,} of these rows have IDs that the model was trained on, {harm}"
         return seen, warning if seen.any() else None

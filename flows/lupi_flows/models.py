@@ -99,7 +99,12 @@ def is_training_file(model: Labeller, table: Table) -> bool:
     return name == model.origin["table"] and bool(Path(name).suffix)
 
 
-def has_survey_ids(model: Labeller) -> bool:
+def can_trust_ids(model: Labeller, table: Table) -> bool:
+    """Tell whether an ID that a table shares with the training rows is more than chance."""
+    return _has_survey_ids(model) or is_training_file(model, table)
+
+
+def _has_survey_ids(model: Labeller) -> bool:
     """Tell whether the IDs that a model keeps are too long for another table to share by chance."""
     if model.trained_ids is None or not len(model.trained_ids):
         return False

@@ -20,9 +20,8 @@ from lupi_core.soft.prediction import predict
 from lupi_core.soft.scaling import Scaling
 from lupi_core.soft.soundness import check_fitted
 from lupi_core.soft.space import Space
-from lupi_core.validation import require_unmasked_labels
+from lupi_core.validation import float_options, require_unmasked_labels
 
-_FLOATS_OR_NAN = {"dtype": float, "ensure_all_finite": "allow-nan"}
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -122,7 +121,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
 
     def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels]:
         require_unmasked_labels(y)
-        rows, labels = validate_data(self, unmasked(X), y, **_FLOATS_OR_NAN)
+        rows, labels = validate_data(self, unmasked(X), y, **float_options(allow_nan=True))
         return rows, labels
 
     def _evidence(self, labels: Labels, labelled: Bools, weights: Floats, shares: Any) -> Floats:
@@ -166,7 +165,9 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
 
     def _rows(self, X: ArrayLike) -> Floats:
         options = {"ensure_min_samples": 0, "reset": False}
-        return np.asarray(validate_data(self, unmasked(X), **options, **_FLOATS_OR_NAN))
+        return np.asarray(
+            validate_data(self, unmasked(X), **options, **float_options(allow_nan=True))
+        )
 
     @property
     def prototype_labels_(self) -> Labels:

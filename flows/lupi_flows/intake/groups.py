@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from lupi_catalogs.tables.arrow_types import decoded, is_text
 from lupi_core.arrays import Ints
 
 
 def blanks_as_nulls(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> pa.ChunkedArray:
     """Empty text and sentinels name no object, however many rows share them."""
-    if pa.types.is_dictionary(keys.type):
-        keys = keys.cast(keys.type.value_type)
-    if pa.types.is_string(keys.type) or pa.types.is_large_string(keys.type):
+    keys = decoded(keys)
+    if is_text(keys.type):
         return pc.if_else(pc.equal(keys, ""), None, keys)
     if pa.types.is_signed_integer(keys.type) or pa.types.is_floating(keys.type):
         missing = pc.is_in(keys.cast(pa.float64(), safe=False), pa.array(sentinels, pa.float64()))

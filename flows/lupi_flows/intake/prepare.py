@@ -59,14 +59,14 @@ def prepare(
     recipe, notes = scan.recipe, list[str]()
     _require_labelled_rows(scan)
     if classes is None:
-        _classes_to_learn(scan)  # a fault of the labels is told before one of the columns
+        names = _classes_to_learn(scan)
         recipe, notes = _without_useless(scan)
         if recipe.features != scan.recipe.features:
             # A feature that is left out must have no say in which rows are usable.
             scan = scan.with_recipe(recipe)
             scan.copy_to(copy)
             _require_labelled_rows(scan)
-        names = _classes_to_learn(scan)
+            names = _classes_to_learn(scan)
     else:
         names = _known_classes(scan, classes)
 

@@ -13,7 +13,7 @@ from lupi_core.evaluation.purity import Cut
 from lupi_core.labeller import LARGEST_VALUE, Labeller
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
-from lupi_flows.models import OpenModel, among_ids, find_features, has_survey_ids, is_training_file
+from lupi_flows.models import OpenModel, among_ids, can_trust_ids, find_features
 from lupi_flows.predict.tally import Tally, tally_of
 from lupi_flows.stage_settings import PredictSettings
 
@@ -69,7 +69,7 @@ class Labelling:
             return self.id is not None
         # Unrelated tables often have a column "id" of 1, 2, 3.
         same_column = self.id.lower() == str(self.model.origin["id"]).lower()
-        return same_column and (has_survey_ids(self.model) or is_training_file(self.model, table))
+        return same_column and can_trust_ids(self.model, table)
 
     def _schema(self) -> pa.Schema:
         model, text, flag = self.model, pa.string(), pa.bool_()

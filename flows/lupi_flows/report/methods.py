@@ -63,9 +63,8 @@ def _data(summary: Summary) -> Iterator[Clause]:
     yield Clause(f"The features were {listed(columns.features, _NAMES_LISTED)}")
     if gappy := rows.counts.get("with_gaps"):
         only = ", and served only the methods that take missing values"
-        yield Clause(
-            f"Of the labelled rows, {gappy:,} lacked a feature{only * (summary.kind == 'study')}"
-        )
+        use = only if summary.kind == "study" else ""
+        yield Clause(f"Of the labelled rows, {gappy:,} lacked a feature{use}")
     if columns.privileged:
         chosen = bool(columns.select and columns.select < len(columns.privileged))
         yield Clause(
