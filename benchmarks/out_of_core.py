@@ -48,7 +48,7 @@ def warm_up() -> None:
 
 def measure(path: Path, workers: int, exact: bool) -> tuple[float, list[float]]:
     # Imported here because each worker imports this module, and needs none of the driver's code.
-    from lupi_flows.percentiles import PercentileSettings, table_percentiles
+    from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
 
     settings = PercentileSettings(exact_up_to=sys.maxsize * exact)
     with connect(ClusterSettings(workers=workers, memory_limit=LIMIT)) as client:

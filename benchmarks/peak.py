@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lupi_core.lanes import LANES, spread, total
+from lupi_core.compiling.lanes import LANES, spread, total
 
 # Floating-point arithmetic on x86-64 and on AArch64, and the doubles in each kind of register.
 ARITHMETIC = re.compile(

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lupi_core.calibration import Calibrated
-    from lupi_core.labeller import Labeller
     from lupi_core.lvq import GLVQ, GMLVQ, GRLVQ, LVQ1
     from lupi_core.metrics import MetricFusion, PrivilegedITML, Whitening, itml
+    from lupi_core.model.calibration import Calibrated
+    from lupi_core.model.labeller import Labeller
     from lupi_core.neighbours import NearestNeighbours
     from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
     from lupi_core.soft import SoftGMLVQ, TaughtGMLVQ
@@ -46,7 +46,7 @@ __all__ = [
 
 # Each name's module is imported on first use, so that a command loads only what it needs.
 _MODULES = {
-    "Calibrated": "calibration",
+    "Calibrated": "model.calibration",
     "Distilled": "teaching",
     "DSVMPlus": "svm",
     "ExtendedGMLVQ": "teaching",
@@ -55,7 +55,7 @@ _MODULES = {
     "GRLVQ": "lvq",
     "itml": "metrics",
     "KnowledgeTransfer": "teaching",
-    "Labeller": "labeller",
+    "Labeller": "model.labeller",
     "load_model": "storage",
     "LVQ1": "lvq",
     "MetricFusion": "metrics",

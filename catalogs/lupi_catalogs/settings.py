@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from lupi_catalogs.tables.cleaning import Cleaning
+from lupi_catalogs.recipe.cleaning import Cleaning
 from lupi_catalogs.tables.options import ReadOptions
 
 IdKind = Literal["auto", "dr7objid", "dr8objid", "specobjid"]

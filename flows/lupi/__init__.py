@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from lupi_core.protocol.variant import Variant
     from lupi_flows.errors import LupiError
     from lupi_flows.predict.tally import Labelled
-    from lupi_flows.result import Result
-    from lupi_flows.results.summary import Summary
+    from lupi_flows.python.result import Result
+    from lupi_flows.run.summary import Summary
 
 __version__ = version("lupi")
 __all__ = [
@@ -54,8 +54,8 @@ _TYPES = {
     "Labelled": "lupi_flows.predict.tally",
     "Labeller": "lupi_core",
     "LupiError": "lupi_flows.errors",
-    "Result": "lupi_flows.result",
-    "Summary": "lupi_flows.results.summary",
+    "Result": "lupi_flows.python.result",
+    "Summary": "lupi_flows.run.summary",
     "Variant": "lupi_core.protocol.variant",
 }
 

@@ -59,9 +59,9 @@ def predict(
     >>> lupi.predict(model, pd.DataFrame({"x": [2, 17]}))["label"].tolist()
     ['low', 'high']
     """
-    from lupi_flows.calls import labelled_table, settings_from
+    from lupi_flows.predict.settings import PredictSettings
     from lupi_flows.predict.stage import run_predict
-    from lupi_flows.stage_settings import PredictSettings
+    from lupi_flows.python.calls import labelled_table, settings_from
 
     asked = {"keep": keep, "define": define, "where": where, "pure": pure}
     wanted = settings_from(PredictSettings, **asked, **settings)
@@ -99,8 +99,8 @@ def class_shares(
     >>> lupi.class_shares(model, table)["share"].round(1).tolist()
     [0.5, 0.5]
     """
-    from lupi_flows.calls import settings_from, shares_table
-    from lupi_flows.stage_settings import PredictSettings
+    from lupi_flows.predict.settings import PredictSettings
+    from lupi_flows.python.calls import settings_from, shares_table
 
     return shares_table(model, table, settings_from(PredictSettings, **settings), client)
 
@@ -144,9 +144,9 @@ def suggest(
     >>> bool(lupi.suggest(model, table, count=3)["row"].between(10, 19).all())
     True
     """
-    from lupi_flows.calls import like_input, settings_from
-    from lupi_flows.stage_settings import PredictSettings
-    from lupi_flows.suggest import run_suggest
+    from lupi_flows.predict.settings import PredictSettings
+    from lupi_flows.python.calls import like_input, settings_from
+    from lupi_flows.suggest.stage import run_suggest
 
     wanted = settings_from(PredictSettings, **settings)
     return like_input(table, *run_suggest(model, table, count, wanted, out, seed))
@@ -176,8 +176,8 @@ def read_table(path: str | Path, **options: Any) -> Any:
     ...     lupi.read_table(file)["g_r"].tolist()
     [0.75, 0.5]
     """
-    from lupi_flows.calls import settings_from, whole_table
-    from lupi_flows.stage_settings import TableSettings
+    from lupi_flows.intake.settings import TableSettings
+    from lupi_flows.python.calls import settings_from, whole_table
 
     return whole_table(path, settings_from(TableSettings, reading=options))
 
@@ -211,7 +211,7 @@ def load_model(path: str | Path) -> "Labeller":
     ['x']
     """
     import lupi_core
-    from lupi_flows.models import model_file
+    from lupi_flows.intake.models import model_file
 
     model: Labeller = lupi_core.load_model(model_file(path))
     return model

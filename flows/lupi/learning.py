@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from lupi_core import Labeller
-    from lupi_flows.result import Result
+    from lupi_flows.python.result import Result
 
 
 def train(
@@ -69,9 +69,9 @@ def train(
     >>> result.model.classes, len(result.heldout)
     (['blue', 'red'], 20)
     """
-    from lupi_flows.calls import like_input_now, settings_from
-    from lupi_flows.result import Result
-    from lupi_flows.stage_settings import TrainSettings
+    from lupi_flows.fitting.settings import TrainSettings
+    from lupi_flows.python.calls import like_input_now, settings_from
+    from lupi_flows.python.result import Result
     from lupi_flows.train.stage import run_train
 
     columns = {"label": label, "features": features, "privileged": privileged, "votes": votes}
@@ -131,9 +131,9 @@ def study(
     >>> list(result.summary.variants)
     ['best', 'GaussianNB']
     """
-    from lupi_flows.calls import like_input_now, settings_from, split_variants
-    from lupi_flows.result import Result
-    from lupi_flows.stage_settings import StudySettings
+    from lupi_flows.python.calls import like_input_now, settings_from, split_variants
+    from lupi_flows.python.result import Result
+    from lupi_flows.study.settings import StudySettings
     from lupi_flows.study.stage import run_study
 
     names, own = split_variants(variants)
@@ -191,11 +191,11 @@ def evaluate(
     >>> lupi.evaluate(model, other, define={"x": "y"}).summary.model.error
     0.25
     """
-    from lupi_flows.calls import like_input_now, settings_from
-    from lupi_flows.evaluate import run_evaluate
-    from lupi_flows.models import open_model
-    from lupi_flows.result import Result
-    from lupi_flows.stage_settings import EvaluateSettings
+    from lupi_flows.evaluate.settings import EvaluateSettings
+    from lupi_flows.evaluate.stage import run_evaluate
+    from lupi_flows.intake.models import open_model
+    from lupi_flows.python.calls import like_input_now, settings_from
+    from lupi_flows.python.result import Result
 
     opened, asked = open_model(model), {"label": label, "define": define}
     wanted = settings_from(EvaluateSettings, **asked, recalibrate=recalibrate, **settings)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 from lupi_catalogs import CatalogSettings
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError, explain
-from lupi_flows.stage_settings import PredictSettings, StudySettings
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.study.settings import StudySettings
 from lupi_flows.unattended.settings import ClassifySettings, RefreshSettings
 
 Section = TypeVar("Section", bound=BaseModel)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.labeller import Labeller
+from lupi_core.model.labeller import Labeller
 from lupi_core.protocol.dataset import Dataset
 
 _POINTS_SHOWN = 1500

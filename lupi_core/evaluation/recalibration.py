@@ -7,9 +7,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.calibration import calibrated
 from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.labeller import log_probabilities
+from lupi_core.model.calibration import calibrated
+from lupi_core.model.labeller import log_probabilities
 
 # Precisions of Gaussian priors about "no change", so that a few labels can do little harm.
 _SHARPNESS_PRIOR, _OFFSET_PRIOR = 4.0, 0.5

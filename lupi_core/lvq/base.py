@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from lupi_core.arrays import Floats, Ints, Labels, Seed, check_weights
-from lupi_core.fitted import (
+from lupi_core.checks.fitted import (
     fitted_array,
     fitted_classes,
     fitted_floats,
@@ -21,13 +21,13 @@ from lupi_core.fitted import (
     fitted_width,
     require,
 )
+from lupi_core.checks.parameters import require_at_least, require_choice
+from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.lvq.batch import train_batch
 from lupi_core.lvq.codebook import Codebook
 from lupi_core.lvq.online import Schedule, train_online
 from lupi_core.lvq.start import Counts, given_array, prototype_codes, subset_means
 from lupi_core.lvq.training import Examples, Objective
-from lupi_core.parameters import require_at_least, require_choice
-from lupi_core.validation import new_rows, training_examples
 
 ClassWeight = Mapping[Any, float] | str | None
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import REORDER, kernel
+from lupi_core.compiling.jit import REORDER, kernel
 from lupi_core.lvq.codebook import Codebook
 from lupi_core.lvq.training import Examples, Objective, Outcome
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import REORDER, kernel
+from lupi_core.compiling.jit import REORDER, kernel
 
 # Projected values held at a time: few enough to stay in the processor's cache.
 _BLOCK_VALUES = 24_000

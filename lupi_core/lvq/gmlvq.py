@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Ints, Seed
+from lupi_core.checks.parameters import require_at_least, require_choice
 from lupi_core.lvq.base import ClassWeight, PrototypeClassifier
 from lupi_core.lvq.start import Counts, given_array, leading_map
 from lupi_core.lvq.training import Examples, Objective
-from lupi_core.parameters import require_at_least, require_choice
 
 
 def sigmoid_steepness(activation: str, beta: float) -> float:

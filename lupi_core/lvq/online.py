@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import REORDER, kernel
-from lupi_core.lanes import padded
+from lupi_core.compiling.jit import REORDER, kernel
+from lupi_core.compiling.lanes import padded
 from lupi_core.lvq.codebook import Codebook
 from lupi_core.lvq.online_fixed import FixedMatrix
 from lupi_core.lvq.online_shared import SharedMatrix, nearest_prototypes

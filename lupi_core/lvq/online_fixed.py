@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
-from lupi_core.lanes import LANES, least, load, padded, spread, store, where_less
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import LANES, least, load, padded, spread, store, where_less
 from lupi_core.lvq.online_shared import barred_scores
 
 

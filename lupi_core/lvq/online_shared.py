@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
-from lupi_core.lanes import LANES, least, load, padded, spread, store, total, where_less
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import LANES, least, load, padded, spread, store, total, where_less
 
 # Rows of the scratch matrix; each pair is (right winner, wrong winner).
 OFFSET, PULL, CHANGE, MOVED, QUERY, SCRATCH_ROWS = 0, 2, 4, 6, 8, 9

@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lupi_core.arrays import Floats
-from lupi_core.fitted import fitted_floats, fitted_width, require
+from lupi_core.checks.fitted import fitted_floats, fitted_width, require
+from lupi_core.checks.parameters import require_share
+from lupi_core.checks.validation import new_rows, training_rows
 from lupi_core.metrics.precision import Whitener, warn, whiten_rows
 from lupi_core.pairs.moments import Moments
 from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
-from lupi_core.parameters import require_share
 from lupi_core.routing import RequestsPrivileged
-from lupi_core.validation import new_rows, training_rows
 
 
 class LinearMetric(

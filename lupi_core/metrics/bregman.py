@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.jit import kernel
-from lupi_core.lanes import LANES, load, padded, spread, store, total
+from lupi_core.checks.parameters import require_at_least
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import LANES, load, padded, spread, store, total
 from lupi_core.metrics.precision import warn
 from lupi_core.pairs.distances import matrix_root
 from lupi_core.pairs.rows import check_finite
-from lupi_core.parameters import require_at_least
 
 MAX_SWEEPS = 1000
 TOL = 1e-3

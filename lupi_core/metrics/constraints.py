@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lupi_core.arrays import Bools, Floats, Ints
-from lupi_core.jit import REORDER, kernel
+from lupi_core.compiling.jit import REORDER, kernel
 from lupi_core.metrics.precision import warn
 
 # The search ends after this many candidates for each pair asked for, or MIN_CANDIDATES if more.

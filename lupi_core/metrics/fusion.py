@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from lupi_core.arrays import Floats, check_privileged
+from lupi_core.checks.parameters import require_at_least, require_share
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.pair_sums import Group, mean_operator, mean_privileged, with_privileged
 from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.metrics.quartic import Operator, solve_symmetric
 from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
-from lupi_core.parameters import require_at_least, require_share
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
 from lupi_core.arrays import Floats, Seed, check_privileged
+from lupi_core.checks.parameters import require_choice, require_share
+from lupi_core.checks.validation import training_examples
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.bregman import (
     MAX_SWEEPS,
@@ -21,8 +23,6 @@ from lupi_core.metrics.newton import solve_by_newton
 from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.pairs import pairwise_percentiles, sampled_percentiles
 from lupi_core.pairs.moments import Moments
-from lupi_core.parameters import require_choice, require_share
-from lupi_core.validation import training_examples
 
 RULES = ("prose", "printed", "labels")
 SOLVERS = {"newton": solve_by_newton, "projections": solve_by_projections}

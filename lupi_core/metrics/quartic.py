@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
+from lupi_core.compiling.jit import kernel
 
 Operator = Callable[[Floats], Floats]
 

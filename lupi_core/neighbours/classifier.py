@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from lupi_core.arrays import Floats, Labels
-from lupi_core.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width
+from lupi_core.checks.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width
+from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.neighbours.tree import Tree
-from lupi_core.parameters import require_at_least
-from lupi_core.validation import new_rows, training_examples
 
 # The search relies on sums of squares staying finite.
 _LARGEST = 1e100

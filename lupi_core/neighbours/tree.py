@@ -10,8 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import REORDER, kernel
-from lupi_core.lanes import LANES, add_square, least, load, padded, spread, store, where_less
+from lupi_core.compiling.jit import REORDER, kernel
+from lupi_core.compiling.lanes import (
+    LANES,
+    add_square,
+    least,
+    load,
+    padded,
+    spread,
+    store,
+    where_less,
+)
 
 LEAF = 4 * LANES
 # Boxes are taken to be this much nearer than they are, to allow for rounding in the rotation.

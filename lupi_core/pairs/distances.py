@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
+from lupi_core.compiling.jit import kernel
 from lupi_core.pairs.rows import Rows, check_finite
 
 

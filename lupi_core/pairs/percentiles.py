@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Seed
+from lupi_core.checks.parameters import require_at_least
 from lupi_core.pairs.distances import Coordinates
 from lupi_core.pairs.rows import Progress, Rows, check_matrix
 from lupi_core.pairs.sampling import sample_distances
 from lupi_core.pairs.selection import count_pairs, select_distances
-from lupi_core.parameters import require_at_least
 
 if TYPE_CHECKING:
     from distributed import Client

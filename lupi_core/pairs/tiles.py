@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
-from lupi_core.lanes import LANES, add_square, load, spread, store
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import LANES, add_square, load, spread, store
 from lupi_core.pairs.distances import Coordinates
 from lupi_core.pairs.rows import Part
 

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
+from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol.dataset import Dataset
-from lupi_core.scaling import Standardiser
 
 
 def by_relevance(values: Floats, codes: Ints, seed: int) -> Ints:

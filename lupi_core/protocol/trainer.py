@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from lupi_core.arrays import Floats, Ints, row_sums
-from lupi_core.calibration import class_scores, out_of_fold_calibration
 from lupi_core.evaluation.scores import Goal, confusion, error_of
+from lupi_core.model.calibration import class_scores, out_of_fold_calibration
+from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.search import Parameters, candidates, halve
 from lupi_core.protocol.splits import fold_numbers
 from lupi_core.protocol.thresholds import PERCENTILE_NAMES, pair_thresholds
 from lupi_core.protocol.variant import FitContext, Method, Thresholds, Variant
 from lupi_core.routing import fit_with, takes
-from lupi_core.scaling import Standardiser
 from lupi_core.seeds import digest, seed_from
 
 _FIRST_RUNS: dict[str, Any] = {}

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.calibration import calibrated, class_scores
-from lupi_core.familiarity import Familiarity
-from lupi_core.labeller import Labeller
+from lupi_core.model.calibration import calibrated, class_scores
+from lupi_core.model.familiarity import Familiarity
+from lupi_core.model.labeller import Labeller
 from lupi_core.protocol.controls import CurvePoint, thinned, under_control
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.privileged_selection import select_privileged

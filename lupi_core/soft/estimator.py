@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from lupi_core.arrays import Bools, Floats, Ints, Labels, unmasked
+from lupi_core.checks.validation import float_options, require_unmasked_labels
 from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.examples import Examples, checked_groups, checked_shares, checked_weights
 from lupi_core.soft.gaps import Mixture
@@ -20,7 +21,6 @@ from lupi_core.soft.prediction import predict
 from lupi_core.soft.scaling import Scaling
 from lupi_core.soft.soundness import check_fitted
 from lupi_core.soft.space import Space
-from lupi_core.validation import float_options, require_unmasked_labels
 
 _thread_pools = cache(ThreadpoolController)
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import kernel
-from lupi_core.lanes import SINGLE_LANES, load, spread, store, where_less
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import SINGLE_LANES, load, spread, store, where_less
 
 Singles = NDArray[np.float32]
 

@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from lupi_core.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width, require
+from lupi_core.checks.fitted import (
+    fitted_classes,
+    fitted_floats,
+    fitted_indices,
+    fitted_width,
+    require,
+)
 
 # Larger numbers than any fit gives, and small enough that no product of them overflows.
 LARGEST = 1e12

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from lupi_core.arrays import Floats, Ints, check_privileged
-from lupi_core.fitted import require
+from lupi_core.checks.fitted import require
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import Examples, checked_groups, checked_weights
 from lupi_core.soft.prediction import predict

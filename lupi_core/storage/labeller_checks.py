@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from lupi_core.labeller import Labeller
-from lupi_core.origin import Origin
+from lupi_core.model.labeller import Labeller
+from lupi_core.model.origin import Origin
 
 
 def check_labeller(model: Labeller) -> None:

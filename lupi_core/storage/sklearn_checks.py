@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from lupi_core.fitted import (
+from lupi_core.checks.fitted import (
     fitted_classes,
     fitted_floats,
     fitted_transformer,

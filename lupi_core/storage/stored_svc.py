@@ -13,8 +13,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array, gen_batches
 
 from lupi_core.arrays import Floats, Labels
-from lupi_core.fitted import fitted_classes, fitted_floats, require
-from lupi_core.parameters import require_at_least, require_choice
+from lupi_core.checks.fitted import fitted_classes, fitted_floats, require
+from lupi_core.checks.parameters import require_at_least, require_choice
 
 _KERNEL_VALUES = 1 << 20
 _KERNELS = ("linear", "poly", "rbf", "sigmoid")

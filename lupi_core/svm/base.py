@@ -14,13 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from lupi_core.arrays import Floats, Ints, Labels
-from lupi_core.fitted import fitted_classes, fitted_floats, fitted_width, require
-from lupi_core.parameters import require_at_least
+from lupi_core.checks.fitted import fitted_classes, fitted_floats, fitted_width, require
+from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
 from lupi_core.svm.solver import Search, Solution, solve
-from lupi_core.validation import new_rows, training_examples
 
 ClassWeight = dict[Any, float] | str | None
 # In a model file. A prediction takes time in proportion to it.

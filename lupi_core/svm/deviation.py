@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats
-from lupi_core.fitted import fitted_floats
-from lupi_core.parameters import require_at_least
+from lupi_core.checks.fitted import fitted_floats
+from lupi_core.checks.parameters import require_at_least
 from lupi_core.svm.base import ClassWeight
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import Kernel, resolve_gamma

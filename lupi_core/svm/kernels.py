@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lupi_core.arrays import Floats
-from lupi_core.jit import kernel
+from lupi_core.compiling.jit import kernel
 
 KERNELS = ("linear", "poly", "rbf")
 TILE_SIDE = 192  # a tile stays in the processor's cache between its three passes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.jit import REORDER, kernel
+from lupi_core.compiling.jit import REORDER, kernel
 
 # The sparsest directions that keep both equalities: the groups that each family touches, and by
 # how much. Four are pairs within a group, padded with a zero. The fifth is aSMO's triple, and the

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Bools, Floats, check_privileged
-from lupi_core.fitted import fitted_floats
-from lupi_core.parameters import require_at_least
+from lupi_core.checks.fitted import fitted_floats
+from lupi_core.checks.parameters import require_at_least
 from lupi_core.svm.base import ClassWeight, Pair, PairwiseSVM
 from lupi_core.svm.dual import Dual, Space
 from lupi_core.svm.kernels import Kernel, resolve_gamma

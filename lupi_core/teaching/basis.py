@@ -10,9 +10,14 @@ from sklearn.utils.metaestimators import available_if
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, Seed
-from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_transformer, fitted_width
+from lupi_core.checks.fitted import (
+    fitted_classes,
+    fitted_classifier,
+    fitted_transformer,
+    fitted_width,
+)
+from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
-from lupi_core.validation import new_rows, training_examples
 
 
 class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):

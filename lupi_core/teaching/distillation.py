@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 import lupi_core
 from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
-from lupi_core.fitted import fitted_classes, fitted_classifier, fitted_width
-from lupi_core.parameters import require_share
+from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_width
+from lupi_core.checks.parameters import require_share
+from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.model.scaling import Standardiser
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
-from lupi_core.scaling import Standardiser
-from lupi_core.validation import new_rows, training_examples
 
 # Classes less probable than this are left out of a row's soft label, to save time.
 _FAINTEST = 0.01

@@ -14,10 +14,10 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Floats, Labels, Seed, check_privileged
-from lupi_core.fitted import fitted_floats, fitted_width, require
-from lupi_core.parameters import require_at_least
+from lupi_core.checks.fitted import fitted_floats, fitted_width, require
+from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.validation import new_rows, training_rows
 from lupi_core.routing import RequestsPrivileged
-from lupi_core.validation import new_rows, training_rows
 
 _BLOCK_ROWS = 1024
 # Beyond this many standard deviations the trend is not extrapolated, nor a target believed.

@@ -12,14 +12,14 @@ from astroquery.sdss import SDSS, conf
 from sqlglot.optimizer.qualify import qualify
 
 from lupi_catalogs import ArchiveUnavailable, CatalogError, Cuts, build_catalog
-from lupi_catalogs.archive.doctor import probe_archive
-from lupi_catalogs.archive.replies import Retry, TooLarge, parse_reply
-from lupi_catalogs.building.bulk import read_zoo_table
-from lupi_catalogs.building.selection import cut_votes
-from lupi_catalogs.columns.identifiers import recognise, spec_obj_id
-from lupi_catalogs.columns.votes import labels
 from lupi_catalogs.sandbox import Sandbox
 from lupi_catalogs.sandbox.dialects import error_page
+from lupi_catalogs.sdss.archive.doctor import probe_archive
+from lupi_catalogs.sdss.archive.replies import Retry, TooLarge, parse_reply
+from lupi_catalogs.sdss.bulk import read_zoo_table
+from lupi_catalogs.sdss.columns.identifiers import recognise, spec_obj_id
+from lupi_catalogs.sdss.columns.votes import labels
+from lupi_catalogs.sdss.selection import cut_votes
 
 SCHEMA = pa.schema([("objID", pa.int64()), ("x", pa.float64())])
 

@@ -27,8 +27,8 @@ from lupi_catalogs import (
     rebuild_catalog,
     verify_catalog,
 )
-from lupi_catalogs.columns.schema import CATALOG_SCHEMA
 from lupi_catalogs.sandbox import Sandbox
+from lupi_catalogs.sdss.columns.schema import CATALOG_SCHEMA
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,8 +12,8 @@ from lupi_catalogs import (
     far_out_warnings,
     open_table,
 )
-from lupi_catalogs.columns.derived import derive
-from lupi_catalogs.columns.spectra import LINE_COLUMNS, SPECTRAL
+from lupi_catalogs.sdss.columns.derived import derive
+from lupi_catalogs.sdss.columns.spectra import LINE_COLUMNS, SPECTRAL
 from lupi_catalogs.tables.table import read_whole
 from lupi_flows.cli.cleaning import cleaning_from
 from lupi_flows.errors import LupiError

@@ -22,9 +22,9 @@ from lupi_catalogs import (
     read_manifest,
     verify_catalog,
 )
-from lupi_catalogs.archive import client
-from lupi_catalogs.archive.queries import Query
 from lupi_catalogs.sandbox import FAULTS
+from lupi_catalogs.sdss.archive import client
+from lupi_catalogs.sdss.archive.queries import Query
 
 PASSING = [fault for fault in FAULTS if fault not in ("sql-error", "url-too-long", "stall")]
 

@@ -16,7 +16,7 @@ from lupi_catalogs import (
     rebuild_catalog,
     verify_catalog,
 )
-from lupi_catalogs.building.id_list import read_list
+from lupi_catalogs.sdss.id_list import read_list
 
 A, B = 587727178986356823, 587727227300741210
 SPECTRUM = 845594848269461504  # Plate 751, MJD 52251, fibre 160.

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, Roles, open_table
-from lupi_catalogs.writing.hats import finish_catalog, is_lupi_catalog, write_partition
+from lupi_catalogs.formats.hats.writer import finish_catalog, is_lupi_catalog, write_partition
 from tests.catalogs.reading import columns_of, written
 
 BIG = 587727178986356823

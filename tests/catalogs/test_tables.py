@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, exact_ids, open_table
-from lupi_catalogs.tables import fits, streams
+from lupi_catalogs.formats import streams
+from lupi_catalogs.formats.fits import reader as fits
 from tests.catalogs.reading import written
 
 ROWS = {

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from lupi_catalogs import CatalogError, open_table
-from lupi_catalogs.tables import streams
+from lupi_catalogs.formats import streams
 from tests.catalogs.reading import columns_of, written
 
 BODY = "1 17.25 3.5\n2 18.5 2.25\n"

@@ -8,7 +8,6 @@ from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from lupi_core.calibration import calibrated
 from lupi_core.evaluation import scores
 from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.heldout import HeldOut
@@ -23,7 +22,8 @@ from lupi_core.evaluation.intervals import (
 from lupi_core.evaluation.purity import PurityCurves
 from lupi_core.evaluation.recalibration import composed, fit_correction
 from lupi_core.evaluation.selection import compare
-from lupi_core.familiarity import Familiarity
+from lupi_core.model.calibration import calibrated
+from lupi_core.model.familiarity import Familiarity
 
 
 def simulated(n, seed, share=0.5, separation=2.0, shift=0.0):

@@ -7,8 +7,8 @@ import lupi_core
 
 KERNEL = """
 import logging
-from lupi_core.jit import kernel
-from lupi_core.lanes import spread, total
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import spread, total
 
 @kernel()
 def eightfold(x):
@@ -24,9 +24,8 @@ logging.basicConfig(level="INFO")
 
 def test_kernels_compile_once_say_so_and_follow_an_edit_of_the_lanes(tmp_path):
     package = tmp_path / "lupi_core"
-    package.mkdir()
-    for name in ("__init__.py", "jit.py", "lanes.py"):
-        shutil.copy(Path(lupi_core.__file__).with_name(name), package)
+    shutil.copytree(Path(lupi_core.__file__).with_name("compiling"), package / "compiling")
+    (package / "__init__.py").touch()
     (package / "probe.py").write_text(KERNEL)
 
     def run():
@@ -38,6 +37,6 @@ def test_kernels_compile_once_say_so_and_follow_an_edit_of_the_lanes(tmp_path):
 
     assert run() == (8, 1)
     assert run() == (8, 0)
-    lanes = package / "lanes.py"
+    lanes = package / "compiling" / "lanes.py"
     lanes.write_text(lanes.read_text().replace("in (4, 2, 1)", "in (4, 2)"))
     assert run() == (4, 1)

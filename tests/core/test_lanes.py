@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 KERNELS = """
-from lupi_core.jit import kernel
-from lupi_core.lanes import spread, total
+from lupi_core.compiling.jit import kernel
+from lupi_core.compiling.lanes import spread, total
 
 @kernel()
 def helper(x):

@@ -61,9 +61,9 @@ def test_loading_imports_only_the_kinds_that_a_file_names(tmp_path):
     models = load_model(ESTIMATORS)
     save_model([models["Standardiser"], models["KnowledgeTransfer"]], tmp_path / "m.lupi")
     script = (
-        "import sys, lupi_core, lupi_core.calibration; lupi_core.load_model('m.lupi'); "
+        "import sys, lupi_core, lupi_core.model.calibration; lupi_core.load_model('m.lupi'); "
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "lupi_core.scaling" in loaded.split()
+    assert "lupi_core.model.scaling" in loaded.split()
     assert not {"numba", "lupi_core.lvq", "sklearn.svm", "sklearn.neighbors"} & set(loaded.split())

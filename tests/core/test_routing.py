@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import lupi_core as lupi
-from lupi_core.calibration import calibrated, out_of_fold_calibration
+from lupi_core.model.calibration import calibrated, out_of_fold_calibration
 from lupi_core.routing import fit_with, takes
 from tests.problems import hidden_subspace
 

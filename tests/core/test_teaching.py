@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import lupi_core as lupi
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.scores import calibration_error
-from lupi_core.scaling import Standardiser
+from lupi_core.model.scaling import Standardiser
 from tests.problems import hidden_subspace
 
 pytestmark = pytest.mark.filterwarnings(

@@ -15,7 +15,7 @@ import pytest
 
 from lupi_catalogs import read_manifest
 from lupi_core import load_model
-from lupi_flows.files import exclusive
+from lupi_flows.run.files import exclusive
 from tests.deploy.servers import environment, eventually, free_port, running
 
 ROOT = Path(__file__).parents[2]

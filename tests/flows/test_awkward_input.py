@@ -67,7 +67,7 @@ def test_a_label_called_name_is_not_also_the_id(model, table):
 
 
 def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_flows.evaluate.draw_report", lambda *_: None)
+    monkeypatch.setattr("lupi_flows.evaluate.stage.draw_report", lambda *_: None)
     first = lupi.evaluate(model, table, out=tmp_path)
     assert len(lupi.evaluate(model, table[:20], out=tmp_path).heldout) == 20
     with pytest.raises(lupi.LupiError, match="a later run has replaced"):

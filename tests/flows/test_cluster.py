@@ -17,8 +17,8 @@ from distributed import Client
 import lupi_core
 from lupi_flows.cluster import require_visible
 from lupi_flows.errors import LupiError
+from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.intake.rows_file import BATCH_ROWS
-from lupi_flows.stage_settings import TrainSettings
 from lupi_flows.train.stage import run_train
 from tests.deploy.servers import free_port, is_alive
 from tests.problems import hidden_subspace, write_problem

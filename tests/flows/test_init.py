@@ -1,8 +1,8 @@
 import re
 import tomllib
 
+from lupi_flows.cli.template import settings_template
 from lupi_flows.settings import Settings
-from lupi_flows.settings_template import settings_template
 
 
 def test_init_writes_the_defaults_and_never_overwrites(cli, tmp_path, monkeypatch):

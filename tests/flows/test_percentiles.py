@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 from lupi_catalogs import Cleaning
-from lupi_flows import parquet_rows
 from lupi_flows.errors import LupiError
-from lupi_flows.percentiles import PercentileSettings, table_percentiles
+from lupi_flows.percentiles import parquet_rows
+from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
 
 Q = [0, 3, 50, 90, 100]
 COLUMNS = ["a", "b", "c"]

@@ -19,10 +19,10 @@ from lupi_core.protocol.trainer import Tuning
 from lupi_core.protocol.trial import Split, Trials
 from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.errors import LupiError
+from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.predict import pieces
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
-from lupi_flows.stage_settings import TrainSettings
 from lupi_flows.study.outputs import read_summary
 from lupi_flows.train.stage import run_train
 from tests.problems import as_table, hidden_subspace, with_column, write_problem

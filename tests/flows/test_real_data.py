@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from lupi_core.protocol.variants import PAPER_EIGHT
-from lupi_flows.progress import silent
+from lupi_flows.cluster.progress import silent
 from lupi_flows.reproduce.digits import reproduce_digits
 from lupi_flows.reproduce.galaxies import reproduce_galaxies
 from lupi_flows.reproduce.uci import reproduce_uci
@@ -18,7 +18,7 @@ QUICK = {"tune": False, "controls": False, "splits": 1}
 
 @pytest.fixture
 def study(shared, cli, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_flows.train.run.draw_report", lambda *_: None)
+    monkeypatch.setattr("lupi_flows.fitting.run.draw_report", lambda *_: None)
 
     def run(name, *flags):
         columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]

@@ -16,6 +16,7 @@ from sklearn.metrics import precision_recall_fscore_support
 import lupi
 from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.cli.learning import print_summary
+from lupi_flows.fitting.heldout import SCORED_ROWS
 from lupi_flows.report import REPORT_FILES, methods, run_report, words, write_report
 from lupi_flows.report.figures.style import legible
 from lupi_flows.report.latex import as_latex, escaped
@@ -23,8 +24,7 @@ from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
 from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
-from lupi_flows.results.summary import CurvePoint, Gain, Interval, read_summary, write_summary
-from lupi_flows.train.heldout import SCORED_ROWS
+from lupi_flows.run.summary import CurvePoint, Gain, Interval, read_summary, write_summary
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-folder-format-1" / "study"
 CLASSES = ["<script>alert(1)</script>", "=1+1 $\\input{x}$ & 50%", "[_渦巻 Hβ] #~^"]

@@ -20,7 +20,7 @@ from lupi_core.protocol.variant import Method
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.cluster import ClusterSettings, connect
 from lupi_flows.errors import LupiError
-from lupi_flows.files import exclusive
+from lupi_flows.run.files import exclusive
 from lupi_flows.study.outputs import read_summary
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
@@ -166,7 +166,7 @@ def test_a_rerun_fits_only_what_is_missing_or_changed(study, table, tmp_path):
 
 def test_keys_follow_the_cores_source_and_not_the_commands(study, tmp_path, monkeypatch):
     asked = []
-    monkeypatch.setattr("lupi_flows.train.fits.code_digest", lambda *names: asked.append(names))
+    monkeypatch.setattr("lupi_flows.fitting.keys.code_digest", lambda *names: asked.append(names))
     study()
     assert set(asked) == {("lupi_core",)}
 

@@ -13,8 +13,8 @@ from sklearn import metrics
 
 import lupi
 from lupi_core.protocol.variants import VARIANTS
+from lupi_flows.fitting import folds
 from lupi_flows.intake import prepare, rows_file, scan
-from lupi_flows.train import folds
 from tests.problems import as_table, hidden_subspace
 
 FEATURES = ["u_g", "size"]
@@ -337,7 +337,7 @@ def test_suggestions_are_uncertain_rows_that_have_no_label(trained, tmp_path):
 def test_a_large_table_is_sampled_and_then_refined_on_every_row(monkeypatch):
     for module in (rows_file, prepare, scan):
         monkeypatch.setattr(module, "BATCH_ROWS", 512)
-    monkeypatch.setattr("lupi_flows.train.saved_model.BATCH_ROWS", 512)
+    monkeypatch.setattr("lupi_flows.fitting.trained.BATCH_ROWS", 512)
     monkeypatch.setattr(rows_file, "_FEWEST_OF_A_CLASS", 10)
     monkeypatch.setattr(folds, "SAMPLE_ROWS", 300)
     table = galaxies(6000)

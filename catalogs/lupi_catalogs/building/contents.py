@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lupi_catalogs.tables.parquet import CATALOG_FILE, ParquetTable, with_roles
-from lupi_catalogs.tables.parquet_files import open_parquet
+from lupi_catalogs.formats.parquet.files import open_parquet
+from lupi_catalogs.formats.parquet.reader import ParquetTable
+from lupi_catalogs.tables.parquet import CATALOG_FILE, with_roles
 from lupi_catalogs.tables.table import Roles
 
 # A label column with more values than this holds no classes worth listing.

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from lupi_catalogs.building.manifest import MANIFEST_FILE, Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 

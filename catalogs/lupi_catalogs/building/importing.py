@@ -17,13 +17,13 @@ from lupi_catalogs.building.joining import Partner
 from lupi_catalogs.building.manifest import Manifest
 from lupi_catalogs.building.matching import id_type
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.files import checksums, with_absolute_paths
+from lupi_catalogs.formats.opening import open_table
+from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
+from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.recipe.outliers import far_out_warnings
 from lupi_catalogs.settings import ImportSettings, Join
-from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers
-from lupi_catalogs.tables.formats import open_table
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.names import resolve_column
-from lupi_catalogs.tables.outliers import far_out_warnings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 from lupi_catalogs.tables.table import Roles, Table, read_whole
 

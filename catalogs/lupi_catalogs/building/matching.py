@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.cleaning import Floats
 from lupi_catalogs.tables.angles import to_degrees
-from lupi_catalogs.tables.cleaning import Floats
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.table import Table
 

@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lupi_catalogs.archive.fetcher import Progress
-from lupi_catalogs.building.build import build_catalog
 from lupi_catalogs.building.folder import IDS_FILE, settle
 from lupi_catalogs.building.importing import import_catalog
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError, reading
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
+from lupi_catalogs.sdss.archive.fetcher import Progress
+from lupi_catalogs.sdss.build import build_catalog
 from lupi_catalogs.settings import CatalogSettings, ImportSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 

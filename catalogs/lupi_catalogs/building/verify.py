@@ -9,7 +9,7 @@ from lupi_catalogs.building.contents import summarise
 from lupi_catalogs.building.folder import settle
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError, reading
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 

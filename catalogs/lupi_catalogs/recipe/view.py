@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers, to_floats
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.tables.arrow_types import decoded, decoded_type
 from lupi_catalogs.tables.cells import parse, parses, tidy
-from lupi_catalogs.tables.cleaning import Cleaning, clean_numbers, to_floats
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.names import find_column, resolve_column
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.csv
 
-from lupi_catalogs.archive.replies import NO_ROWS
+from lupi_catalogs.sdss.archive.replies import NO_ROWS
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lupi_catalogs.columns.spectra import INDICES, LINES
 from lupi_catalogs.sandbox.sky import Columns, Sky
+from lupi_catalogs.sdss.columns.spectra import INDICES, LINES
 
 SENTINEL = -9999.0
 

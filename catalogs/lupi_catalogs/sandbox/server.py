@@ -12,12 +12,12 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pyarrow.compute as pc
 
-from lupi_catalogs.archive.replies import SANDBOX_HEADER
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sandbox.database import Database, Refused, SqlError
 from lupi_catalogs.sandbox.dialects import Dialect, Reply, plain_not_found, url_too_long, web_page
 from lupi_catalogs.sandbox.faults import FAULTS, Fault, Injection, spoil
 from lupi_catalogs.sandbox.sky import draw_sky
+from lupi_catalogs.sdss.archive.replies import SANDBOX_HEADER
 
 _RELEASES = (7, 8, 9, 10, *range(12, 20))
 # Raise this when the same seed comes to give another sky, so that saved pages are not reused.

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lupi_catalogs.columns.identifiers import spec_obj_id
+from lupi_catalogs.sdss.columns.identifiers import spec_obj_id
 
 Columns = dict[str, NDArray[Any]]
 

@@ -1,1 +1,1 @@
-"""Reading and cleaning the tables that users bring."""
+"""The contract that every table meets, and its columns, IDs and positions."""

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.cleaning import Cleaning, Floats, clean_numbers
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.cells import tidy
-from lupi_catalogs.tables.cleaning import Cleaning, Floats, clean_numbers
 from lupi_catalogs.tables.fields import description_of
 
 # 10:20:30.1, 10 20 30.1, 10h20m30.1s or 10d20m30.1s, and each with no seconds: 10 20.5.

@@ -11,10 +11,10 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from lupi_catalogs.errors import CatalogError, reading
-from lupi_catalogs.tables.hats import Hats
+from lupi_catalogs.formats.hats.reader import Hats
+from lupi_catalogs.formats.parquet.files import Piece
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
 from lupi_catalogs.tables.names import require_distinct, resolve_column
-from lupi_catalogs.tables.parquet_files import Piece
 from lupi_catalogs.tables.positions import find_position
 
 logger = logging.getLogger(__name__)

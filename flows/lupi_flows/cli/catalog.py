@@ -180,7 +180,7 @@ def doctor(
 ) -> None:
     """Try each archive table that a build uses; exit with 1 if a default build would fail."""
     from lupi_catalogs import CatalogSettings
-    from lupi_catalogs.archive.doctor import probe_archive
+    from lupi_catalogs.sdss.archive.doctor import probe_archive
 
     settings = _settings(
         CatalogSettings,

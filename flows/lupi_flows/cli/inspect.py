@@ -10,7 +10,7 @@ from lupi_flows.cli.terminal import print_table, stdout
 
 if TYPE_CHECKING:
     from lupi_catalogs import Table
-    from lupi_flows.models import OpenModel
+    from lupi_flows.intake.models import OpenModel
 
 _WIDEST_VALUE = 24
 
@@ -27,7 +27,7 @@ def inspect(
     from lupi_catalogs import open_table
 
     if is_a_model(model):
-        from lupi_flows.models import open_model
+        from lupi_flows.intake.models import open_model
 
         _show_model(open_model(model))
     else:

@@ -29,7 +29,7 @@ from lupi_flows.cli.table_options import (
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
 
 if TYPE_CHECKING:
-    from lupi_flows.results.summary import Summary
+    from lupi_flows.run.summary import Summary
 
 Splits = Annotated[int | None, Option(help="Stratified 75/25 splits. Default: 10.")]
 Tune = Annotated[bool | None, Option(help="Search parameters in each split. Default: tune.")]
@@ -82,8 +82,8 @@ def train(
     """Train a model on a table, and measure it on rows that it did not see."""
     flags = dict(locals())
     from lupi_catalogs import open_table
+    from lupi_flows.cluster.placement import client_for
     from lupi_flows.intake.recipes import training_recipe
-    from lupi_flows.placement import client_for
     from lupi_flows.settings import Settings, read_settings
 
     base = read_settings(settings) if settings else Settings()
@@ -201,10 +201,10 @@ def evaluate(
     flags = dict(locals())
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings
-    from lupi_flows.evaluate import run_evaluate
-    from lupi_flows.models import open_model
-    from lupi_flows.placement import client_for
-    from lupi_flows.stage_settings import EvaluateSettings
+    from lupi_flows.cluster.placement import client_for
+    from lupi_flows.evaluate.settings import EvaluateSettings
+    from lupi_flows.evaluate.stage import run_evaluate
+    from lupi_flows.intake.models import open_model
 
     wanted = with_flags(EvaluateSettings(), flags)
     opened, source = open_model(model), open_table(table, wanted.reading)
@@ -225,7 +225,7 @@ def report(
 
 def print_summary(summary: "Summary", out: Path) -> None:
     from lupi_flows.report import words
-    from lupi_flows.results.folder import MODEL, REPORT
+    from lupi_flows.run.folder import MODEL, REPORT
 
     if summary.simulated:
         stdout.print(words.SIMULATED, style="bold red")

@@ -26,7 +26,7 @@ from lupi_flows.errors import LupiError
 
 if TYPE_CHECKING:
     from lupi_catalogs import Cleaning, Table
-    from lupi_flows.percentiles import Percentiles
+    from lupi_flows.percentiles.stage import Percentiles
 
 # Asked for on their own, percentiles are worth a few minutes; inside a study they are not.
 EXACT_UP_TO = 500_000
@@ -73,7 +73,7 @@ def percentiles(
 
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings, connect, require_visible
-    from lupi_flows.percentiles import PercentileSettings, table_percentiles
+    from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
 
     cleaning = cleaning_from(sentinels, ranges)
     limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]

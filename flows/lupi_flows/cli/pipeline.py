@@ -30,9 +30,10 @@ def demo(
     from lupi_catalogs import CatalogSettings
     from lupi_catalogs.sandbox import Sandbox
     from lupi_flows.cluster import ClusterSettings
+    from lupi_flows.predict.settings import PredictSettings
     from lupi_flows.predict.stage import run_predict
     from lupi_flows.settings import Settings
-    from lupi_flows.stage_settings import PredictSettings, StudySettings
+    from lupi_flows.study.settings import StudySettings
 
     _keep_real_results_safe(out)
     cluster = ClusterSettings(scheduler=scheduler, workers=workers)
@@ -51,7 +52,7 @@ def init(
     ),
 ) -> None:
     """Write commented settings for the paper's galaxy study."""
-    from lupi_flows.settings_template import settings_template
+    from lupi_flows.cli.template import settings_template
 
     text = settings_template()
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +95,7 @@ def _run_pipeline(settings: "Settings") -> None:
 
 
 def _keep_real_results_safe(out: Path) -> None:
-    from lupi_flows.files import read_finished
+    from lupi_flows.run.files import read_finished
 
     labels = out / _DEMO_LABELS
     # A Parquet file's notes are in its footer.

@@ -51,8 +51,8 @@ def predict(
     flags = dict(locals())
     from lupi_catalogs import open_table
     from lupi_flows.cluster import ClusterSettings
-    from lupi_flows.placement import client_for
-    from lupi_flows.stage_settings import PredictSettings
+    from lupi_flows.cluster.placement import client_for
+    from lupi_flows.predict.settings import PredictSettings
 
     if is_a_model(table):
         raise LupiError(f"{table} is a model; give the model first, and then the table")
@@ -61,7 +61,7 @@ def predict(
     source = open_table(table, settings.reading)
     placement = client_for(cluster, source, "predict")
 
-    from lupi_flows.models import open_model
+    from lupi_flows.intake.models import open_model
     from lupi_flows.predict.stage import run_predict
 
     opened = open_model(model)
@@ -118,8 +118,8 @@ def suggest(
 ) -> None:
     """Choose the unlabelled rows that are most worth labelling next."""
     flags = dict(locals())
-    from lupi_flows.stage_settings import PredictSettings
-    from lupi_flows.suggest import run_suggest
+    from lupi_flows.predict.settings import PredictSettings
+    from lupi_flows.suggest.stage import run_suggest
 
     settings = with_flags(PredictSettings(), flags)
     chosen, simulated = run_suggest(model, table, count, settings, out, seed)

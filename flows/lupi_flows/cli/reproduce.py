@@ -74,7 +74,7 @@ def _run(
     name: str, data: Path, out: Path, scheduler: str | None, workers: int | None, **flags: Any
 ) -> None:
     from lupi_flows.cluster import ClusterSettings, connect
-    from lupi_flows.stage_settings import StudySettings
+    from lupi_flows.study.settings import StudySettings
 
     experiment = getattr(import_module(f"lupi_flows.reproduce.{name}"), f"reproduce_{name}")
     settings = StudySettings(**given(**flags))

@@ -11,7 +11,7 @@ from lupi_flows.cli.reading import reading_from
 from lupi_flows.errors import LupiError
 
 if TYPE_CHECKING:
-    from lupi_flows.stage_settings import TableSettings
+    from lupi_flows.intake.settings import TableSettings
 
 Settings = TypeVar("Settings", bound="TableSettings")
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from lupi_flows.progress import Progress
+from lupi_flows.cluster.progress import Progress
 
 # Users' column and class names must never be read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lupi_flows.cluster.fingerprint import code_digest, versions
 from lupi_flows.errors import LupiError
-from lupi_flows.fingerprint import code_digest, versions
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lupi_flows.cluster.checks import PACKAGES
+from lupi_flows.cluster.fingerprint import code_digest
 from lupi_flows.errors import LupiError
-from lupi_flows.fingerprint import code_digest
 
 if TYPE_CHECKING:
     from distributed import Client
 
 Result = TypeVar("Result")
-COMPILER_LOG = "lupi_core.jit"
+COMPILER_LOG = "lupi_core.compiling.jit"
 
 
 def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Result:

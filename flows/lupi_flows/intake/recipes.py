@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs import IMAGING_DEFINITIONS, CatalogError, Recipe, Roles, Table, View, exact_ids
 from lupi_flows.errors import LupiError
-from lupi_flows.stage_settings import TrainSettings
+from lupi_flows.fitting.settings import TrainSettings
 
 ROW = "row"
 MAX_FEATURES = 1_000

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lupi_catalogs import Recipe, Table, View, clean_numbers, exact_ids
 from lupi_core.arrays import Bools, Floats, Ints
-from lupi_core.labeller import LARGEST_VALUE
+from lupi_core.model.labeller import LARGEST_VALUE
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.recipes import spelled
 from lupi_flows.intake.rows_file import BATCH_ROWS, matrix, matrix_column

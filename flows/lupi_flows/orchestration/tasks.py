@@ -15,20 +15,18 @@ from prefect.cache_policies import NO_CACHE
 
 from lupi_catalogs import ArchiveUnavailable, CatalogSettings, Manifest, build_catalog, open_table
 from lupi_flows.cluster import ClusterSettings, connect
+from lupi_flows.cluster.placement import client_for
 from lupi_flows.errors import LupiError
-from lupi_flows.evaluate import run_evaluate
+from lupi_flows.evaluate.settings import EvaluateSettings
+from lupi_flows.evaluate.stage import run_evaluate
+from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.intake.recipes import training_recipe
 from lupi_flows.orchestration import artifacts
 from lupi_flows.orchestration.watching import ProgressArtifacts, forward_messages
-from lupi_flows.placement import client_for
+from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import Labelled, run_predict
-from lupi_flows.results.summary import Summary
-from lupi_flows.stage_settings import (
-    EvaluateSettings,
-    PredictSettings,
-    StudySettings,
-    TrainSettings,
-)
+from lupi_flows.run.summary import Summary
+from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 from lupi_flows.train.stage import run_train
 

@@ -13,7 +13,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
 
-from lupi_flows.progress import Progress, silent
+from lupi_flows.cluster.progress import Progress, silent
 
 _SECONDS_BETWEEN_UPDATES = 5
 

@@ -10,12 +10,12 @@ from lupi_catalogs import Table, View, clean_numbers, exact_ids
 from lupi_catalogs.tables.fields import described, description_of
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut
-from lupi_core.labeller import LARGEST_VALUE, Labeller
+from lupi_core.model.labeller import LARGEST_VALUE, Labeller
 from lupi_flows.errors import LupiError
+from lupi_flows.intake.models import OpenModel, among_ids, can_trust_ids, find_features
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
-from lupi_flows.models import OpenModel, among_ids, can_trust_ids, find_features
+from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, tally_of
-from lupi_flows.stage_settings import PredictSettings
 
 log = logging.getLogger(__name__)
 

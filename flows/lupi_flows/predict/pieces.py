@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lupi_catalogs import Piece, Table, open_table
-from lupi_catalogs.files import checksum
-from lupi_catalogs.writing.hats import write_partition
+from lupi_catalogs.formats.hats.writer import write_partition
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.atomic import replacing
-from lupi_flows.executor import Executor, Job
-from lupi_flows.fingerprint import digest
+from lupi_flows.cluster.executor import Executor, Job
+from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.predict.labelling import LabelledBatch, Labelling
 from lupi_flows.predict.tally import Tally, total
 

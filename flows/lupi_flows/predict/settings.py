@@ -1,5 +1,19 @@
-"""The settings of labelling, at their public address."""
+"""What labelling can be asked to do."""
 
-from lupi_flows.stage_settings import PredictSettings
+from typing import Annotated
 
-__all__ = ["PredictSettings"]
+from pydantic import Field
+
+from lupi_flows.intake.settings import TableSettings
+
+
+class PredictSettings(TableSettings):
+    """How a table is labelled."""
+
+    uncertain_below: float = Field(
+        default=0.8, ge=0, le=1, description="Flag a label whose probability is below this."
+    )
+    keep: list[str] = Field(default=[], description="Columns to carry to the output.")
+    pure: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(
+        default={}, description="Flag samples of at least these purities: elliptical = 0.95."
+    )

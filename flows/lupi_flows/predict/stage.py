@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from lupi_catalogs import Table, check_writable, open_table, write_table
-from lupi_catalogs.writing.hats import finish_catalog, is_lupi_catalog
+from lupi_catalogs.formats.hats.writer import finish_catalog, is_lupi_catalog
 from lupi_core.arrays import Ints
+from lupi_flows.cluster.executor import Executor
+from lupi_flows.cluster.fingerprint import code_digest, digest
+from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
-from lupi_flows.executor import Executor
-from lupi_flows.files import exclusive, keep_input_safe
-from lupi_flows.fingerprint import code_digest, digest
-from lupi_flows.models import OpenModel, open_model, paths_of, provenance, table_name
+from lupi_flows.intake.models import OpenModel, open_model, paths_of, provenance, table_name
 from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, stored_batches
+from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Labelled, Tally, findings
-from lupi_flows.progress import Progress, silent
-from lupi_flows.stage_settings import PredictSettings
+from lupi_flows.run.files import exclusive, keep_input_safe
 
 if TYPE_CHECKING:
     from distributed import Client

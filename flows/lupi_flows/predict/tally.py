@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.familiarity import UNFAMILIAR_SHARE
-from lupi_core.labeller import Assessment, Labeller
+from lupi_core.model.familiarity import UNFAMILIAR_SHARE
+from lupi_core.model.labeller import Assessment, Labeller
 
 if TYPE_CHECKING:
     from lupi_core.evaluation.purity import Cut

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lupi_flows.errors import LupiError
-from lupi_flows.files import write_json
+from lupi_flows.run.files import write_json
 
 
 class Comparison(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.arrays import Floats
 from lupi_core.atomic import replacing
 from lupi_core.protocol.controls import under_control
@@ -21,13 +21,13 @@ from lupi_core.protocol.splits import with_fewer_labels
 from lupi_core.protocol.trainer import Trainer, Tuning
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_core.seeds import digest, seed_from
+from lupi_flows.cluster.executor import Executor, Job
+from lupi_flows.cluster.fingerprint import code_digest
+from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
-from lupi_flows.executor import Executor, Job
-from lupi_flows.fingerprint import code_digest
-from lupi_flows.progress import Progress
 from lupi_flows.report.figures import COLOURS, STYLE
 from lupi_flows.reproduce.comparison import Comparison, find_data, store
-from lupi_flows.stage_settings import StudySettings
+from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:
     from distributed import Client

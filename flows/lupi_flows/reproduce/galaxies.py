@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lupi_core.protocol.variants import PAPER_EIGHT
-from lupi_flows.progress import Progress
+from lupi_flows.cluster.progress import Progress
 from lupi_flows.report.words import SIMULATED, percent
 from lupi_flows.reproduce.comparison import Comparison, store
-from lupi_flows.stage_settings import StudySettings
+from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from lupi_core.protocol.privileged_selection import by_relevance
 from lupi_core.protocol.splits import held_out
 from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_core.seeds import seed_from
+from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
-from lupi_flows.progress import Progress
 from lupi_flows.reproduce.comparison import Comparison, find_data, store
-from lupi_flows.stage_settings import StudySettings
+from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ from lupi_core.evaluation.intervals import Design, labels_needed, over_splits, v
 from lupi_core.protocol import controls
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.variant import Variant
-from lupi_flows.results.fit_tables import fit_row
-from lupi_flows.results.scoring import confusion_counts, mistakes_by_magnitude
-from lupi_flows.results.summary import (
+from lupi_flows.fitting.scoring import confusion_counts, mistakes_by_magnitude
+from lupi_flows.fitting.settings import Goal
+from lupi_flows.run.fit_tables import fit_row
+from lupi_flows.run.summary import (
     BASELINE,
     Account,
     CurvePoint,
@@ -23,7 +24,6 @@ from lupi_flows.results.summary import (
     Scores,
     Verdict,
 )
-from lupi_flows.stage_settings import Goal
 from lupi_flows.study.trials import Series
 
 Point = controls.CurvePoint | None

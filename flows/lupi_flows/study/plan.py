@@ -7,8 +7,8 @@ from lupi_core.protocol.controls import CurvePoint
 from lupi_core.protocol.variant import Variant
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.errors import LupiError
-from lupi_flows.stage_settings import StudySettings
-from lupi_flows.train.choices import named_variants, require_privileged, require_savable
+from lupi_flows.fitting.choices import named_variants, require_privileged, require_savable
+from lupi_flows.study.settings import StudySettings
 
 
 class Plan(NamedTuple):

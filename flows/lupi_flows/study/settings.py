@@ -1,5 +1,32 @@
-"""A study's settings, at their public address."""
+"""What a study can be asked to do."""
 
-from lupi_flows.stage_settings import StudySettings
+from typing import Annotated
 
-__all__ = ["StudySettings"]
+from pydantic import Field
+
+from lupi_flows.fitting.settings import TrainSettings
+
+
+class StudySettings(TrainSettings):
+    """A catalogue knows its own columns; any other table needs label, features and privileged."""
+
+    variants: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        description="By default the paper's eight and, when tuning, boosted-trees and best.",
+    )
+    controls: bool = Field(default=True, description="Run placebos and references, for verdicts.")
+
+    splits: int = Field(default=10, ge=1, le=200, description="Stratified train/test splits.")
+    test_share: float = Field(default=0.25, gt=0, lt=1, description="Of each class, held out.")
+    test_where: str | None = Field(
+        default=None, description="Test on the rows that meet this, in place of a random share."
+    )
+
+    spectra_curve: list[Annotated[float, Field(gt=0, le=1)]] = Field(
+        default=[], description="Repeat the study with these shares of the training spectra."
+    )
+    label_curve: list[Annotated[int, Field(ge=4)]] = Field(
+        default=[], description="Repeat the study with these numbers of labels."
+    )
+    tune_curves: bool = Field(default=False, description="Tune at each point of the curves too.")

@@ -12,18 +12,18 @@ from lupi_catalogs import open_table
 from lupi_core.arrays import Bools
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.variant import Variant
+from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
+from lupi_flows.fitting import choices
+from lupi_flows.fitting.keys import warnings_of
+from lupi_flows.fitting.run import running
+from lupi_flows.fitting.scoring import magnitudes_of
 from lupi_flows.intake.recipes import training_recipe
-from lupi_flows.progress import Progress, silent
-from lupi_flows.results.scoring import magnitudes_of
-from lupi_flows.results.summary import Account, Summary
-from lupi_flows.stage_settings import StudySettings
+from lupi_flows.run.summary import Account, Summary
 from lupi_flows.study.comparison import Comparison
 from lupi_flows.study.plan import plan_study
+from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.trials import Series, run_trials
-from lupi_flows.train import choices
-from lupi_flows.train.fits import warnings_of
-from lupi_flows.train.run import running
 
 if TYPE_CHECKING:
     from distributed import Client

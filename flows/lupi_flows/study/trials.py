@@ -7,10 +7,10 @@ from typing import NamedTuple
 from lupi_core.protocol.controls import CurvePoint
 from lupi_core.protocol.trial import Outcome, Split, Trials
 from lupi_core.protocol.variant import Variant
-from lupi_flows.executor import Arguments, Executor, Job
+from lupi_flows.cluster.executor import Arguments, Executor, Job
+from lupi_flows.fitting.keys import fit_key, naming_failure
 from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.study.plan import Plan
-from lupi_flows.train.fits import fit_key, naming_failure
 
 
 class Series(NamedTuple):

@@ -1,1 +1,1 @@
-"""Training one model, with a held-out prediction for every labelled row."""
+"""Training one model."""

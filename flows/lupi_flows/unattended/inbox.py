@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
+from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.errors import LupiError
-from lupi_flows.files import read_finished, write_json
-from lupi_flows.fingerprint import digest
+from lupi_flows.run.files import read_finished, write_json
 from lupi_flows.unattended.settings import ClassifySettings
 
 log = logging.getLogger(__name__)

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from lupi_catalogs import Manifest
-from lupi_catalogs.files import checksum
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.atomic import replacing
+from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.errors import LupiError
-from lupi_flows.files import read_finished, write_json
-from lupi_flows.fingerprint import digest
-from lupi_flows.results.folder import MODEL, REPORT
-from lupi_flows.results.summary import SUMMARY
-from lupi_flows.stage_settings import StudySettings
+from lupi_flows.run.files import read_finished, write_json
+from lupi_flows.run.folder import MODEL, REPORT
+from lupi_flows.run.summary import SUMMARY
+from lupi_flows.study.settings import StudySettings
 
 
 def training_key(manifest: Manifest, settings: StudySettings) -> str:

@@ -2,7 +2,7 @@
 
 from lupi_flows.report.tables import classes, model, study
 from lupi_flows.report.tables.table import Table
-from lupi_flows.results.summary import Summary
+from lupi_flows.run.summary import Summary
 
 
 def tables_of(summary: Summary) -> dict[str, Table]:

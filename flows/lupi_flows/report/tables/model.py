@@ -2,7 +2,7 @@
 
 from lupi_flows.report.formatting import GOALS
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage, score_column
-from lupi_flows.results.summary import Summary
+from lupi_flows.run.summary import Summary
 
 _FATES = {
     "read": "Read",

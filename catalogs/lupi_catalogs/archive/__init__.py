@@ -1,1 +1,0 @@
-"""Asking SkyServer, and keeping only the replies that are whole."""

@@ -1,1 +1,0 @@
-"""The columns of a catalogue, and how each is made from the archive's."""

@@ -1,0 +1,1 @@
+"""Tables that Python holds in memory."""

@@ -1,0 +1,130 @@
+"""HATS catalogues and collections, read as their properties say.
+
+References
+----------
+Caplar et al. (2025), "Using LSDB to enable large-scale catalog distribution, cross-matching, and
+analytics", arXiv:2501.02103.
+"""
+
+import csv
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.formats.parquet.folders import list_parquet
+from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.tables.names import find_column
+from lupi_catalogs.tables.positions import find_position
+
+Pixel = tuple[int, int]  # A HEALPix order, and a pixel's number in the nested scheme.
+
+PROPERTIES_FILES = ("hats.properties", "properties")
+PARTITIONS_FILE = "partition_info.csv"
+
+
+@dataclass(frozen=True)
+class Hats:
+    """What makes a table a HATS catalogue.
+
+    Attributes
+    ----------
+    properties : dict of str to str
+        The catalogue's properties.
+    pixels : list of (int, int)
+        The HEALPix order and pixel of each partition.
+    position : (str, str) or None
+        The columns of right ascension and declination.
+    carried : list of str
+        The columns that a catalogue with the same partitions must keep: spatial index, RA and Dec.
+    """
+
+    properties: dict[str, str]
+    pixels: list[Pixel]
+    position: tuple[str, str] | None
+    carried: list[str]
+
+    @classmethod
+    def of(cls, properties: dict[str, str], pixels: list[Pixel], schema: pa.Schema) -> "Hats":
+        """Find the columns that the properties name."""
+        ra, dec, index = (
+            find_column(properties.get(f"hats_col_{role}", usual), schema.names)
+            for role, usual in [("ra", ""), ("dec", ""), ("healpix", "_healpix_29")]
+        )
+        position = (ra, dec) if ra and dec else find_position(schema)
+        return cls(properties, pixels, position, list(filter(None, [index, *(position or ())])))
+
+
+def find_id(properties: dict[str, str], schema: pa.Schema) -> str | None:
+    """Give the column that a catalogue is sorted by, if its name says that it identifies objects.
+
+    HATS names no ID column, but by convention sorts by it. Neither sign is safe alone: the sort
+    column may be a tile or a date, and `parent_object_id` is named like an ID.
+    """
+    name = find_column(properties.get("hats_cols_sort", ""), schema.names)
+    if not name or not re.search(r"(obj|object|source|target)_?id$", name, re.IGNORECASE):
+        return None
+    kind = schema.field(name).type
+    return name if pa.types.is_integer(kind) or is_text(kind) else None
+
+
+def find_catalog(storage: Any, folder: str) -> tuple[str, dict[str, str]] | None:
+    """Give the folder and properties of the catalogue that a folder stands for, if it is HATS."""
+    if storage.exists(collection := f"{folder}/collection.properties"):
+        primary = parse_properties(storage.cat_file(collection)).get("hats_primary_table_url", "")
+        # Some collections give a whole path or URL, as it was where they were built.
+        for name in (primary, primary.rstrip("/").rpartition("/")[2]):
+            if name and (found := _catalog_at(storage, f"{folder}/{name.removeprefix('./')}")):
+                return found
+        raise CatalogError(f"{collection} names the catalogue {primary!r}, which is not beside it")
+    return _catalog_at(storage, folder.removesuffix("/dataset")) or _catalog_at(storage, folder)
+
+
+def list_partitions(storage: Any, folder: str, suffix: str) -> dict[Pixel, list[str]]:
+    """Give each partition's files. With the suffix "/", a partition is a folder of them."""
+    if storage.exists(listing := f"{folder}/{PARTITIONS_FILE}"):
+        pixels = parse_partitions(storage.cat_file(listing))
+    else:
+        paths = "\n".join(storage.find(f"{folder}/dataset"))
+        found = re.findall(r"/Norder=(\d+)/Dir=\d+/Npix=(\d+)", paths)
+        pixels = [(int(order), int(pixel)) for order, pixel in found]
+    if not pixels:
+        raise CatalogError(f"{folder} has no partitions of the sky; is it a HATS index?")
+    stems = {pixel: f"{folder}/{partition_path(pixel, '')}" for pixel in sorted(pixels)}
+    if suffix != "/":
+        return {pixel: [stem + suffix] for pixel, stem in stems.items()}
+    return {pixel: list_parquet(storage, stem) or [stem] for pixel, stem in stems.items()}
+
+
+def partition_path(pixel: Pixel, suffix: str = ".parquet") -> str:
+    """Give a partition's path inside its catalogue."""
+    order, number = pixel
+    return f"dataset/Norder={order}/Dir={number // 10_000 * 10_000}/Npix={number}{suffix}"
+
+
+def parse_partitions(content: bytes) -> list[Pixel]:
+    """Read `partition_info.csv`."""
+    rows = csv.DictReader(content.decode("utf-8-sig").splitlines())
+    return [(int(row["Norder"]), int(row["Npix"])) for row in rows]
+
+
+def parse_properties(content: bytes) -> dict[str, str]:
+    """Read the `key=value` lines of a Java properties file."""
+    text = content.decode("utf-8-sig", errors="replace")
+    pairs = re.findall(r"^[ \t]*([\w.]+)[ \t]*[=:][ \t]*(.*?)\s*$", text, re.MULTILINE)
+    return {key: re.sub(r"\\u([0-9a-fA-F]{4})|\\(.)", _unescaped, value) for key, value in pairs}
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else escape[2]
+
+
+def _catalog_at(storage: Any, folder: str) -> tuple[str, dict[str, str]] | None:
+    for name in PROPERTIES_FILES:
+        if storage.isfile(file := f"{folder}/{name}"):
+            properties = parse_properties(storage.cat_file(file))
+            if name != "properties" or "obs_collection" in properties:
+                return folder.rstrip("/"), properties
+    return None

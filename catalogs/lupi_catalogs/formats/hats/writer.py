@@ -1,0 +1,148 @@
+"""A HATS catalogue with the partitions of another, each written by its own worker."""
+
+import re
+import uuid
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.formats.hats.reader import (
+    PARTITIONS_FILE,
+    PROPERTIES_FILES,
+    parse_partitions,
+    parse_properties,
+    partition_path,
+)
+from lupi_catalogs.formats.parquet.writer import stored_schema, write_batches
+from lupi_catalogs.formats.plain_columns import require_flat
+from lupi_catalogs.tables.table import Table
+
+_SUMMARIES = (*PROPERTIES_FILES, PARTITIONS_FILE, "dataset/_metadata", "dataset/_common_metadata")
+_INHERITED = ("hats_col_healpix", "hats_col_healpix_order", "hats_max_rows", "hats_frame")
+_PARTIAL = ".lupi-partial"
+
+
+def write_partition(
+    folder: Path, partition: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> None:
+    """Write one partition, whole or not at all. Writing it again replaces it.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        The catalogue's folder, which need not exist.
+    partition : str
+        The partition's path inside it, from `Piece.partition`.
+    schema : pyarrow.Schema
+        The columns, among them those of the input's `hats.carried`.
+    batches : iterable of pyarrow.RecordBatch
+        The rows, which are read once.
+    """
+    require_flat(schema)
+    file = folder / partition
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
+    try:
+        write_batches(partial, stored_schema(schema), batches, statistics=True)
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def finish_catalog(
+    folder: Path, source: Table, schema: pa.Schema, notes: dict[str, Any], name: str
+) -> None:
+    """Write the files that describe a catalogue, from its partitions' footers alone.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Holds a partition for each of the source's. It may be renamed afterwards. Partitions that
+        the source lacks, and unfinished ones, are removed.
+    source : Table
+        The HATS catalogue whose partitions these are.
+    schema : pyarrow.Schema
+        The columns, as given to `write_partition`.
+    notes : dict
+        Where the catalogue came from; each becomes a property `lupi_NAME`.
+    name : str
+        The catalogue's name.
+    """
+    if source.hats is None:
+        raise CatalogError(f"{source.source} is not a HATS catalogue, so it has no partitions")
+    if lacking := [column for column in source.hats.carried if column not in schema.names]:
+        raise CatalogError(f"a HATS catalogue must keep the column {lacking[0]}")
+    pixels, dataset = source.hats.pixels, folder / "dataset"
+    files = [folder / partition_path(pixel) for pixel in pixels]
+    found = {*dataset.rglob(f".*{_PARTIAL}"), *dataset.glob("Norder=*/Dir=*/Npix=*.parquet")}
+    for stale in found.difference(files):
+        stale.unlink()
+
+    footers = [pq.read_metadata(file) for file in files]
+    for file, footer in zip(files, footers, strict=True):
+        footer.set_file_path(file.relative_to(dataset).as_posix())
+    pq.write_metadata(stored_schema(schema), dataset / "_common_metadata")
+    pq.write_metadata(stored_schema(schema), dataset / "_metadata", footers)
+    lines = ["Norder,Npix", *(f"{order},{number}" for order, number in pixels)]
+    (folder / PARTITIONS_FILE).write_text("\n".join(lines) + "\n")
+
+    theirs = source.hats.properties
+    properties = {
+        "obs_collection": name,
+        "dataproduct_type": "object",
+        "hats_nrows": sum(footer.num_rows for footer in footers),
+        **dict(zip(("hats_col_ra", "hats_col_dec"), source.hats.position or (), strict=False)),
+        **{key: theirs[key] for key in _INHERITED if key in theirs},
+        "hats_npix_suffix": ".parquet",
+        "hats_order": max(order for order, _ in pixels),
+        "moc_sky_fraction": f"{sum(1 / (12 * 4**order) for order, _ in pixels):.5f}",
+        "hats_builder": f"lupi v{version('lupi')}",
+        "hats_creation_date": datetime.now(UTC).strftime("%Y-%m-%dT%H:%MUTC"),
+        "hats_estsize": sum(file.stat().st_size for file in files) // 1024,
+        "hats_version": theirs.get("hats_version", "v0.1"),
+        **{"lupi_" + re.sub(r"^lupi_|\W", "", key): value for key, value in notes.items()},
+    }
+    text = "".join(f"{key}={_escaped(str(value))}\n" for key, value in properties.items())
+    for file_name in PROPERTIES_FILES:
+        (folder / file_name).write_text(f"#HATS catalog\n{text}", encoding="ascii")
+
+
+def is_lupi_catalog(folder: Path) -> bool:
+    """Whether a folder is a HATS catalogue that lupi wrote, and holds nothing else.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Any path.
+
+    Examples
+    --------
+    >>> is_lupi_catalog(Path("no such folder"))
+    False
+    """
+    try:
+        properties = parse_properties((folder / PROPERTIES_FILES[0]).read_bytes())
+        pixels = parse_partitions((folder / PARTITIONS_FILE).read_bytes())
+    except (OSError, KeyError, TypeError, ValueError):
+        return False
+    ours = {*_SUMMARIES, *map(partition_path, pixels)}
+    return properties.get("hats_builder", "").startswith("lupi ") and all(
+        not path.is_symlink() and (path.is_dir() or path.relative_to(folder).as_posix() in ours)
+        for path in folder.rglob("*")
+    )
+
+
+def _escaped(text: str) -> str:
+    """Escape as a Java properties file does, in units of UTF-16."""
+
+    def escape(found: re.Match[str]) -> str:
+        units = found[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+        return "".join(f"\\u{unit}" for unit in units)
+
+    return re.sub(r"[^ -~]|\\", escape, text)

@@ -1,0 +1,173 @@
+"""Opening any table, with its format told from its first bytes."""
+
+import logging
+import os
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import fsspec
+
+from lupi_catalogs.errors import CatalogError, reading
+from lupi_catalogs.formats.frames.reader import open_object
+from lupi_catalogs.formats.parquet.reader import ParquetTable
+from lupi_catalogs.formats.streams import File
+from lupi_catalogs.formats.text.sniffing import is_separated, open_text
+from lupi_catalogs.tables.options import ReadOptions
+from lupi_catalogs.tables.table import Table, choose_table
+
+logger = logging.getLogger(__name__)
+
+_SIGNATURES = {
+    b"PAR1\x15": "parquet",
+    b"SIMPLE  =": "fits",
+    b"\x93NUMPY": "npy",
+    b"\x89HDF\r\n": "hdf5",
+    b"PK\x03\x04": "zip",
+}
+_TYPED = ("parquet", "fits", "votable", "npy", "hdf5")
+_NOT_A_TABLE = re.compile(r"(^|/)(__MACOSX/|\.|readme[^/]*$)|/$", re.IGNORECASE)
+
+
+def open_table(path: Any, options: ReadOptions | None = None) -> Table:
+    """Open a table, without reading its rows where the format allows.
+
+    Parameters
+    ----------
+    path : str, path, DataFrame, astropy Table, Arrow table or Table
+        A file of Parquet, FITS, VOTable, ECSV, text, NumPy records, HDF5 or xlsx; a folder of
+        Parquet files; a catalogue of lupi's or of HATS; an fsspec URL of Parquet; or a table in
+        memory. `file[N]` or `file[NAME]` chooses among the tables of one file.
+    options : ReadOptions, optional
+        What the file does not say about itself.
+
+    Returns
+    -------
+    Table
+        Missing values are nulls, and an array column is `name[0]`, `name[1]`, ...
+
+    Raises
+    ------
+    CatalogError
+        If the table cannot be read, or its layout is in doubt.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> open_table(pa.table({"id": [1], "mag": [[17.2, 16.5]]})).columns
+    ['id', 'mag[0]', 'mag[1]']
+    """
+    if isinstance(path, Table):
+        return path
+    if not isinstance(path, str | os.PathLike):
+        return open_object(path)
+    name, options = os.fspath(path), options or ReadOptions()
+    with reading(name):
+        if name.startswith("file://"):
+            name = fsspec.core.url_to_fs(name)[1]
+        if "://" in name:
+            return _open_as("parquet", File(Path(), name), None, options)
+        file, wanted = _locate(name)
+        if file.path.is_dir():
+            return _open_as("parquet", file, wanted, options)
+        found = _format_of(file)
+        if found == "zip":
+            file, wanted = _member(file, wanted)
+            found = _format_of(file)
+        return _open_as(options.format or found, file, wanted, options)
+
+
+def is_plain_text(path: Path) -> bool:
+    """Whether a path is a text file of no particular format."""
+    return path.is_file() and _format_of(file := plain_file(path)) == "text" and is_separated(file)
+
+
+def plain_file(path: Path) -> File:
+    """Give the file at a path, or the one table of a zip."""
+    file = File(path, str(path))
+    return _member(file, None)[0] if _format_of(file) == "zip" else file
+
+
+def _open_as(form: str, file: File, wanted: str | None, options: ReadOptions) -> Table:
+    """Readers are imported on use, since astropy and the others are slow to load."""
+    if form in _TYPED and (unused := options.model_dump(exclude={"format"}, exclude_none=True)):
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in unused)
+        logger.warning(f"{file.name} describes itself, so {flags} made no difference.")
+    if form in ("parquet", "npy") and wanted is not None:
+        raise CatalogError(f"{file.path} holds one table; leave out [{wanted}]")
+    if form == "parquet":
+        if file.member:
+            raise CatalogError(f"{file.name} holds Parquet, which is compressed already; unzip it")
+        return ParquetTable(file.name)
+    if form == "fits":
+        from lupi_catalogs.formats.fits.reader import open_fits
+
+        return open_fits(file, wanted)
+    if form == "votable":
+        from lupi_catalogs.formats.votable.reader import open_votable
+
+        return open_votable(file, wanted)
+    if form == "npy":
+        from lupi_catalogs.formats.records import NpyTable
+
+        return NpyTable(file)
+    if form == "hdf5":
+        from lupi_catalogs.formats.records import open_hdf5
+
+        return open_hdf5(file, wanted)
+    if form == "xlsx":
+        from lupi_catalogs.formats.spreadsheet import open_xlsx
+
+        return open_xlsx(file, wanted, options)
+    return open_text(file, wanted, options)
+
+
+def _locate(name: str) -> tuple[File, str | None]:
+    """Split `file[N]`, unless a file has that very name."""
+    path = Path(name).expanduser()
+    if path.exists():
+        return File(path, str(path)), None
+    if (split := re.fullmatch(r"(.+)\[(.+)\]", str(path))) and Path(split[1]).exists():
+        return File(Path(split[1]), str(path)), split[2]
+    raise CatalogError(f"{path} does not exist")
+
+
+def _format_of(file: File) -> str:
+    if not file.path.is_file():
+        raise CatalogError(f"{file.name} is a pipe or a device; save the table in a file")
+    with file.open() as stream:
+        start = stream.read(4096)
+    if not start:
+        raise CatalogError(f"{file.name} holds no table: it is empty")
+    form = next((form for magic, form in _SIGNATURES.items() if start.startswith(magic)), None)
+    if form == "zip" and not file.member:
+        with zipfile.ZipFile(file.path) as archive:
+            return "xlsx" if "xl/workbook.xml" in archive.namelist() else "zip"
+    if form == "zip" or start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CatalogError(f"{file.name} is a zip in a zip or an old spreadsheet; save it as CSV")
+    if form or file.path.suffix.lower() == ".parquet":
+        return form or "parquet"
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+    if text.startswith(b"# %ecsv"):
+        return "ecsv"
+    return "votable" if text.startswith((b"<?xml", b"<votable")) else "text"
+
+
+def _member(file: File, wanted: str | None) -> tuple[File, str | None]:
+    """Find the table in a zip. `[NAME]` chooses a member only where there are several."""
+    with zipfile.ZipFile(file.path) as archive:
+        members = [name for name in archive.namelist() if not _NOT_A_TABLE.search(name)]
+    if len(members) == 1 and wanted not in (members[0], PurePosixPath(members[0]).name):
+        return replace(file, member=members[0]), wanted
+    if "mimetype" in members:
+        raise CatalogError(f"{file.name} is an OpenDocument file; save the table as CSV or xlsx")
+    if members and wanted is None:
+        raise CatalogError(
+            f"{file.name} is a zip of {len(members):,} files; unzip it, or choose one, as in "
+            f"'{file.name}[{members[0]}]'"
+        )
+    names = [name if name == wanted else PurePosixPath(name).name for name in members]
+    chosen = choose_table(file.path, dict(enumerate(names)), wanted)
+    return replace(file, member=members[chosen]), None

@@ -1,0 +1,151 @@
+"""One Parquet file of a table, and the pieces of a table that workers read for themselves."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lupi_catalogs.errors import CatalogError, reading
+from lupi_catalogs.formats.unpacking import Shape, Unpacking
+from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
+from lupi_catalogs.tables.names import resolve_column
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    """One file of a table, with what it needs from the others to give the table's columns."""
+
+    path: str
+    # Columns that it does not store: a value from a folder's name, or a range from pandas' notes.
+    constants: dict[str, pa.Scalar | range] = field(default_factory=dict)
+    shapes: dict[str, Shape] = field(default_factory=dict)  # of lists that all have one length
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # of the columns to cast
+
+    def unpacking(self, stored: pa.Schema) -> Unpacking:
+        """Work out the file's columns, with whatever astropy noted about them."""
+        check_columns(len(stored), self.path)
+        fields, shapes, metadata = list(stored), dict(self.shapes), stored.metadata or {}
+        if b"table_meta_yaml" in metadata:
+            from lupi_catalogs.formats.astropy_header import PARQUET_KEY, read_header
+
+            header = read_header(metadata[PARQUET_KEY])
+            for place, column in enumerate(fields):
+                about = header.get(column.name, {})
+                if (shape := about.pop("shape", None)) and pa.types.is_nested(column.type):
+                    shapes[column.name] = tuple(map(int, shape.split(",")))
+                if about:
+                    noted = {key.encode(): text for key, text in about.items()}
+                    fields[place] = column.with_metadata(noted | (column.metadata or {}))
+        return Unpacking(pa.schema(fields, stored.metadata), shapes, self.path)
+
+    def batches(
+        self, columns: Iterable[str], batch_rows: int, groups: Sequence[int] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Yield columns of some row groups, or of all, with the table's types."""
+        with open_parquet(self.path) as parquet:
+            unpacking = self.unpacking(parquet.schema_arrow)
+            known = [*unpacking.schema.names, *self.constants]
+            names = list(dict.fromkeys(resolve_column(name, known, self.path) for name in columns))
+            stored = [name for name in names if name not in self.constants]
+            needed = unpacking.needs(stored)
+            before = range(groups[0] if groups else 0)
+            row = sum(parquet.metadata.row_group(group).num_rows for group in before)
+            for batch in parquet.iter_batches(batch_rows, groups, needed, use_threads=False):
+                yield self._conformed(unpacking.unpack(batch, stored), names, row)
+                row += len(batch)
+
+    def _conformed(self, batch: pa.RecordBatch, names: list[str], row: int) -> pa.RecordBatch:
+        for place, name in enumerate(names):
+            if isinstance(value := self.constants.get(name), range):
+                index = pa.array(value[row : row + len(batch)], pa.int64())
+                batch = batch.add_column(place, name, index)
+            elif value is not None:
+                batch = batch.add_column(place, name, pa.repeat(value, len(batch)))
+            if kind := self.types.get(name):
+                values = self._cast(batch[name], name, kind)
+                batch = batch.set_column(place, batch.field(name).with_type(kind), values)
+        return batch
+
+    def _cast(self, values: pa.Array, name: str, kind: pa.DataType) -> pa.Array:
+        if not values.is_null(nan_is_null=True).false_count:
+            return pa.nulls(len(values), kind)
+        try:
+            return values.cast(kind)
+        except pa.ArrowInvalid:
+            raise CatalogError(
+                f"column {name} holds {values.type} in {self.path} and {kind} in another part, "
+                "which cannot hold its values exactly; save the parts with one type"
+            ) from None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of a table, which a worker can read for itself. See `Table.pieces`.
+
+    Attributes
+    ----------
+    first_row : int
+        The place of its first row in the table, from 0.
+    rows : int
+        How many rows it has.
+    key : str
+        A digest that changes whenever the file or the row groups do.
+    partition : str or None
+        For HATS, the path of the partition inside a catalogue.
+    row_groups : tuple
+        Each file, with the numbers of its row groups. Only a HATS partition has several files.
+    """
+
+    first_row: int
+    rows: int
+    key: str
+    partition: str | None
+    row_groups: tuple[tuple[ParquetFile, range], ...]
+
+    @classmethod
+    def of(
+        cls,
+        row_groups: Sequence[tuple[ParquetFile, range]],
+        first_row: int,
+        rows: int,
+        partition: str | None = None,
+    ) -> "Piece":
+        """Make a piece, keyed by the present state of its files."""
+        stamps = []
+        for file, _ in row_groups:
+            storage, path = fsspec.core.url_to_fs(file.path)
+            stamps.append(storage.ukey(path))
+        key = hashlib.sha256(repr((row_groups, stamps)).encode()).hexdigest()[:32]
+        return cls(first_row, rows, key, partition, tuple(row_groups))
+
+    @property
+    def file(self) -> str:
+        """The path or URL of its first file."""
+        return self.row_groups[0][0].path
+
+    def batches(
+        self, columns: Iterable[str], batch_rows: int = BATCH_ROWS
+    ) -> Iterator[pa.RecordBatch]:
+        """Yield what `Table.batches` gives for these rows."""
+        names = list(columns)
+        for file, groups in self.row_groups:
+            if groups:
+                yield from file.batches(names, batch_rows, groups)
+
+
+@contextmanager
+def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
+    """Open a local path or an fsspec URL."""
+    with reading(path), _open_url(path) if "://" in path else pa.OSFile(path) as stream:
+        # A buffer makes Arrow read pages as it needs them, not a whole row group at once.
+        yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+
+
+def _open_url(url: str) -> Any:
+    storage, path = fsspec.core.url_to_fs(url)
+    return storage.open(path)

@@ -1,0 +1,1 @@
+"""Tables of text, from CSV to the journals' fixed-width formats."""

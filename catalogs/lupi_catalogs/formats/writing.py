@@ -1,0 +1,81 @@
+"""Choosing a writer by a file's suffix."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.formats.plain_columns import Batches, require_flat
+
+# A writer's module is imported on use, since some need astropy.
+_MODULES = {
+    "": "parquet.writer",
+    ".parquet": "parquet.writer",
+    ".pq": "parquet.writer",
+    ".fits": "fits.writer",
+    ".fit": "fits.writer",
+    ".csv": "text.csv_writer",
+    ".ecsv": "text.ecsv_writer",
+    ".vot": "votable.writer",
+    ".xml": "votable.writer",
+    ".mrt": "text.mrt_writer",
+}
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a path that `write_table` could not write.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        The file to write. With no suffix it is Parquet.
+
+    Raises
+    ------
+    CatalogError
+        If the path is a folder, or its suffix names no format.
+
+    Examples
+    --------
+    >>> check_writable(Path("labels.fits"))
+    """
+    if path.is_dir():
+        raise CatalogError(
+            f"{path} is a folder; give a file name such as {path / 'labels.parquet'}"
+        )
+    if path.suffix.lower() not in _MODULES:
+        raise CatalogError(
+            f"cannot write {path.name}: end the name with "
+            ".parquet, .fits, .csv, .ecsv, .vot or .mrt"
+        )
+
+
+def write_table(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
+    """Write a table a batch at a time, in the format that the suffix names.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        Ends in .parquet, .fits, .csv, .ecsv, .vot, .xml or .mrt. It is written in place.
+    schema : pyarrow.Schema
+        The columns, with any `unit`, `description` and `ucd` in each field's metadata.
+    batches : callable
+        Gives the rows as an iterable of record batches. It may be called more than once.
+    notes : dict
+        Where the table came from. Every format but CSV keeps them.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> rows = pa.table({"id": [1, 2], "label": ["spiral", None]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_table(Path(folder, "labels.csv"), rows.schema, rows.to_batches, {})
+    ...     Path(folder, "labels.csv").read_text().split()
+    ['"id","label"', '1,"spiral"', '2,']
+    """
+    check_writable(path)
+    require_flat(schema)
+    module = import_module(f"{__package__}.{_MODULES[path.suffix.lower()]}")
+    module.write(path, schema, batches, notes)

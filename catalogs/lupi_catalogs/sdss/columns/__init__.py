@@ -1,0 +1,1 @@
+"""The columns of an SDSS catalogue."""

@@ -1,1 +1,0 @@
-"""Writing tables in the formats that astronomers publish."""

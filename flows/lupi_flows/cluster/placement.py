@@ -1,0 +1,37 @@
+"""Whether a job is worth a cluster. A small one is done before workers could start."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Literal
+
+import fsspec
+
+from lupi_catalogs import Table
+from lupi_flows.cluster import ClusterSettings, connect, prepare_workers
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_LARGE_BYTES = {"train": 20e6, "predict": 200e6}
+_WORKER_MODULES = {"train": "lupi_flows.fitting.heldout", "predict": "lupi_flows.predict.pieces"}
+
+
+def client_for(
+    cluster: ClusterSettings, table: Table, job: Literal["train", "predict"]
+) -> AbstractContextManager["Client | None"]:
+    """Give a block a client if a cluster was asked for or the table is large, or else None.
+
+    Local workers begin their imports at this call, so make it before the slow imports of ours.
+    """
+    if cluster == ClusterSettings() and not _is_larger(table, _LARGE_BYTES[job]):
+        return nullcontext()
+    if not (cluster.scheduler or cluster.jobqueue):
+        prepare_workers(_WORKER_MODULES[job])
+    return connect(cluster)
+
+
+def _is_larger(table: Table, limit: float) -> bool:
+    for file in table.files:
+        storage, path = fsspec.core.url_to_fs(file)
+        if (limit := limit - (storage.size(path) or 0)) < 0:
+            return True
+    return False

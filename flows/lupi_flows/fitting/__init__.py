@@ -1,0 +1,1 @@
+"""Folds, fits and held-out predictions, which the stages share."""

@@ -1,0 +1,82 @@
+"""From settings to the protocol's own terms: variants by value, and how to tune them."""
+
+import difflib
+from collections.abc import Sequence
+
+from lupi_core.protocol.thresholds import PERCENTILE_NAMES
+from lupi_core.protocol.trainer import Tuning
+from lupi_core.protocol.trial import Split
+from lupi_core.protocol.variant import Variant
+from lupi_core.protocol.variants import BEST_WITHOUT_SPECTRA, VARIANTS
+from lupi_flows.errors import LupiError
+from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.run.summary import About, Account
+
+_FEWEST_SPECTRA = 4
+
+
+def named_variants(names: Sequence[str], has_spectra: bool) -> list[Variant]:
+    known = VARIANTS if has_spectra else VARIANTS | {"best": BEST_WITHOUT_SPECTRA}
+    variants = []
+    for name in dict.fromkeys(map(str.lower, names)):
+        if name not in known:
+            near = difflib.get_close_matches(name, known) or known
+            raise LupiError(f"there is no variant {name!r}; try {', '.join(near)}")
+        variants.append(known[name])
+    return variants
+
+
+def require_privileged(variants: Sequence[Variant], has_spectra: bool) -> None:
+    if not has_spectra and (needy := [v.name for v in variants if v.uses_spectra]):
+        raise LupiError(
+            f"{', '.join(needy)} cannot run without privileged data; give --privileged, "
+            "or choose variants that need none, such as best, gmlvq or knn"
+        )
+
+
+def require_savable(variant: Variant) -> Variant:
+    if not variant.savable:
+        raise LupiError(f"{variant.name} cannot be saved without pickle; choose another model")
+    return variant
+
+
+def require_whole_spectra(variants: Sequence[Variant], account: Account) -> None:
+    """All but the default model can use a row's privileged columns only if it has them all."""
+    columns, count = account.columns, account.counts["labelled_with_spectra"]
+    needed = any(variant.uses_spectra and not variant.raw for variant in variants)
+    if needed and not columns.select and count < _FEWEST_SPECTRA:
+        raise LupiError(
+            f"only {count} labelled rows have all the privileged columns "
+            f"({', '.join(columns.privileged)}); leave out the emptiest"
+        )
+
+
+def base_split(settings: TrainSettings, select: int | None) -> Split:
+    """What every fit of a run shares."""
+    known = {key for v in VARIANTS.values() for method in v.methods for key in method.default}
+    if unknown := sorted(settings.parameters.keys() - known):
+        raise LupiError(f"there is no parameter {unknown[0]!r}; try {', '.join(sorted(known))}")
+    percentiles = [settings.parameters.get(name, 0) for name in PERCENTILE_NAMES]
+    if not all(isinstance(value, int | float) and 0 <= value <= 100 for value in percentiles):
+        raise LupiError(f"{', '.join(PERCENTILE_NAMES)} are percentiles, from 0 to 100")
+    tuning = Tuning(
+        budget=settings.budget if settings.tune else 1,
+        folds=settings.folds,
+        goal=settings.goal,
+        fixed=dict(settings.parameters),
+        exact_up_to=settings.percentiles.exact_up_to,
+        sample_pairs=settings.percentiles.sample_pairs,
+    )
+    use_unlabelled = settings.use_unlabelled
+    return Split(0, settings.seed, select=select, use_unlabelled=use_unlabelled, tuning=tuning)
+
+
+def about(variants: Sequence[Variant]) -> dict[str, About]:
+    return {
+        variant.name: About(
+            description=variant.description,
+            baseline=variant.baseline.name if variant.baseline else None,
+            cites=list(variant.cites),
+        )
+        for variant in variants
+    }

@@ -1,0 +1,63 @@
+"""What training can be asked to do. A study takes the same, and more."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lupi_flows.intake.settings import TargetSettings
+
+Goal = Literal["error", "balanced_error", "log_loss"]
+Fixed = int | float | str | list[int] | list[float]
+
+
+class PercentileSettings(BaseModel, extra="forbid"):
+    """How percentiles of pair distances are computed."""
+
+    exact_up_to: int = Field(
+        default=50_000, ge=0, description="Use every pair up to this many rows; sample beyond."
+    )
+    sample_pairs: int = Field(
+        default=1_000_000, ge=1, description="Pairs to sample; a million give ranks within 0.2%."
+    )
+    tile_rows: int = Field(
+        default=32_768, ge=1, description="Rows that a worker reads at a time; sets its memory."
+    )
+
+
+class TrainSettings(TargetSettings):
+    """A catalogue knows its own columns; any other table needs features, and a label or votes."""
+
+    features: list[str] | None = Field(default=None, description="Columns that prediction needs.")
+    privileged: list[str] | None = Field(default=None, description="Columns for training only.")
+    select: int | None = Field(
+        default=None,
+        ge=1,
+        description="Keep this many privileged columns, the most relevant in each split. "
+        "A tuned study of a catalogue keeps 8 of its spectral candidates.",
+    )
+    use_unlabelled: bool = Field(
+        default=True, description="Let rows with a spectrum but no label teach."
+    )
+    model: str | None = Field(
+        default=None, description="The variant saved as model.lupi; by default best, or the first."
+    )
+    goal: Goal = Field(
+        default="error", description="What is judged: error, balanced_error or log_loss."
+    )
+
+    tune: bool = Field(default=True, description="Search parameters inside each training split.")
+    budget: int = Field(default=12, ge=1, le=1000, description="Candidates tried in each search.")
+    folds: int = Field(
+        default=5, ge=2, le=20, description="Folds, for held-out predictions and for validation."
+    )
+    parameters: dict[str, Fixed] = Field(
+        default={}, description="Parameters to hold fixed, such as k = 5 or slack = 1."
+    )
+
+    scratch: str | None = Field(
+        default=None,
+        description="A folder or URL for the rows, if workers cannot see the output folder.",
+    )
+    percentiles: PercentileSettings = Field(
+        default=PercentileSettings(), description="When pair percentiles are sampled."
+    )

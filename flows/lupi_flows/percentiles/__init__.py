@@ -1,0 +1,1 @@
+"""Percentiles of pair distances, out of core."""

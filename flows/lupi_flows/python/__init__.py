@@ -1,0 +1,1 @@
+"""What stands between `import lupi` and the stages."""

@@ -1,0 +1,132 @@
+"""Between Python calls and the stages: keywords in as settings, tables out as they came in."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from lupi_catalogs import Cleaning, open_table, to_astropy, to_pandas
+from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.table import ROLES_NOTE, read_whole
+from lupi_flows.errors import LupiError, explain
+from lupi_flows.intake.settings import TableSettings
+from lupi_flows.predict.settings import PredictSettings
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from lupi_core.protocol.variant import Variant
+
+Settings = TypeVar("Settings", bound=TableSettings)
+
+
+def settings_from(kind: type[Settings], **keywords: Any) -> Settings:
+    """Keywords that are None keep their defaults. `sentinels` and `ranges` add to the cleaning."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    added = {"sentinels": given.pop("sentinels", []), "ranges": given.pop("ranges", {})}
+    balanced = given.pop("balanced", False)
+    if balanced and given.setdefault("goal", "balanced_error") != "balanced_error":
+        raise LupiError('balanced=True is goal="balanced_error"; give one goal')
+    for name in ("votes", "pure"):
+        if isinstance(given.get(name), Mapping):  # classes may be integers
+            given[name] = {str(key): value for key, value in given[name].items()}
+    try:
+        settings = kind.model_validate(given)
+        settings.cleaning = settings.cleaning.joined_with(Cleaning.model_validate(added))
+    except ValidationError as error:
+        raise LupiError(explain(error)) from None
+    return settings
+
+
+def _is_data_frame(table: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def like_input(table: Any, output: pa.Table, simulated: bool, rows: Any = None) -> Any:
+    """Convert an output to the kind of table that went in, noting if it is simulated.
+
+    A DataFrame takes the input's index at `rows`, which by default are the output's column `row`.
+    """
+    notes = {"simulated": True} if simulated else {}
+    if not _is_data_frame(table):
+        converted = to_astropy(output)
+        converted.meta.update(notes)
+        return converted
+    frame = to_pandas(output)
+    frame.attrs.update(notes)
+    if rows is not None or "row" in frame:
+        frame.index = table.index[frame["row"] if rows is None else rows]
+    return frame
+
+
+def like_input_now(table: Any) -> Callable[[pa.Table, bool], Any]:
+    """Give `like_input` for later use, by when a DataFrame may have been sorted or cut in place."""
+    return partial(like_input, table.iloc[:, :0].copy() if _is_data_frame(table) else None)
+
+
+def whole_table(path: Any, settings: TableSettings) -> Any:
+    table = open_table(path, settings.reading)
+    whole = to_astropy(read_whole(table, table.columns))
+    if table.roles:
+        whole.meta[ROLES_NOTE] = table.roles.model_dump_json()
+    return whole
+
+
+def labelled_table(
+    model: Any, table: Any, settings: PredictSettings, client: "Client | None"
+) -> Any:
+    from lupi_flows.predict.stage import predict_in_memory
+
+    output, rows, found = predict_in_memory(model, table, settings, client)
+    return like_input(table, output, found.simulated, rows)
+
+
+def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Client | None") -> Any:
+    from lupi_flows.intake.models import open_model
+    from lupi_flows.predict.stage import tally_table
+
+    opened = open_model(model)
+    if opened.labeller.response is None:
+        raise LupiError(
+            "this model, of format 1, has no held-out record to correct the shares by; train it "
+            "again, or recalibrate it with lupi.evaluate on labelled rows that it has not seen"
+        )
+    found = tally_table(opened, table, settings, client)
+    if not found.shares:
+        raise LupiError(f"none of the {found.rows:,} rows is usable, so there are no shares")
+    classes = pa.array(opened.labeller.classes)
+    about = {
+        "share": "Estimated share of the usable rows",
+        "low": "Lower end of its 95% interval",
+        "high": "Upper end of its 95% interval",
+    }
+    numbers = [described(name, pa.float64(), "", text) for name, text in about.items()]
+    columns = [[getattr(each, name) for each in found.shares.values()] for name in about]
+    schema = pa.schema([pa.field("class", classes.type), *numbers])
+    return like_input(table, pa.table([classes, *columns], schema=schema), found.simulated)
+
+
+def split_variants(variants: Any) -> tuple[list[str] | None, list["Variant"]]:
+    """Tell the names of built-in variants from a user's own, which may be bare estimators."""
+    from lupi_core.protocol.variant import Variant
+
+    if isinstance(variants, str) or not isinstance(variants, Iterable | None):
+        variants = [variants]
+    items = (
+        variants.items() if isinstance(variants, Mapping) else [(None, v) for v in variants or []]
+    )
+    names, own = [], []
+    for name, item in items:
+        if isinstance(item, str):
+            names.append(item)
+        elif isinstance(item, Variant):
+            own.append(item.renamed(name or item.name))
+        else:
+            try:
+                own.append(Variant.of(item, name))
+            except (TypeError, ValueError) as error:
+                raise LupiError(str(error)) from None
+    return names or None, own

@@ -1,1 +1,0 @@
-"""The folder that training, a study or an evaluation leaves, and the summary in it."""

@@ -1,0 +1,50 @@
+"""results.parquet, controls.parquet and curves.parquet: a row for each single fit."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.scores import score
+from lupi_flows.run.summary import Summary
+
+_SCHEMA = pa.schema(
+    {
+        "variant": pa.string(),
+        "control": pa.string(),
+        "curve": pa.string(),
+        "value": pa.float64(),
+        "split": pa.int64(),
+        "error": pa.float64(),
+        "balanced_error": pa.float64(),
+        "parameters": pa.string(),
+        "seconds": pa.float64(),
+        "log_loss": pa.float64(),
+    }
+)
+_UNUSED = {"results": ["control", "curve", "value"], "controls": ["curve", "value"], "curves": []}
+
+
+def fit_row(held: HeldOut, parameters: dict[str, Any], **columns: Any) -> dict[str, Any]:
+    return columns | {
+        "error": score(held, "error"),
+        "balanced_error": score(held, "balanced_error"),
+        "log_loss": None if held.probabilities is None else score(held, "log_loss"),
+        "parameters": json.dumps(parameters),
+    }
+
+
+def write_fit_tables(folder: Path, rows: Iterable[dict[str, Any]], summary: Summary) -> None:
+    tables: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        asked_for = row["variant"] in summary.variants and not row.get("control")
+        name = "curves" if row.get("curve") else "results" if asked_for else "controls"
+        tables.setdefault(name, []).append(row)
+    note = summary.model_dump_json(include={"format_version", "simulated", "percentile_rank_error"})
+    for name, found in tables.items():
+        table = pa.Table.from_pylist(found, _SCHEMA.with_metadata({"lupi_study": note}))
+        pq.write_table(table.drop_columns(_UNUSED[name]), folder / f"{name}.parquet")

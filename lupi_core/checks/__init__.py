@@ -1,0 +1,1 @@
+"""What every estimator checks: its parameters, its input and its fitted attributes."""

@@ -1,0 +1,1 @@
+"""A finished model, and the parts that it is built from."""
