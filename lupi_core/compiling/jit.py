@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from llvmlite.binding import get_host_cpu_name
+from numba.core import codegen, event
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,13 @@ REORDER = {"reassoc", "contract", "nsz", "arcp"}
 _SHARED_SOURCE = zlib.crc32(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
 )
+# Unlike processors that fill one cache at once, as over NFS, would number their files alike and
+# overwrite each other's code. So the processor goes into the name too.
+_PROCESSOR = (
+    numba.config.CPU_NAME or get_host_cpu_name(),
+    numba.config.CPU_FEATURES or codegen.get_host_cpu_features(),
+)
+_CACHE_KEY = zlib.crc32(repr(_PROCESSOR).encode(), _SHARED_SOURCE)
 
 
 class _FirstCompilation(event.Listener):
@@ -52,7 +60,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     compile_cached = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
 
     def decorate(function: Function) -> Function:
-        function.__qualname__ += f"_{_SHARED_SOURCE:08x}"
+        function.__qualname__ += f"_{_CACHE_KEY:08x}"
         try:
             return cast(Function, compile_cached(function))
         except RuntimeError:
