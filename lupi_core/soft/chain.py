@@ -1,4 +1,4 @@
-"""A codebook in motion: the Python side of `kernels.advance`."""
+"""State of one SGHMC chain, which `kernels.advance` updates."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Chain:
         self._state = np.zeros((3, len(self.kinds), width), np.float32)
         self.parameters = self._state[0]
         self.parameters[:] = rng.normal(scale=0.3 / np.sqrt(width), size=self.parameters.shape)
-        # Steps read this from random places, which is much cheaper than drawing afresh.
+        # A pool of Gaussian noise, read at random offsets: much cheaper than fresh draws.
         self._noise = rng.standard_normal(2 * self.parameters.size + 2**16, np.float32)
         self._steps = 0
 
@@ -66,7 +66,7 @@ class Chain:
         self.parameters = self._state[0]
 
     def codebook(self) -> Codebook:
-        """Return a copy of the prototypes as they stand."""
+        """Return a copy of the current prototypes."""
         shared, own = np.split(self.parameters.astype(float), [self.n_classes])
         maps = own.reshape(len(self.owners), -1, own.shape[1])
         maps[:, 0] += shared[self.owners]

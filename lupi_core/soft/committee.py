@@ -1,4 +1,4 @@
-"""The full Bayesian classifier, of which the saved codebook is a small copy."""
+"""The posterior ensemble, which `compression` distils into the saved codebook."""
 
 from typing import NamedTuple
 
@@ -82,7 +82,7 @@ def needs_validation(evidence: Floats, n_features: int) -> bool:
 
 
 def deal_folds(evidence: Floats, groups: Ints, rng: np.random.Generator) -> Ints:
-    """Return each row's fold. Whole groups are dealt in turn, class by class."""
+    """Return each row's fold. Folds are stratified by class, and keep groups whole."""
     _, first, which = np.unique(groups, return_index=True, return_inverse=True)
     seen = evidence[first]
     order = np.lexsort([rng.random(len(first)), seen.argmax(axis=1), ~seen.any(axis=1)])

@@ -39,7 +39,7 @@ def compress(
 
 
 def _in_use(codebook: Codebook, coordinates: Floats) -> Bools:
-    """Return which prototypes are worth showing. Every class keeps at least one."""
+    """Return which prototypes survive pruning. Every class keeps at least one."""
     masses = codebook.masses(coordinates)
     wins = np.bincount(masses.argmax(axis=0), minlength=len(masses))
     # Mean mass breaks ties, so that a class which never wins keeps its likeliest prototype.
@@ -50,7 +50,7 @@ def _in_use(codebook: Codebook, coordinates: Floats) -> Bools:
 
 
 def _probes(coordinates: Floats, rng: np.random.Generator) -> Floats:
-    """Return training rows, moved at random by about as far as a new row would lie from them."""
+    """Return training rows, jittered by about the distance to a new row."""
     n_rows, width = coordinates.shape
     count = int(np.clip(4 * n_rows, FEWEST_PROBES, MOST_PROBES))
     probes = coordinates[np.resize(rng.permutation(n_rows), count)]

@@ -9,7 +9,7 @@ from lupi_core.arrays import Bools, Floats, Ints, row_sums, unmasked
 
 
 class Examples(NamedTuple):
-    """Distinct rows with what is known of their classes.
+    """Distinct rows with their weighted class counts.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""Missing features: a Gaussian mixture says what they might have been, given the others."""
+"""Conditional distributions of missing features, under a Gaussian mixture."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class Mixture(NamedTuple):
         width = rows.shape[1]
         sizes = memberships.sum(axis=0) + 1
         means = (memberships.T @ rows + rows.mean(axis=0)) / sizes[:, None]
-        # One imaginary row of unit spread keeps every covariance invertible.
+        # A pseudo-observation of unit spread keeps every covariance invertible.
         covariances = [
             (((rows - mean).T * member) @ (rows - mean) + np.eye(width) / 2) / size
             for mean, member, size in zip(means, memberships.T, sizes, strict=True)
@@ -131,7 +131,7 @@ class Mixture(NamedTuple):
 
 def _sigma_points(n_components: int, n_missing: int) -> Floats:
     """Return points of zero mean and unit variance on each axis, in opposite pairs."""
-    # Multiples of the golden angle never repeat, so no two axes move together.
+    # Multiples of the golden angle never repeat, so the axes are uncorrelated.
     turns = np.arange(n_components * n_missing).reshape(n_components, 1, n_missing) ** 2
     angles = 0.4 + turns * np.pi * (3 - np.sqrt(5)) + np.arange(DRAWS)[:, None] * 2 * np.pi / DRAWS
     result: Floats = np.sqrt(2) * np.cos(angles)

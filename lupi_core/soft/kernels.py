@@ -50,7 +50,7 @@ def _log(x: Any) -> Any:
 
 
 class _Block(NamedTuple):
-    """Room for a block of rows. Zeros pad it to whole lanes, and add nothing to any sum."""
+    """Work buffers for a block of rows. Zeros pad it to whole lanes, and add nothing to any sum."""
 
     rows: Singles
     gradient: Singles  # shaped as `maps`, and padded as `rows` is
@@ -64,7 +64,7 @@ class _Block(NamedTuple):
 
 
 @kernel()
-def _room(maps: Singles, owners: Ints, n_rows: int) -> _Block:
+def _buffers(maps: Singles, owners: Ints, n_rows: int) -> _Block:
     size, width = n_rows + -n_rows % SINGLE_LANES, maps.shape[1] + -maps.shape[1] % SINGLE_LANES
     return _Block(
         np.zeros((size, width), np.float32),
@@ -164,12 +164,12 @@ def cost_and_gradient(
     maps: Singles, owners: Ints, rows: Singles, evidence: Singles
 ) -> tuple[float, Floats]:
     """Return the cross-entropy, summed over rows, and its gradient with respect to `maps`."""
-    block = _room(maps, owners, BLOCK)
+    block = _buffers(maps, owners, BLOCK)
     cost, gradient = 0.0, np.zeros(block.gradient.size)
     for start in range(0, len(rows), BLOCK):
         own = rows[start : start + BLOCK]
         if len(own) < BLOCK:
-            block = _room(maps, owners, len(own))
+            block = _buffers(maps, owners, len(own))
         _forward(maps, owners, own, block)
         _backward(owners, own, evidence[start : start + BLOCK], block)
         _, part, _, seen, _, _, class_masses, total = block
@@ -188,7 +188,7 @@ def cost_and_gradient(
 def probabilities(maps: Singles, owners: Ints, rows: Singles) -> Singles:
     """Return the class probabilities, as (n_classes, n_rows)."""
     result = np.empty((owners[-1] + 1, len(rows)), np.float32)
-    block = _room(maps, owners, min(BLOCK, len(rows)))
+    block = _buffers(maps, owners, min(BLOCK, len(rows)))
     for start in range(0, len(rows), BLOCK):
         own = rows[start : start + BLOCK]
         _forward(maps, owners, own, block)
@@ -227,7 +227,7 @@ def advance(
     parameters, gradient = state[0], np.empty_like(state[0])
     maps = np.empty_like(parameters[n_classes:])
     depth = len(maps) // len(owners)
-    block = _room(maps, owners, size)
+    block = _buffers(maps, owners, size)
     values, velocity, square = state[0].ravel(), state[1].ravel(), state[2].ravel()
     slopes, penalty = gradient.ravel(), precision.ravel()
     own, summed = values[n_classes * width :], maps.ravel()

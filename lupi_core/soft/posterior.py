@@ -1,4 +1,4 @@
-"""Draw codebooks from their posterior, under a prior whose strengths are drawn with them."""
+"""Sample codebooks by SGHMC, with Gibbs steps for the hierarchical prior's precisions."""
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from lupi_core.soft.gaps import choose
 RANK = 2
 RATE = 0.03
 MEMBERS = 32
-# The noise of a block's gradient would overheat the chain beyond this much evidence, so the rate
-# falls.
+# Beyond this much evidence the step size falls, or minibatch noise would raise the temperature.
 FULL_RATE_EVIDENCE = 6000
 BURN_IN = 0.3
 FEWEST_STEPS, MOST_STEPS = 2400, 12_000
@@ -78,7 +77,7 @@ def draw_codebooks(
     gappy : ndarray of shape (n_rows,)
         Which rows have missing features.
     completions : ndarray of shape (n_gappy_rows, n_ways, n_coordinates)
-        Equally likely coordinates for those rows, among which the chain moves too.
+        Equally likely coordinates for those rows, which the chain resamples.
     rng : Generator
     effort : float
         Scales the numbers of steps and of codebooks.

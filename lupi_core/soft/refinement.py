@@ -48,7 +48,7 @@ def data_cost(
             joint = given.reshape(*weights.shape, -1) * weights[:, :, None]
             marginal = joint.sum(axis=1)
             cost -= float(np.vdot(seen[gappy], np.log(marginal)))
-            # As in EM, each completion takes the part of the evidence that it explains.
+            # As in EM, each completion is weighted by its responsibility.
             parts = (joint * (seen[gappy] / marginal)[:, None]).reshape(len(rows), -1)
             gradient += kernels.cost_and_gradient(maps, codebook.owners, rows, _singles(parts))[1]
     return cost, gradient.ravel()

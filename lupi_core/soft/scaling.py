@@ -1,4 +1,4 @@
-"""Robust scaling of single features, which tames wild values and strong skew."""
+"""Robust arcsinh scaling of each feature, against outliers and strong skew."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ KNEE = 2.0
 # A warp must change this share of a feature's variance. Milder ones would only spoil linear
 # relations between features, such as the colours that magnitudes hold.
 LEAST_CHANGE = 0.15
-# No scaled value lies beyond this, however wild the raw one.
+# Scaled values are clipped to this.
 FARTHEST = 12.0
 
 
@@ -54,12 +54,12 @@ def _curve(column: Floats, weights: Floats) -> tuple[float, float, float, float]
         return 0, 1, 0, 0
     quantiles = np.quantile(values, LEVELS, weights=weights[seen], method="inverted_cdf")
     spread = (quantiles[84] - quantiles[15]) / 2
-    # Long tails widen the spread, but only so far, since they may be wild values.
+    # Long tails widen the spread, but only so far, since they may be outliers.
     spread = np.clip((quantiles[97] - quantiles[2]) / 4, spread, 3 * spread)
     if spread < 1e-300:
         # Most rows share one value, as in a flag.
         return quantiles[50], max(np.ptp(values), 1e-300), KNEE, 0
-    # The first curve is the gentle one. The rest are Johnson's, which can undo any skew.
+    # The first curve is the default. The rest are Johnson SU curves, which can undo skew.
     centres = np.repeat(quantiles[[50, 0, 2, 5, 10, 25, 74, 89, 94, 97, 99]], 7)
     widths = np.tile(KNEE * spread / 4.0 ** np.arange(7), 11)
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""From raw features to the coordinates in which prototypes live."""
+"""The map from raw features to the prototypes' coordinates."""
 
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class Space(NamedTuple):
 
 
 def _whitening(scaled: Floats, weights: Floats, n_labels: float) -> Floats:
-    """Whiten halfway, and less with few labels, which cannot search faint directions too."""
+    """Whiten halfway, and less with few labels, which would overfit low-variance directions."""
     mean = np.average(scaled, axis=0, weights=weights)
     centred = scaled - mean
     variances, axes = np.linalg.eigh((centred.T * weights) @ centred / weights.sum())

@@ -1,4 +1,4 @@
-"""The estimator that privileged columns teach."""
+"""`SoftGMLVQ` trained by generalised distillation from privileged columns."""
 
 from typing import Any, Self
 
@@ -8,21 +8,22 @@ from scipy.special import xlogy
 
 from lupi_core.arrays import Floats, Ints, check_privileged
 from lupi_core.checks.fitted import require
+from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import Examples, checked_groups, checked_weights
 from lupi_core.soft.prediction import predict
 
 TEACHINGS = ("none", "distillation", "transfer")
-MOST_PUPILS = 8000
+MOST_UNLABELLED = 8000
 # With more labelled rows than this, a teacher costs time and adds nothing.
 MOST_LABELS = 20_000
-# With this many labels, a labelled row's target is half its label and half the teachers' view.
+# With this many labels, a labelled row's target is half its label and half the teachers' output.
 IMITATION_LABELS = 100
 # With ample labels, a teacher's loss must be below this share of the untaught model's.
 CLEAR_LEAD = 0.6
 
 
-class TaughtGMLVQ(SoftGMLVQ):
+class TaughtGMLVQ(RequestsPrivileged, SoftGMLVQ):
     """A `SoftGMLVQ` that also learns from privileged columns, which prediction does not need.
 
     Teachers that see those columns give probabilities to the rows that have them, labelled or
@@ -39,7 +40,7 @@ class TaughtGMLVQ(SoftGMLVQ):
     Attributes
     ----------
     teaching_ : {"none", "distillation", "transfer"}
-        The teacher that had most say. The other attributes are those of `SoftGMLVQ`.
+        The teacher with the largest weight. The other attributes are those of `SoftGMLVQ`.
 
     References
     ----------
@@ -113,7 +114,7 @@ class TaughtGMLVQ(SoftGMLVQ):
         used, targets, teaching, validated = lesson
         seen = evidence[used]
         if not validated:
-            # With ample labels, a teacher that knows little more than its student does harm.
+            # With ample labels, distilling from a barely better teacher raises the test loss.
             space, codebook = self._learn(plain, self._generator())._parts()
             with one_thread():
                 alone = predict(space, codebook, rows[used])[0]
@@ -141,14 +142,14 @@ def _lesson(
     groups: Ints | None,
     rng: np.random.Generator,
 ) -> tuple[Ints, Floats, str, bool] | None:
-    """Return the rows to learn from and what `teach` says of them, or None if nothing can teach."""
+    """Return the student's rows and `teach`'s result, or None without a usable column."""
     from lupi_core.soft.teachers import related_columns, teach
 
     labelled = evidence.sum(axis=1) > 0
     if labelled.sum() > MOST_LABELS or np.isnan(privileged).all():
         return None
-    pupils = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
-    used = np.concatenate([np.flatnonzero(labelled), rng.permutation(pupils)[:MOST_PUPILS]])
+    unlabelled = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
+    used = np.concatenate([np.flatnonzero(labelled), rng.permutation(unlabelled)[:MOST_UNLABELLED]])
     related = related_columns(X[used], privileged[used])
     if not related.any():
         return None

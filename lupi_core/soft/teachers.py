@@ -14,8 +14,8 @@ from lupi_core.soft.space import Space
 # The chance that columns of pure noise are taken to be related to the features.
 FALSE_ALARM = 0.001
 EFFORT = 0.7
-# The student averages over its teacher's doubts a second time, so teachers are made a bit bolder.
-BOLD = 1.15
+# The student's own posterior averaging softens the targets again, so teachers are sharpened.
+SHARPENING = 1.15
 
 
 def related_columns(X: Floats, privileged: Floats) -> NDArray[np.bool_]:
@@ -62,7 +62,7 @@ def teach(
         examples = Examples.of(inputs, evidence, folds)
         committee = Committee.of(examples, space, rng, validated=validated, effort=EFFORT)
         if validated:
-            committee = committee._replace(sharpness=BOLD * committee.sharpness)
+            committee = committee._replace(sharpness=SHARPENING * committee.sharpness)
         lessons.append(committee.probabilities(space.draw(inputs, rng)))
         losses.append(committee.held_out_loss)
     # Halved, because held-out losses are noisier than log likelihoods.

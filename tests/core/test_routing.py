@@ -22,6 +22,7 @@ X, Y, Z = hidden_subspace(120, m=3)
 GMLVQ = lupi.GMLVQ(random_state=0, max_iter=10)
 SCALED_SVM = make_pipeline(StandardScaler(), lupi.SVMPlus())
 TAUGHT = [
+    lupi.TaughtGMLVQ(random_state=0),
     lupi.SVMPlus(),
     lupi.DSVMPlus(),
     lupi.Distilled(GMLVQ),
