@@ -141,7 +141,7 @@ def modules_with(text):
 
 
 def exported():
-    for module in modules_with("\n__all__ = "):
+    for module in modules_with("__all__ = "):
         yield from (f"{module}:{name}" for name in pkgutil.resolve_name(module).__all__)
 
 
