@@ -1,6 +1,7 @@
 """Array types, and the checks that every estimator applies to privileged data."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,22 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Labels = NDArray[Any]
 Seed = int | np.random.RandomState | None
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """Fields that each have an entry for every row, or are None. Indexing takes rows of all."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Bools | Ints | slice) -> Self:
+        places = np.arange(len(self))[rows]  # `take` is several times faster than a mask
+
+        def taken(part: Any) -> Any:
+            return part.take(places, axis=0) if isinstance(part, np.ndarray) else part[places]
+
+        return replace(self, **{n: taken(a) for n, a in vars(self).items() if a is not None})
 
 
 def row_sums(matrix: NDArray[Any]) -> NDArray[Any]:

@@ -6,4 +6,4 @@ from lupi_core.protocol.variant import Variant as Variant
 from lupi_flows.errors import LupiError as LupiError
 from lupi_flows.predict.tally import Labelled as Labelled
 from lupi_flows.python.result import Result as Result
-from lupi_flows.run.summary import Summary as Summary
+from lupi_flows.report.summary import Summary as Summary

@@ -18,7 +18,7 @@ QUICK = {"tune": False, "controls": False, "splits": 1}
 
 @pytest.fixture
 def study(shared, cli, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_flows.fitting.run.draw_report", lambda *_: None)
+    monkeypatch.setattr("lupi_flows.run.run.draw_report", lambda *_: None)
 
     def run(name, *flags):
         columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]

@@ -22,9 +22,9 @@ from lupi_flows.report.figures.style import legible
 from lupi_flows.report.latex import as_latex, escaped
 from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
+from lupi_flows.report.summary import CurvePoint, Gain, Interval, read_summary, write_summary
 from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
-from lupi_flows.run.summary import CurvePoint, Gain, Interval, read_summary, write_summary
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-folder-format-1" / "study"
 CLASSES = ["<script>alert(1)</script>", "=1+1 $\\input{x}$ & 50%", "[_渦巻 Hβ] #~^"]

@@ -29,7 +29,7 @@ from lupi_flows.cli.table_options import (
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
 
 if TYPE_CHECKING:
-    from lupi_flows.run.summary import Summary
+    from lupi_flows.report.summary import Summary
 
 Splits = Annotated[int | None, Option(help="Stratified 75/25 splits. Default: 10.")]
 Tune = Annotated[bool | None, Option(help="Search parameters in each split. Default: tune.")]

@@ -43,9 +43,9 @@ from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.settings import TargetSettings
 from lupi_flows.report import REPORT_FILES, draw_report
+from lupi_flows.report.summary import About, Recalibration, Summary, write_summary
 from lupi_flows.run.fit_tables import fit_row, write_fit_tables
 from lupi_flows.run.folder import DATA_FILES, HELDOUT, MODEL, results_folder
-from lupi_flows.run.summary import About, Recalibration, Summary, write_summary
 from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from lupi_core.protocol.variant import Variant
 from lupi_core.protocol.variants import BEST_WITHOUT_SPECTRA, VARIANTS
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
-from lupi_flows.run.summary import About, Account
+from lupi_flows.report.summary import About, Account
 
 _FEWEST_SPECTRA = 4
 

@@ -11,7 +11,7 @@ from lupi_core.evaluation import scores
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.intervals import Estimate, over_rows, proportion
 from lupi_core.evaluation.purity import PurityCurves
-from lupi_flows.run.summary import (
+from lupi_flows.report.summary import (
     Account,
     ClassScores,
     Cut,

@@ -29,8 +29,8 @@ from lupi_flows.intake.groups import blanks_as_nulls
 from lupi_flows.intake.models import provenance, stored_ids
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
+from lupi_flows.report.summary import Portrait, Prototype, SavedModel, Summary
 from lupi_flows.run.folder import HELDOUT
-from lupi_flows.run.summary import Portrait, Prototype, SavedModel, Summary
 
 MAX_STORED_IDS = 2_000_000
 

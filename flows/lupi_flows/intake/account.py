@@ -11,7 +11,7 @@ from lupi_core.arrays import Floats
 from lupi_core.evaluation.selection import compare
 from lupi_flows.intake.rows_file import RowsFile, matrix
 from lupi_flows.intake.scan import Scan
-from lupi_flows.run.summary import Account, Columns, FeatureDifference, SelectionEffect
+from lupi_flows.report.summary import Account, Columns, FeatureDifference, SelectionEffect
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from lupi_flows.intake.groups import group_numbers, repeats
 from lupi_flows.intake.rows_file import BATCH_ROWS, LEARNED_FROM, RowsFile, matrix, matrix_column
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.targets import sorted_classes, typed_classes
-from lupi_flows.run.summary import Account, SelectionEffect
+from lupi_flows.report.summary import Account, SelectionEffect
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from lupi_catalogs import Manifest
 from lupi_flows.predict.stage import Labelled
 from lupi_flows.report import words
 from lupi_flows.report.page import MAIN_FIGURE
+from lupi_flows.report.summary import Summary
 from lupi_flows.run.folder import REPORT
-from lupi_flows.run.summary import Summary
 
 
 def verbatim(text: object) -> str:

@@ -14,7 +14,6 @@ from prefect.states import Cancelled, Completed
 
 from lupi_catalogs import CatalogError
 from lupi_flows.errors import LupiError
-from lupi_flows.fitting.run import require_room
 from lupi_flows.intake.models import open_model
 from lupi_flows.orchestration import artifacts, tasks
 from lupi_flows.orchestration.paths import require_absolute
@@ -22,6 +21,7 @@ from lupi_flows.orchestration.watching import ProgressArtifacts
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
 from lupi_flows.run.files import exclusive
+from lupi_flows.run.run import require_room
 from lupi_flows.settings import read_settings
 from lupi_flows.study.plan import plan_study
 from lupi_flows.unattended.inbox import Arrival, Inbox

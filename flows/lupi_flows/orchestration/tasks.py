@@ -25,7 +25,7 @@ from lupi_flows.orchestration import artifacts
 from lupi_flows.orchestration.watching import ProgressArtifacts, forward_messages
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import Labelled, run_predict
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 from lupi_flows.train.stage import run_train

@@ -18,6 +18,7 @@ from lupi_core import Labeller, load_model
 from lupi_flows.errors import LupiError
 from lupi_flows.report import REPORT_FILES, run_report, words
 from lupi_flows.report.formatting import aligned
+from lupi_flows.report.summary import SUMMARY, Summary
 from lupi_flows.run.folder import (
     DATA_FILES,
     EARLIER_MODEL,
@@ -27,7 +28,6 @@ from lupi_flows.run.folder import (
     published_files,
     results_folder,
 )
-from lupi_flows.run.summary import SUMMARY, Summary
 
 
 class Result:

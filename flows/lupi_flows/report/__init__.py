@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from lupi_flows.report.summary import Summary, read_summary
 from lupi_flows.run.folder import DATA_FILES, REPORT, results_folder
-from lupi_flows.run.summary import Summary, read_summary
 
 __all__ = ["REPORT_FILES", "draw_report", "run_report", "write_report"]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from lupi_flows.run.summary import Interval, Summary
+from lupi_flows.report.summary import Interval, Summary
 
 GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
 NOTHING = "\N{EN DASH}"

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
+from lupi_flows.report.summary import Interval
 from lupi_flows.report.tables.table import Cell, Column, Table
-from lupi_flows.run.summary import Interval
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "

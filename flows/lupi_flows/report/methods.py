@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lupi_flows.report import words
 from lupi_flows.report.formatting import GOALS, counted, listed, stated
 from lupi_flows.report.references import REFERENCES, SURVEYS, cited
-from lupi_flows.run.summary import SavedModel, Summary
+from lupi_flows.report.summary import SavedModel, Summary
 
 _NAMES_LISTED = 30
 # The first words of descriptions that are not names, and so lose their capital in a sentence.

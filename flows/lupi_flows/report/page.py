@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lupi_flows.report import formatting, methods, paper, references, words
 from lupi_flows.report.figures import COLOURS, draw_figures
+from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables import classes, tables_of
 from lupi_flows.run.folder import REPORT
-from lupi_flows.run.summary import Summary
 
 MAIN_FIGURE = Path("figures", "errors.png")
 

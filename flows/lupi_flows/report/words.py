@@ -2,7 +2,7 @@
 
 from lupi_flows.report import verdicts
 from lupi_flows.report.formatting import GOALS, listed, number, percent, score, stated
-from lupi_flows.run.summary import BASELINE, Interval, Recalibration, SavedModel, Summary
+from lupi_flows.report.summary import BASELINE, Interval, Recalibration, SavedModel, Summary
 
 __all__ = ["SIMULATED", "findings", "headline", "percent", "results_table", "selection_warning"]
 

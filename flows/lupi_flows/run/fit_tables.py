@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.scores import score
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 
 _SCHEMA = pa.schema(
     {

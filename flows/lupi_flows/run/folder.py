@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_flows.errors import LupiError
+from lupi_flows.report.summary import SUMMARY, read_summary
 from lupi_flows.run.files import exclusive, keep_input_safe, read_finished, write_json
-from lupi_flows.run.summary import SUMMARY, read_summary
 
 log = logging.getLogger(__name__)
 

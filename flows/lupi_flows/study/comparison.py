@@ -14,8 +14,7 @@ from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.variant import Variant
 from lupi_flows.fitting.scoring import confusion_counts, mistakes_by_magnitude
 from lupi_flows.fitting.settings import Goal
-from lupi_flows.run.fit_tables import fit_row
-from lupi_flows.run.summary import (
+from lupi_flows.report.summary import (
     BASELINE,
     Account,
     CurvePoint,
@@ -24,6 +23,7 @@ from lupi_flows.run.summary import (
     Scores,
     Verdict,
 )
+from lupi_flows.run.fit_tables import fit_row
 from lupi_flows.study.trials import Series
 
 Point = controls.CurvePoint | None

@@ -16,10 +16,10 @@ from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
-from lupi_flows.fitting.run import running
 from lupi_flows.fitting.scoring import magnitudes_of
 from lupi_flows.intake.recipes import training_recipe
-from lupi_flows.run.summary import Account, Summary
+from lupi_flows.report.summary import Account, Summary
+from lupi_flows.run.run import running
 from lupi_flows.study.comparison import Comparison
 from lupi_flows.study.plan import plan_study
 from lupi_flows.study.settings import StudySettings

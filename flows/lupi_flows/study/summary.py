@@ -1,5 +1,5 @@
 """What a study returns, at its public address."""
 
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 
 __all__ = ["Summary"]

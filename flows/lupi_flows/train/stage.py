@@ -8,12 +8,12 @@ from lupi_catalogs import open_table
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
-from lupi_flows.fitting.run import running
 from lupi_flows.fitting.scoring import as_variant_scores
 from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.intake.recipes import training_recipe
+from lupi_flows.report.summary import Summary
 from lupi_flows.run.fit_tables import fit_row
-from lupi_flows.run.summary import Summary
+from lupi_flows.run.run import running
 from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.atomic import replacing
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.errors import LupiError
+from lupi_flows.report.summary import SUMMARY
 from lupi_flows.run.files import read_finished, write_json
 from lupi_flows.run.folder import MODEL, REPORT
-from lupi_flows.run.summary import SUMMARY
 from lupi_flows.study.settings import StudySettings
 
 

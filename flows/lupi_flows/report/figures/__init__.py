@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from lupi_flows.report.figures import classes, model, study
 from lupi_flows.report.figures.style import COLOURS, STYLE, fonts_for
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 
 __all__ = ["COLOURS", "STYLE", "draw_figures"]
 

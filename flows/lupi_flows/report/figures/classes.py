@@ -15,7 +15,7 @@ from lupi_flows.report.figures.style import (
     legible,
     panels,
 )
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 
 _MEASURES = ("purity", "completeness")
 _FEWEST_IN_A_BIN = 20

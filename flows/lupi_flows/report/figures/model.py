@@ -15,7 +15,7 @@ from lupi_flows.report.figures.style import (
     legible,
     panels,
 )
-from lupi_flows.run.summary import Summary
+from lupi_flows.report.summary import Summary
 
 _MOST_FEATURES_NAMED = 30
 _DOTS: dict[str, Any] = {"markersize": 2.4, "markeredgewidth": 0, "alpha": 0.4}

@@ -17,7 +17,7 @@ from lupi_flows.report.figures.style import (
     panels,
 )
 from lupi_flows.report.formatting import GOALS, gain_unit, scale
-from lupi_flows.run.summary import BASELINE, CurvePoint, Summary
+from lupi_flows.report.summary import BASELINE, CurvePoint, Summary
 
 _VERDICT_MARKS: dict[str, dict[str, Any]] = {
     "helped": {"marker": "*", "s": 150, "color": "#00714f"},

@@ -1,8 +1,8 @@
 """The report's tables. Each is defined once, for the page, for CSV and for LaTeX."""
 
+from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables import classes, model, study
 from lupi_flows.report.tables.table import Table
-from lupi_flows.run.summary import Summary
 
 
 def tables_of(summary: Summary) -> dict[str, Table]:

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from lupi_flows.report import words
+from lupi_flows.report.summary import ClassScores, Cut, Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage
-from lupi_flows.run.summary import ClassScores, Cut, Summary
 
 _PURITIES = (0.9, 0.95, 0.99)
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96, 0.98, 0.99)

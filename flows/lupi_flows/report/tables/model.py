@@ -1,8 +1,8 @@
 """Tables of the saved model, and of the rows that it met."""
 
 from lupi_flows.report.formatting import GOALS
+from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage, score_column
-from lupi_flows.run.summary import Summary
 
 _FATES = {
     "read": "Read",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lupi_flows.report.formatting import GOALS, NOTHING
-from lupi_flows.run.summary import Interval
+from lupi_flows.report.summary import Interval
 
 Cell = str | float | Interval | None
 

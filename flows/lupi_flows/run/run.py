@@ -20,9 +20,9 @@ from lupi_flows.intake.models import paths_of, surveys_of, table_name
 from lupi_flows.intake.prepare import Prepared, prepare, remove_other_rows_files
 from lupi_flows.intake.scan import Scan
 from lupi_flows.report import REPORT_FILES, draw_report
+from lupi_flows.report.summary import Summary, write_summary
 from lupi_flows.run.fit_tables import write_fit_tables
 from lupi_flows.run.folder import DATA_FILES, MODEL, ResultsFolder, results_folder
-from lupi_flows.run.summary import Summary, write_summary
 from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:
