@@ -16,7 +16,6 @@ from .recipe.cleaning import clean_numbers as clean_numbers
 from .recipe.outliers import far_out_warnings as far_out_warnings
 from .recipe.recipe import Recipe as Recipe
 from .recipe.view import View as View
-from .sdss.agreement import agreement_cut_warning as agreement_cut_warning
 from .sdss.build import build_catalog as build_catalog
 from .sdss.columns.imaging import IMAGING_DEFINITIONS as IMAGING_DEFINITIONS
 from .sdss.columns.imaging import IMAGING_FEATURES as IMAGING_FEATURES

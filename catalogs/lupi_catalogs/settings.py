@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from lupi_catalogs.recipe.cleaning import Cleaning
+from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
 from lupi_catalogs.tables.options import ReadOptions
 
 IdKind = Literal["auto", "dr7objid", "dr8objid", "specobjid"]
@@ -110,7 +111,11 @@ class CatalogSettings(_Section):
         default=Cuts(), description="Labels, and which galaxies and spectra to keep."
     )
     bulk: BulkFiles = Field(default=BulkFiles(), description="Downloaded files to start from.")
-    cleaning: Cleaning = Field(default=Cleaning(), description="Archive values that mean missing.")
+    cleaning: Cleaning = Field(
+        default=with_sdss_ranges(Cleaning()), description="Archive values that mean missing."
+    )
+
+    _with_sdss_ranges = field_validator("cleaning")(with_sdss_ranges)
 
     @field_validator("skyserver")
     @classmethod

@@ -19,7 +19,6 @@ from lupi_catalogs import (
     CatalogSettings,
     Cleaning,
     Cuts,
-    agreement_cut_warning,
     build_catalog,
     derive_imaging,
     open_table,
@@ -116,12 +115,20 @@ def test_every_galaxy_can_keep_its_votes_and_a_cut_is_warned_of(
     assert rows["dr7objid"] == votes["dr7objid"]
     for name in ("nvote", "p_el", "p_cs"):
         assert rows[name].to_pylist() == pytest.approx(votes[name].to_pylist(), abs=1e-6)
-    assert agreement_cut_warning(tmp_path) is None
+    assert open_table(tmp_path).roles.caution is None
 
     lost = read_manifest(clean).lost["votes disagree"]
     for source in (clean, clean / "catalog.parquet"):
-        assert f"left out {lost} others" in agreement_cut_warning(source)
-    assert agreement_cut_warning(clean / "catalog_ids.txt") is None
+        assert f"left out {lost} others" in open_table(source).roles.caution
+
+
+def test_a_released_catalogue_states_what_a_new_one_does(clean):
+    old = open_table(Path(__file__).parents[1] / "fixtures" / "catalog-format-1").roles
+    new = open_table(clean).roles
+    assert old.ranges == new.ranges and old.ranges["deVAB_i"] == (0, 1)
+    assert old.derive == new.derive and old.derive["g_r"] == "dered_g - dered_r"
+    assert "left out 2 others" in old.caution
+    assert old.sources == new.sources == []  # simulated rows cite no survey
 
 
 @pytest.mark.parametrize(
@@ -198,7 +205,7 @@ def test_verify_and_rebuild_name_a_changed_value(sandbox, clean, rows_of, tmp_pa
 
     (folder / "catalog.parquet").write_bytes(b"PAR1")
     assert "cannot read" in verify_catalog(folder)[-1]
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
     with pytest.raises(CatalogError, match="upgrade lupi"):
         verify_catalog(folder)
 

@@ -117,15 +117,15 @@ def _roles(
     label = resolve([settings.label])[0] if settings.label else known.label
     if settings.label and pa.types.is_nested(schema.field(label).type):
         raise CatalogError(f"column {label} holds a list in each row, not one label")
-    return Roles(
-        id=id_column,
-        label=label,
-        features=resolve(settings.features) or known.features,
-        privileged=privileged or known.privileged,
-        privileged_candidates=privileged or known.privileged_candidates,
-        magnitude=known.magnitude,
-        simulated=simulated,
-    )
+    chosen = {
+        "id": id_column,
+        "label": label,
+        "features": resolve(settings.features) or known.features,
+        "privileged": privileged or known.privileged,
+        "privileged_candidates": privileged or known.privileged_candidates,
+        "simulated": simulated,
+    }
+    return known.model_copy(update=chosen)
 
 
 def _joined(

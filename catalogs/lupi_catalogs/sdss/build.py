@@ -20,6 +20,7 @@ from lupi_catalogs.sdss.assembly import Assembler, joined
 from lupi_catalogs.sdss.columns.schema import CATALOG_SCHEMA
 from lupi_catalogs.sdss.gathering import Gathered, Gatherer
 from lupi_catalogs.sdss.list_rows import write_list
+from lupi_catalogs.sdss.roles import stated
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 
@@ -60,7 +61,9 @@ def build_catalog(
 
         assembler = Assembler(settings, {n for part in gathered.parts for n in part.schema.names})
         batches = _assembled(gathered, assembler, scratch, progress)
-        contents = write_rows(draft, CATALOG_SCHEMA, assembler.roles(server.simulated), batches)
+        left_out = gathered.lost.get("votes disagree", 0)
+        roles = stated(assembler.roles(server.simulated), settings.cleaning.ranges, left_out)
+        contents = write_rows(draft, CATALOG_SCHEMA, roles, batches)
         lost = gathered.lost | assembler.lost | _write_ids(draft, gathered, set(assembler.unknown))
         if not contents["rows"]:
             losses = ", ".join(f"{cut}: {count:,}" for cut, count in lost.items() if count)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.table import Roles
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CATALOG_FILE = "catalog.parquet"
 _NOTE = b"lupi_catalog"
 
@@ -31,4 +31,8 @@ def noted_roles(schema: pa.Schema, source: str) -> Roles | None:
         return None
     note = json.loads(schema.metadata[_NOTE])
     require_known_format(note["format_version"], source)
+    if note["format_version"] == 1:
+        from lupi_catalogs.sdss.roles import from_format_1
+
+        return from_format_1(Roles.model_validate(note), schema, source)
     return Roles.model_validate(note)

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 ROLES_NOTE = "lupi_roles"
 
 
-class Roles(BaseModel, frozen=True):
+class Roles(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """What a catalogue's columns are for. An imported catalogue may leave any of them out.
 
     Attributes
@@ -35,6 +35,16 @@ class Roles(BaseModel, frozen=True):
         Those from which a tuned study selects its privileged columns.
     simulated : bool
         Whether the rows are simulated.
+    mags : dict of str to str
+        The column of each band's magnitude and that of its error, in order of wavelength.
+    ranges : dict of str to (float, float)
+        The lowest and highest valid value of some columns.
+    derive : dict of str to str
+        SQL expressions that make the features of a table that has only the raw columns.
+    sources : list of str
+        The surveys to cite.
+    caution : str or None
+        Why a model of the votes would mislead, if the rows were chosen by their votes.
     """
 
     id: str | None = None
@@ -44,6 +54,11 @@ class Roles(BaseModel, frozen=True):
     privileged_candidates: list[str] = []
     magnitude: str | None = None
     simulated: bool = False
+    mags: dict[str, str] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    derive: dict[str, str] = {}
+    sources: list[str] = []
+    caution: str | None = None
 
 
 class Table(ABC):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lupi_catalogs import Recipe, agreement_cut_warning, far_out_warnings
+from lupi_catalogs import Recipe, far_out_warnings
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.selection import compare
 from lupi_flows.intake.rows_file import RowsFile, matrix
@@ -36,7 +36,7 @@ def account_of(
     labelled, unlabelled = scan.sample(labelled=True), scan.sample(labelled=False)
     far_out = far_out_warnings(np.vstack([labelled, unlabelled]), scan.names, recipe.cleaning)
     notes = [*far_out, *notes, *_cautions(labelled, recipe, classes)]
-    if recipe.votes and (cut := agreement_cut_warning(scan.table.source)):
+    if recipe.votes and scan.table.roles and (cut := scan.table.roles.caution):
         notes.append(cut)
     bad_values: dict[str, dict[str, int]] = defaultdict(dict)
     for (column, cause), count in sorted(scan.bad_values.items()):

@@ -9,6 +9,7 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.view import View
+from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.names import find_column
 
@@ -84,7 +85,7 @@ def derive_imaging(batch: pa.RecordBatch, cleaning: Cleaning | None = None) -> p
     -------
     pyarrow.RecordBatch
     """
-    cleaning = cleaning or Cleaning()
+    cleaning = with_sdss_ranges(cleaning or Cleaning())
     spellings = {name: find_column(name, batch.schema.names) for name in RAW_IMAGING_COLUMNS}
     present = {name: spelling for name, spelling in spellings.items() if spelling}
     possible = [feature for feature in IMAGING if present.keys() >= set(feature.inputs)]
