@@ -11,8 +11,8 @@ from .formats.opening import open_table as open_table
 from .formats.parquet.files import Piece as Piece
 from .formats.writing import check_writable as check_writable
 from .formats.writing import write_table as write_table
-from .recipe.cleaning import Cleaning as Cleaning
 from .recipe.cleaning import clean_numbers as clean_numbers
+from .recipe.missing import Cleaning as Cleaning
 from .recipe.outliers import far_out_warnings as far_out_warnings
 from .recipe.recipe import Recipe as Recipe
 from .recipe.view import View as View

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from lupi_catalogs.recipe.cleaning import Cleaning
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
 from lupi_catalogs.tables.options import ReadOptions
 

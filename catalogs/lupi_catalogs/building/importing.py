@@ -19,7 +19,8 @@ from lupi_catalogs.building.matching import id_type
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
-from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.recipe.cleaning import clean_numbers
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.outliers import far_out_warnings
 from lupi_catalogs.settings import ImportSettings, Join
 from lupi_catalogs.tables.ids import exact_ids

@@ -1,4 +1,4 @@
-"""Which numbers stand for "not measured"."""
+"""Reading columns as numbers, with NaN for each value that counts as missing."""
 
 import re
 from collections import Counter
@@ -7,71 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat, field_serializer, field_validator
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.tables.arrow_types import decoded, is_text
 from lupi_catalogs.tables.cells import parse, parses, tidy
-from lupi_catalogs.tables.names import find_column
 
 Floats = NDArray[np.float64]
-
-_SDSS_RANGES = {
-    **{f"dered_{band}": (5.0, 35.0) for band in "ugriz"},
-    "deVAB_i": (0.0, 1.0),
-    "expAB_i": (0.0, 1.0),
-    "petroR50_i": (0.01, 1000.0),
-    "petroR90_i": (0.01, 1000.0),
-    "mRrCc_i": (0.01, 100_000.0),
-    "mCr4_i": (0.0, 100.0),
-    # A failed fit of the velocity dispersion ends on one of its bounds, 0 and 850 km/s.
-    "v_disp": (1.0, 849.0),
-    "velDisp": (1.0, 849.0),
-}
-
-
-class Cleaning(BaseModel, extra="forbid"):
-    """The values to read as missing. The defaults are SDSS's."""
-
-    sentinels: list[FiniteFloat] = Field(
-        default=[-9999.0, -1000.0], description="Values that mean 'not measured' in any column."
-    )
-    ranges: dict[str, tuple[float, float]] = Field(
-        default=_SDSS_RANGES,
-        description="The lowest and highest valid value of a column; others count as missing.",
-    )
-
-    @field_validator("ranges")
-    @classmethod
-    def _ordered(cls, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
-        for column, (low, high) in ranges.items():
-            if not low <= high:
-                raise ValueError(f"the range of {column} must rise, but is {low:g} to {high:g}")
-        return ranges
-
-    @field_serializer("ranges", when_used="json")
-    def _as_json(self, ranges: dict[str, tuple[float, float]]) -> dict[str, list[float | str]]:
-        """JSON has no infinity, and would write null."""
-        return {
-            name: [x if np.isfinite(x) else str(x) for x in span] for name, span in ranges.items()
-        }
-
-    def joined_with(self, other: "Cleaning") -> "Cleaning":
-        """Add another's sentinels, and let the ranges that it sets itself replace ours."""
-        theirs = {
-            name: span for name, span in other.ranges.items() if _SDSS_RANGES.get(name) != span
-        }
-        ours = {
-            name: span for name, span in self.ranges.items() if not find_column(name, list(theirs))
-        }
-        return Cleaning(
-            sentinels=list(dict.fromkeys(self.sentinels + other.sentinels)), ranges=ours | theirs
-        )
-
-    def range_of(self, column: str) -> tuple[float, float]:
-        """Give the lowest and highest valid value of a column, named in any letter case."""
-        name = find_column(column, list(self.ranges))
-        return self.ranges[name] if name else (-np.inf, np.inf)
 
 
 def clean_numbers(

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lupi_catalogs.recipe.cleaning import Cleaning, Floats
+from lupi_catalogs.recipe.cleaning import Floats
+from lupi_catalogs.recipe.missing import Cleaning
 
 Limits = tuple[float, float]
 

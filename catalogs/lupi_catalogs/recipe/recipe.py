@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from lupi_catalogs.recipe.cleaning import Cleaning
+from lupi_catalogs.recipe.missing import Cleaning
 
 
 class Recipe(BaseModel, extra="forbid"):

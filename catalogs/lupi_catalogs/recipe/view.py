@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers, to_floats
+from lupi_catalogs.recipe.cleaning import clean_numbers, to_floats
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.tables.arrow_types import decoded, decoded_type
 from lupi_catalogs.tables.cells import parse, parses, tidy

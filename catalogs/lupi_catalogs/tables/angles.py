@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import Cleaning, Floats, clean_numbers
+from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.fields import description_of

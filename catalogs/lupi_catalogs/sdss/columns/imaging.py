@@ -6,7 +6,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import Cleaning, clean_numbers
+from lupi_catalogs.recipe.cleaning import clean_numbers
+from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.view import View
 from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges

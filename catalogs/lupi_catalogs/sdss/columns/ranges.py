@@ -1,6 +1,6 @@
 """The values that SDSS's columns can validly hold."""
 
-from lupi_catalogs.recipe.cleaning import Cleaning
+from lupi_catalogs.recipe.missing import Cleaning
 
 RANGES = {
     **{f"dered_{band}": (5.0, 35.0) for band in "ugriz"},

@@ -1,0 +1,56 @@
+"""How a setting appears as a flag. A field of a plain type needs nothing from here."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+
+@dataclass(frozen=True)
+class Flag:
+    """What a field's name and type do not say about its flag; it goes in `Annotated`.
+
+    Attributes
+    ----------
+    metavar : str
+        Stands for the value in the help.
+    name : str
+        The flag's spelling, if not the field's name.
+    offered : bool
+        False leaves the setting to files and Python.
+    argument : bool
+        Give it by position on the command line.
+    repeated : bool
+        Each use of the flag gives one item, commas and all. Other lists are split at commas.
+    parse : callable
+        Reads the text of one item, as a (name, value) pair for a mapping; raises ValueError.
+    merge : callable
+        Given the earlier value and the new one, combines them. By default the new one wins.
+    replaces : tuple of str
+        Settings of a file that are dropped when this one is given.
+    """
+
+    metavar: str = ""
+    name: str = ""
+    offered: bool = True
+    argument: bool = False
+    repeated: bool = False
+    parse: Callable[[str], Any] | None = None
+    merge: Callable[[Any, Any], Any] | None = None
+    replaces: tuple[str, ...] = ()
+
+
+def _all_of(conditions: Any) -> Any:
+    if not isinstance(conditions, list | tuple):
+        return conditions
+    if len(conditions) == 1:
+        return conditions[0]
+    return " AND ".join(f"({condition})" for condition in conditions) or None
+
+
+Column = Annotated[str | None, Flag("COLUMN")]
+# Given several times, or as a list, all of the conditions must hold.
+Condition = Annotated[str | None, BeforeValidator(_all_of), Flag("SQL", repeated=True)]
+Definitions = Annotated[dict[str, str], Flag("NAME=SQL", repeated=True, merge=operator.or_)]
