@@ -1,7 +1,6 @@
-import ipaddress
 import os
+import runpy
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,45 +11,15 @@ from hypothesis import settings
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
+GUARD = Path(__file__).with_name("guard")
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.getenv("PYTHONPATH")]))
+
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def require_loopback(host):
-    if host in (None, "localhost"):
-        return
-    try:
-        allowed = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        allowed = False
-    if not allowed:
-        raise RuntimeError(f"tests may reach loopback only, not {host}")
-
-
-@pytest.fixture(autouse=True, scope="session")
-def loopback_only():
-    """Refuse to look up, or connect to, any other host."""
-
-    def guard_connection(connect):
-        def guarded(self, address):
-            if self.family in (socket.AF_INET, socket.AF_INET6):
-                require_loopback(address[0])
-            return connect(self, address)
-
-        return guarded
-
-    def guarded_lookup(host, *args, lookup=socket.getaddrinfo, **kwargs):
-        require_loopback(host)
-        return lookup(host, *args, **kwargs)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(socket.socket, "connect", guard_connection(socket.socket.connect))
-        patch.setattr(socket.socket, "connect_ex", guard_connection(socket.socket.connect_ex))
-        patch.setattr(socket, "getaddrinfo", guarded_lookup)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from lupi_flows.run.files import exclusive
 from tests.deploy.servers import environment, eventually, free_port, running
 
 ROOT = Path(__file__).parents[2]
+GUARD = ROOT / "tests/guard"
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ print(lupi.__file__, lupi.__version__, *lupi.predict("model", table)["label"][[0
 
 
 def test_import_lupi_works_from_the_wheel(python, tmp_path):
-    options = {"cwd": tmp_path, "env": environment(PYTHONPATH=""), "text": True}
+    options = {"cwd": tmp_path, "env": environment(PYTHONPATH=GUARD), "text": True}
     file, *rest = subprocess.check_output([python, "-c", FIRST_SCRIPT], **options).split()
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert Path(file).is_relative_to(python.parents[1]) and rest == [version, "low", "high"]
@@ -55,7 +56,7 @@ def test_import_lupi_works_from_the_wheel(python, tmp_path):
 
 
 def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, tmp_path, out):
-    env = environment(PREFECT_HOME=tmp_path / "home", PREFECT_API_URL=api.url, PYTHONPATH="")
+    env = environment(PREFECT_HOME=tmp_path / "home", PREFECT_API_URL=api.url, PYTHONPATH=GUARD)
     options = {"cwd": tmp_path, "env": env}
     where = "import lupi_core, lupi_flows; print(lupi_core.__file__, lupi_flows.__file__)"
     assert subprocess.check_output([python, "-c", where], **options).count(b"/venv/lib/") == 2
