@@ -22,6 +22,11 @@ BATCH = pa.record_batch(
         "low": ["9", "2.4", "-9999", "NA"],
         "high": pa.array(["010", "2", "1", "1"]).dictionary_encode(),
         "name": [str(BIG), str(BIG + 1), None, str(2**63)],
+        "class": ["STAR  ", "Star", "GALAXY", None],
+        "raw": [b"PSF ", b"psf", b"DEV", None],
+        "compact": [True, False, True, None],
+        "spec": pa.array([2**63 + 1, 7, 0, None], pa.uint64()),
+        "bits": pa.array([12, 7, 0, None], pa.uint64()),
     }
 )
 
@@ -65,6 +70,28 @@ def computed(expression, **recipe):
         ("mag IS NOT NULL", [True, False, True, True]),
         ("'{0}'' ; DROP'", ["{0}' ; DROP"] * 4),
         ("2", [2] * 4),
+        ("1 + 7 % 4", [4] * 4),
+        ("(flags & 16) + 1", [17, 17, 1, 1]),
+        ("exact(flags & 16 + 1)", [16, 17, 0, 0]),
+        ("100000 * 100000", [10**10] * 4),
+        ("CASE WHEN p > 0.9 THEN 2000000000 ELSE 0 END + 2000000000", [4e9, 2e9, 2e9, 2e9]),
+        ("objid * 100 % 1000", [800, 900, 0, None]),
+        ("spec % 5", [(2**63 + 1) % 5, 2, 0, None]),
+        ("mod(spec, 5) - 2", [(2**63 + 1) % 5 - 2, 0, -2, None]),
+        ("spec + 1", [2**63 + 2, 8, 1, None]),
+        ("bits - 10", [2, -3, -10, None]),
+        ("-bits", [-12, -7, 0, None]),
+        ("bits & flags", [0, 1, 0, None]),
+        ("CAST(flux > 0 AS INT)", [1, 0, 0, None]),
+        ("CAST(compact AS FLOAT)", [1, 0, 1, None]),
+        ("(flux > 0) + 2 * compact", [3, 0, 2, None]),
+        ("compact = 1", [True, False, True, None]),
+        ("cosh(flux * 10) - cosh(flux * 10) > 1", [None, False, False, None]),
+        ("flux * 1e307 * 0 > 1", [None, False, False, None]),
+        ("CAST('nan' AS FLOAT) > 1", [None] * 4),
+        ("coalesce(flux * 1e307 * 0, -1) * 2", [-2, 0, 0, -2]),
+        ("greatest(flux * 1e307 * 0, -1)", [-1, 0, 0, -1]),
+        ("sign(flux * 1e307 * 0)", [None, 0, 0, None]),
     ],
 )
 def test_expressions_give_what_sql_would_with_bad_values_missing(expression, expected):
@@ -86,6 +113,7 @@ def test_expressions_give_what_sql_would_with_bad_values_missing(expression, exp
         ("cast(high AS int)", [10, 2, 1, 1]),
         (f"name > {BIG}", [False, True, None, True]),
         ("name = objid", [True, True, None, None]),
+        ("low - log10(high)", [8, 2.4 - np.log10(2), None, None]),
         # Here it is text.
         ("kind < 'F'", [True, False, None, False]),
         ("high = '010'", [True, False, False, False]),
@@ -95,6 +123,35 @@ def test_expressions_give_what_sql_would_with_bad_values_missing(expression, exp
 )
 def test_text_that_spells_numbers_is_compared_as_numbers(expression, expected):
     assert computed(expression) == expected
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "class = 'star'",
+        "NOT class <> ' sTAR '",
+        "raw = 'PSF'",
+        "class IN ('star', 'qso')",
+        "class LIKE 's%r'",
+        "class > 'h'",
+        "class BETWEEN 'sa' AND 'star'",
+        "upper(class) = 'star'",
+        "CASE class WHEN 'star' THEN TRUE WHEN 'galaxy' THEN FALSE END",
+        "CASE WHEN class IS NOT NULL THEN nullif(class, 'star') IS NULL END",
+        "exact(class IN ('STAR  ', 'Star', 'galaxy'))",
+    ],
+)
+def test_text_is_compared_without_case_or_padding_unless_exactly(condition):
+    assert computed(condition) == [True, True, False, None]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["= 'true'", "<> 'FALSE'", "= '1'", "LIKE 'T%'", "IN ('True', 'maybe')", "> 0.5"],
+)
+def test_a_flag_compares_as_the_text_or_number_that_it_was_saved_as(condition):
+    for expression in (f"compact {condition}", f"exact(compact {condition})"):
+        assert computed(expression) == [True, False, True, None]
 
 
 def test_functions_agree_with_numpy_in_double_precision():
@@ -142,7 +199,12 @@ def test_a_filter_keeps_the_rows_where_it_is_true_and_gives_their_places():
         ("log(10, mag)", "does not take 2"),
         ("magg - 1", "x is magg - 1, but t has no column 'magg'; did you mean mag"),
         ("modelMag[5]", r"did you mean modelMag\[2\]"),
-        ("kind - 1", "cannot compute kind - 1"),
+        ("kind - 1", "column kind holds 'E', which is not a number"),
+        ("flags & 4 + 1", r"write \(a & b\) \+ c or"),
+        ("flags | 4 - 1 > 0", "SQLs differ"),
+        ("mag / -2 * 5", "SQLs differ"),
+        ("kind LIKE 'S[ab]%'", "begins a set"),
+        ("objid * 100", "too large for an integer"),
         ("kind < low", "column kind holds 'E', which is not a number"),
         ("16 < mag < 18", "does not chain comparisons"),
         ("ln(" * 40 + "mag" + ")" * 40, "too deeply"),

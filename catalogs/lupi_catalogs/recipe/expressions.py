@@ -1,10 +1,9 @@
 """Translating a user's SQL expression into DuckDB's, one allowed construct at a time.
 
 An expression can arrive in a stranger's model file. So none of its text is executed: the SQL is
-written afresh from the templates below, which hold nothing but arithmetic on one row.
+written afresh from fixed templates, which hold nothing but arithmetic on one row.
 """
 
-import difflib
 from typing import Any, ClassVar, Protocol
 
 import pyarrow as pa
@@ -12,67 +11,29 @@ from sqlglot import Parser, Tokenizer, exp
 from sqlglot.errors import SqlglotError
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.functions import FUNCTIONS, NOT_NUMERIC, Refused, call, finite
 from lupi_catalogs.tables.arrow_types import is_text
 
 MAX_LENGTH = 4_000
 _MAX_TRANSLATED = 200_000  # the templates repeat their arguments, so nesting multiplies length
-
-
-def _where(condition: str, value: str = "{0}") -> str:
-    return f"(CASE WHEN {condition} THEN {value} END)"
-
-
-def _finite(value: str) -> str:
-    # DuckDB orders NaN above every number, so a NaN would pass a cut such as x > 0.8.
-    return _where(f"isfinite({value})", value)
-
-
-_LN = f"ln({_where('{0} > 0')})"
-_POWER = _finite("pow({0}, {1})")
-_AS_IS = "abs sign floor ceil sinh cosh tanh atan asinh degrees radians lower upper trim"
-# By name and number of arguments. A value outside a function's domain gives NULL.
-_FUNCTIONS = {
-    **{(name, 1): f"{name}({{0}})" for name in _AS_IS.split()},
-    **{(name, 1): f"{name}({_finite('{0}')})" for name in ("sin", "cos", "tan")},
-    **{(name, 1): f"{name}({_where('abs({0}) <= 1')})" for name in ("asin", "acos")},
-    ("ln", 1): _LN,
-    ("log", 1): _LN,  # natural, as in SkyServer and ADQL; DuckDB's own is to base 10
-    ("log10", 1): f"log10({_where('{0} > 0')})",
-    ("log2", 1): f"log2({_where('{0} > 0')})",
-    ("sqrt", 1): f"sqrt({_where('{0} >= 0')})",
-    ("exp", 1): _finite("exp({0})"),
-    ("power", 2): _POWER,
-    ("pow", 2): _POWER,
-    ("square", 1): "pow({0}, 2)",
-    ("hypot", 2): "sqrt(pow({0}, 2) + pow({1}, 2))",
-    ("atan2", 2): "atan2({0}, {1})",
-    ("ceiling", 1): "ceil({0})",
-    ("round", 1): "round({0})",
-    ("round", 2): "round({0}, {1})",
-    ("mod", 2): "({0} % nullif({1}, 0))",
-    ("nullif", 2): "nullif({0}, {1})",
-    ("isnull", 2): "coalesce({0}, {1})",
-    ("pi", 0): "pi()",
-}
-_VARIADIC = ("coalesce", "greatest", "least")
 _COMPARISONS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<=",
 }  # fmt: skip
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
-_OPERATORS: dict[type, str] = {
+_ARITHMETIC: dict[type, str] = {
+    exp.Neg: "(- {0})",
     exp.Add: "({0} + {1})",
     exp.Sub: "({0} - {1})",
     exp.Mul: "({0} * {1})",
     exp.Div: "({0} / nullif({1}, 0))",
-    exp.Mod: _FUNCTIONS["mod", 2],
-    exp.And: "({0} AND {1})",
-    exp.Or: "({0} OR {1})",
+    exp.Mod: FUNCTIONS["mod", 2],
     exp.BitwiseAnd: "({0} & {1})",
     exp.BitwiseOr: "({0} | {1})",
-    exp.Like: "({0} LIKE {1})",
-    exp.Is: "({0} IS {1})",
 }
+_LOGIC: dict[type, str] = {exp.And: "AND", exp.Or: "OR", exp.Is: "IS"}
+_INTEGERS = {"TINYINT", "INTEGER", "BIGINT", "UBIGINT"}
+_SHORT_FLAGS = {f"'{letter}'" for letter in "01tfTF"}
 _CASTS = {
     **dict.fromkeys(["INT", "BIGINT", "SMALLINT"], "CAST(trunc({0}) AS BIGINT)"),
     **dict.fromkeys(["FLOAT", "DOUBLE"], "CAST({0} AS DOUBLE)"),
@@ -88,6 +49,9 @@ class Columns(Protocol):
 
     def sql(self, name: str, as_numbers: bool = False) -> str:
         """Give the SQL for a column, or for the numbers that its text spells."""
+
+    def sql_type(self, sql: str) -> str:
+        """Give DuckDB's name for the type of some SQL on these columns."""
 
 
 class _Tokenizer(Tokenizer):
@@ -109,22 +73,18 @@ def translate(expression: str, columns: Columns) -> str:
     try:
         tokens = _Tokenizer().tokenize(expression)
         if any(token.comments for token in tokens):
-            raise _Refused("-- and /* begin a comment; write a - (-b)")
+            raise Refused("-- and /* begin a comment; write a - (-b)")
         trees = _Parser().parse(tokens, expression)
         if len(trees) != 1 or trees[0] is None:
-            raise _Refused("it must be one expression")
+            raise Refused("it must be one expression")
         return _Translator(columns).sql(trees[0])
     except SqlglotError:
         cause = 'it is not valid SQL; put "double quotes" around a name with spaces or signs'
     except RecursionError:
         cause = "it is nested too deeply"
-    except _Refused as refusal:
+    except Refused as refusal:
         cause = str(refusal)
     raise CatalogError(f"cannot use the expression {expression[:200]!r}: {cause}")
-
-
-class _Refused(Exception):
-    pass
 
 
 class _Translator:
@@ -134,8 +94,19 @@ class _Translator:
     def sql(self, node: Any) -> str:
         text = self._translate(node)
         if len(text) > _MAX_TRANSLATED:
-            raise _Refused("it is nested too deeply; give a part of it a name with --define")
-        return f"(NOT {text})" if node.args.get("negate") else text
+            raise Refused("it is nested too deeply; give a part of it a name with --define")
+        if node.args.get("negate"):
+            text = f"(NOT {text})"
+        if _computes(node) or _casts_to_number(node):
+            # NaN propagates through arithmetic, so it is enough to test the last result.
+            user = _context(node, past=())[0]
+            is_last = user is not None and not _computes(user)
+            return finite(text) if is_last and self.columns.sql_type(text) == "DOUBLE" else text
+        user = _context(node)[0]
+        return self._flag_as_number(text) if _computes(user) or _casts_to_number(user) else text
+
+    def _flag_as_number(self, sql: str) -> str:
+        return f"CAST({sql} AS BIGINT)" if self.columns.sql_type(sql) == "BOOLEAN" else sql
 
     def _translate(self, node: Any) -> str:
         match node:
@@ -153,15 +124,18 @@ class _Translator:
                 return "NULL"
             case exp.Paren():
                 return self.sql(node.this)
-            case exp.Neg():
-                return f"(- {self.sql(node.this)})"
             case exp.Not():
                 return f"(NOT {self.sql(node.this)})"
             case exp.Between() if not node.args.get("symmetric"):
-                value, low, high = (self.sql(node.args[key]) for key in ("this", "low", "high"))
+                value, low, high = self._compared(node.this, node.args["low"], node.args["high"])
                 return f"({value} BETWEEN {low} AND {high})"
             case exp.In() if node.expressions:
-                return f"({self.sql(node.this)} IN ({', '.join(map(self.sql, node.expressions))}))"
+                value, *choices = self._compared(node.this, *node.expressions)
+                return f"({value} IN ({', '.join(choices)}))"
+            case exp.Like():
+                if "[" in node.expression.name and not _is_exact(node):
+                    raise Refused("[ begins a set in SkyServer's LIKE; use OR, or exact(...)")
+                return "({} LIKE {})".format(*self._compared(node.this, node.expression))
             case exp.Case():
                 return self._case(node.this, node.args["ifs"], node.args.get("default"))
             case exp.If():
@@ -169,16 +143,49 @@ class _Translator:
             case exp.Cast() if node.to.this.name in _CASTS:
                 return _CASTS[node.to.this.name].format(self.sql(node.this))
             case exp.Anonymous():
-                return _call(node.name.lower(), [self.sql(item) for item in node.expressions])
+                return self._call(node.name.lower(), node.expressions)
             case exp.BitwiseXor():
-                raise _Refused("^ means different things in different SQLs; write power(a, b)")
+                raise Refused("^ means different things in different SQLs; write power(a, b)")
             case _ if sign := _COMPARISONS.get(type(node)):
                 if type(node.parent) in _COMPARISONS:
-                    raise _Refused("SQL does not chain comparisons; write a < x AND x < b")
-                return f"({self.sql(node.this)} {sign} {self.sql(node.expression)})"
-            case _ if template := _OPERATORS.get(type(node)):
-                return template.format(self.sql(node.this), self.sql(node.expression))
-        raise _Refused(f"{node.sql()[:60]} is not arithmetic on the columns of one row")
+                    raise Refused("SQL does not chain comparisons; write a < x AND x < b")
+                return "({} {sign} {})".format(*self._compared(*node.iter_expressions()), sign=sign)
+            case _ if word := _LOGIC.get(type(node)):
+                return f"({self.sql(node.this)} {word} {self.sql(node.expression)})"
+            case _ if type(node) in _ARITHMETIC:
+                return self._arithmetic(node)
+        raise Refused(f"{node.sql()[:60]} is not arithmetic on the columns of one row")
+
+    def _arithmetic(self, node: Any) -> str:
+        _require_brackets(node)
+        operands = [self.sql(operand) for operand in node.iter_expressions()]
+        types = {self.columns.sql_type(operand) for operand in operands}
+        grows = isinstance(node, exp.Add | exp.Mul) and "UBIGINT" not in types
+        if (grows or isinstance(node, exp.Sub | exp.Neg)) and types <= _INTEGERS:
+            operands[0] = f"CAST({operands[0]} AS HUGEINT)"  # 128 bits, against overflow
+        return _ARITHMETIC[type(node)].format(*operands)
+
+    def _compared(self, *nodes: Any) -> list[str]:
+        return self._comparable(nodes[0], [self.sql(node) for node in nodes])
+
+    def _comparable(self, first: Any, operands: list[str]) -> list[str]:
+        """Strip letter case and padding from the operands of a comparison, if they are text."""
+        types = {self.columns.sql_type(operand) for operand in operands if operand != "NULL"}
+        are_text = types == {"VARCHAR"} and not _is_exact(first)
+        # A flag equals 'True' in any case. DuckDB itself reads the short spellings as flags.
+        are_flags = types == {"VARCHAR", "BOOLEAN"} and _SHORT_FLAGS.isdisjoint(operands)
+        if are_text or are_flags:
+            return [f"lower(trim(CAST({operand} AS VARCHAR)))" for operand in operands]
+        return operands if "VARCHAR" in types else list(map(self._flag_as_number, operands))
+
+    def _call(self, name: str, nodes: list[Any]) -> str:
+        arguments = [self.sql(node) for node in nodes]
+        if name == "nullif" and len(nodes) == 2:
+            value, other = self._comparable(nodes[0], arguments)
+            return f"(CASE WHEN {value} = {other} THEN NULL ELSE {arguments[0]} END)"
+        if name in ("lower", "upper", "trim"):
+            arguments = [f"CAST({argument} AS VARCHAR)" for argument in arguments]
+        return call(name, arguments)
 
     def _column(self, node: Any) -> str:
         name = _column_name(node)
@@ -195,8 +202,8 @@ class _Translator:
     def _needs_numbers(self, node: Any) -> bool:
         """Whether text is used as numbers. DuckDB would put '10' before '9', and round '5.4'."""
         operation, others = _context(node)
-        if isinstance(operation, exp.Cast):
-            return not operation.to.is_type(*exp.DataType.TEXT_TYPES)
+        if _computes(operation) or _casts_to_number(operation):
+            return True
         if isinstance(operation, _EQUALITIES):
             return any(map(self._is_numeric, others))
         ordered = isinstance(operation, _ORDERINGS) or _is_call(operation, "greatest", "least")
@@ -209,8 +216,10 @@ class _Translator:
         return node.is_number or isinstance(node, exp.Binary)
 
     def _case(self, subject: Any, branches: list[Any], default: Any) -> str:
-        words = ["CASE", self.sql(subject) if subject else ""]
-        words += [f"WHEN {self.sql(b.this)} THEN {self.sql(b.args['true'])}" for b in branches]
+        tests = [branch.this for branch in branches]
+        value, *whens = self._compared(subject, *tests) if subject else ["", *map(self.sql, tests)]
+        thens = [self.sql(branch.args["true"]) for branch in branches]
+        words = ["CASE", value, *map("WHEN {} THEN {}".format, whens, thens)]
         return f"({' '.join(words)} ELSE {self.sql(default) if default else 'NULL'} END)"
 
 
@@ -220,12 +229,12 @@ def _column_name(node: Any) -> str:
         return ".".join(part.name for part in node.parts)
     if isinstance(node, exp.Bracket) and all(index.is_int for index in node.expressions):
         return f"{_column_name(node.this)}[{','.join(index.sql() for index in node.expressions)}]"
-    raise _Refused(f"{node.sql()[:60]} is not the name of a column")
+    raise Refused(f"{node.sql()[:60]} is not the name of a column")
 
 
-def _context(node: Any) -> tuple[Any, list[Any]]:
+def _context(node: Any, past: tuple[str, ...] = ("coalesce", "isnull")) -> tuple[Any, list[Any]]:
     """Give the operation that takes a value, past brackets and coalesce, and its other operands."""
-    while isinstance(node.parent, exp.Paren) or _is_call(node.parent, "coalesce", "isnull"):
+    while isinstance(node.parent, exp.Paren) or _is_call(node.parent, *past):
         node = node.parent
     operands = node.parent.iter_expressions() if node.parent else []
     return node.parent, [other.unnest() for other in operands if other is not node]
@@ -233,6 +242,41 @@ def _context(node: Any) -> tuple[Any, list[Any]]:
 
 def _is_call(node: Any, *names: str) -> bool:
     return isinstance(node, exp.Anonymous) and node.name.lower() in names
+
+
+def _computes(node: Any) -> bool:
+    """Whether a node is arithmetic or a mathematical function."""
+    is_function = isinstance(node, exp.Anonymous) and not _is_call(node, *NOT_NUMERIC)
+    return is_function or type(node) in _ARITHMETIC
+
+
+def _casts_to_number(node: Any) -> bool:
+    return isinstance(node, exp.Cast) and not node.to.is_type(*exp.DataType.TEXT_TYPES)
+
+
+def _is_exact(node: Any) -> bool:
+    """Whether a node lies inside exact(...), which sets SkyServer's conventions aside."""
+    while node and not _is_call(node, "exact"):
+        node = node.parent
+    return node is not None
+
+
+def _require_brackets(node: Any) -> None:
+    """Refuse what SkyServer groups differently from other SQLs."""
+    match node:
+        case exp.BitwiseAnd(expression=exp.Add() | exp.Sub()):
+            choices = "(a & b) + c or a & (b + c)"
+        case exp.BitwiseOr(expression=exp.Add() | exp.Sub()):
+            choices = "(a | b) + c or a | (b + c)"
+        case (
+            exp.Mul(this=exp.Div(expression=exp.Neg()))
+            | exp.Div(this=exp.Div(expression=exp.Neg()))
+        ):
+            choices = "(a / -b) * c or a / (-b * c)"
+        case _:
+            return
+    if not _is_exact(node):
+        raise Refused(f"SQLs differ on what comes first in {node.sql()[:60]}; write {choices}")
 
 
 def _number(literal: Any) -> str:
@@ -243,20 +287,8 @@ def _number(literal: Any) -> str:
         # DuckDB does for its DECIMAL type. Anywhere else a DECIMAL could overflow.
         number = float(literal.name)
     except ValueError:
-        raise _Refused(f"{literal.name} is not a number") from None
+        raise Refused(f"{literal.name} is not a number") from None
     operation, _ = _context(literal.parent if isinstance(literal.parent, exp.Neg) else literal)
     if isinstance(operation, _EQUALITIES + _ORDERINGS) and 1e-4 <= number < 1e15:
         return repr(number)
     return f"CAST('{number!r}' AS DOUBLE)"
-
-
-def _call(name: str, arguments: list[str]) -> str:
-    if name in _VARIADIC and arguments:
-        return f"{name}({', '.join(arguments)})"
-    if template := _FUNCTIONS.get((name, len(arguments))):
-        return template.format(*arguments)
-    known = [*dict.fromkeys(function for function, _ in _FUNCTIONS), *_VARIADIC]
-    if name in known:
-        raise _Refused(f"{name} does not take {len(arguments)} arguments")
-    near = difflib.get_close_matches(name, known) or sorted(known)
-    raise _Refused(f"there is no function {name}; try {', '.join(near)}")

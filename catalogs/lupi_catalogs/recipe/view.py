@@ -1,23 +1,14 @@
 """A table's columns as a recipe makes them, one batch at a time."""
 
-import os
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
-
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import clean_numbers, to_floats
+from lupi_catalogs.recipe.computing import Expression, Operand
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
-from lupi_catalogs.tables.arrow_types import decoded, decoded_type
-from lupi_catalogs.tables.cells import parse, parses, tidy
+from lupi_catalogs.tables.arrow_types import decoded_type
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.names import find_column, resolve_column
 
@@ -55,7 +46,7 @@ class View:
         } | recipe.define
         self._offered = list(recipe.define)  # in messages; a derived column may be out of reach
         self._fields: dict[str, pa.Field] = {}  # the columns asked for
-        self._steps: dict[str, _Expression] = {}  # in an order in which they can be computed
+        self._steps: dict[str, Expression] = {}  # in an order in which they can be computed
         self.inputs: list[str] = []
         self._filter = self._compile(recipe.where, ()) if recipe.where else None
         if self._filter and self._filter.kind != pa.bool_():
@@ -146,113 +137,13 @@ class View:
                 message += f" That is SDSS's {outer}; give yours with --define '{outer}=...'"
             raise CatalogError(message) from None
 
-    def _compile(self, text: str, within: tuple[str, ...]) -> "_Expression":
-        def find(name: str) -> _Operand:
+    def _compile(self, text: str, within: tuple[str, ...]) -> Expression:
+        def find(name: str) -> Operand:
             found, defined = self._locate(name, within)
             kind = self._steps[found].kind if defined else self._schema.field(found).type
-            return _Operand(found, defined, decoded_type(kind))
+            # Text that came from FITS is often stored as bytes.
+            return Operand(
+                found, defined, pa.string() if kind == pa.binary() else decoded_type(kind)
+            )
 
-        return _Expression(text, find)
-
-
-class _Operand(NamedTuple):
-    name: str
-    is_defined: bool
-    kind: pa.DataType
-    as_numbers: bool = False
-
-
-@dataclass
-class _Operands:
-    """The columns that one expression uses, which its SQL calls c0, c1 and so on."""
-
-    find: Callable[[str], _Operand]
-    used: list[_Operand]
-
-    def kind(self, name: str) -> pa.DataType:
-        return self.find(name).kind
-
-    def sql(self, name: str, as_numbers: bool = False) -> str:
-        operand = self.find(name)._replace(as_numbers=as_numbers)
-        if operand not in self.used:
-            self.used.append(operand)
-        return f"c{self.used.index(operand)}"
-
-
-class _Expression:
-    """A translated expression, with the type of its result."""
-
-    def __init__(self, text: str, find: Callable[[str], _Operand]) -> None:
-        from lupi_catalogs.recipe.expressions import translate
-
-        self._operands: list[_Operand] = []
-        self._text, self._sql = text, translate(text, _Operands(find, self._operands))
-        empty = [pa.array([], operand.kind) for operand in self._operands]
-        self.kind: pa.DataType = self._run(empty, 0, Cleaning()).type
-
-    def evaluate(
-        self, batch: pa.RecordBatch, defined: dict[str, pa.Array], cleaning: Cleaning
-    ) -> pa.Array:
-        arrays = [(defined if each.is_defined else batch)[each.name] for each in self._operands]
-        # Text may spell integers in one batch and floats in the next.
-        return self._run(arrays, batch.num_rows, cleaning).cast(self.kind, safe=False)
-
-    def _run(self, arrays: Iterable[pa.Array], rows: int, cleaning: Cleaning) -> pa.Array:
-        import duckdb
-
-        columns = {"row": pa.nulls(rows, pa.bool_())}  # a constant needs the number of rows
-        for place, (operand, array) in enumerate(zip(self._operands, arrays, strict=True)):
-            values = _numbers(array, operand.name) if operand.as_numbers else array
-            columns[f"c{place}"] = _with_nulls(values, operand.name, cleaning)
-        database = _database(os.getpid(), threading.get_ident())
-        try:
-            answer = database.from_arrow(pa.table(columns)).project(self._sql)
-            values = pa.table(answer)[0].combine_chunks()
-        except duckdb.Error as error:
-            cause = str(error).splitlines()[0].partition("Error: ")[2].partition(". ")[0]
-            if "VARCHAR" in cause:
-                cause += "; a column of text becomes numbers with CAST(name AS FLOAT), or AS INT."
-            raise CatalogError(f"cannot compute {self._text}: {cause}") from None
-        if pa.types.is_decimal(values.type):
-            return values.cast(pa.float64() if values.type.scale else pa.string())
-        if pa.types.is_floating(values.type):
-            return pc.if_else(pc.is_finite(values), values, None)
-        return values
-
-
-def _numbers(text: pa.Array, name: str) -> pa.Array:
-    """Read text as numbers: as integers if all are, so that IDs compare exactly."""
-    cells = tidy(decoded(text))
-    for kind in (pa.int64(), pa.uint64()):
-        if len(cells) and parses(cells, kind):
-            return parse(cells, kind)
-    return pa.array(to_floats(cells, name))
-
-
-def _with_nulls(array: pa.Array, name: str, cleaning: Cleaning) -> pa.Array:
-    """Make bad values NULL. Integers stay integers, so that IDs and flags stay exact."""
-    array = decoded(array)
-    if pa.types.is_integer(array.type) and array.type != pa.uint64():
-        array = array.cast(pa.int64())
-    elif array.type == pa.float16() or pa.types.is_null(array.type):
-        array = array.cast(pa.float64())
-    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
-        return array
-    bad = np.isnan(clean_numbers(pa.record_batch([array], [name]), [name], cleaning)[0][:, 0])
-    return pc.if_else(bad, None, array) if bad.any() else array
-
-
-@cache
-def _database(process: int, thread: int) -> Any:
-    """A connection that can reach no file, network or setting. Each thread needs its own."""
-    import duckdb
-
-    locked = {
-        "enable_external_access": False,
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "threads": 1,
-        "memory_limit": "512MB",
-        "lock_configuration": True,
-    }
-    return duckdb.connect(config=locked)  # type: ignore[arg-type]
+        return Expression(text, find)
