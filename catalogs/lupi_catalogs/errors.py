@@ -4,8 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class CatalogError(Exception):
-    """A table, a setting or the archive is not as it must be; the message names the cause."""
+class LupiError(Exception):
+    """Something the user can mend; the message names the cause."""
+
+
+class CatalogError(LupiError):
+    """A table, a folder, a setting or the archive is not as it must be."""
+
+
+def in_the_way(path: object, edited: bool = False) -> CatalogError:
+    reason = "it has changed since lupi wrote it" if edited else "lupi did not write it"
+    return CatalogError(f"{path} is in the way: {reason}; move it, or choose another place")
 
 
 class ArchiveUnavailable(CatalogError):

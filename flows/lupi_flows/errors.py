@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from lupi_catalogs.errors import LupiError
+
 if TYPE_CHECKING:
     from pydantic import ValidationError
     from pydantic_core import ErrorDetails
 
-
-class LupiError(Exception):
-    """Something the user can mend; the message names the cause."""
+__all__ = ["LupiError", "explain"]
 
 
 def explain(error: "ValidationError") -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import uuid
 import zipfile
 import zlib
 from functools import partial
@@ -12,8 +13,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from boltons.fileutils import atomic_save
 
-from lupi_core.atomic import replacing
 from lupi_core.storage.encoding import MAX_DEPTH, decode, encode
 from lupi_core.storage.kinds import ModelFileError
 from lupi_core.storage.migrations import FORMAT_VERSION
@@ -55,8 +56,9 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """
     content = model_to_bytes(model)
     model_from_bytes(content, f"what was to be saved as {path}")
-    with replacing(Path(path)) as temporary:
-        temporary.write_bytes(content)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with atomic_save(path, part_file=f".{uuid.uuid4().hex}.part") as file:
+        file.write(content)
 
 
 def model_to_bytes(model: Any) -> bytes:

@@ -195,8 +195,8 @@ def test_the_fallback_is_offered_and_recorded(sandbox, settings, tmp_path):
     [
         ("open", ".pages", 2),
         ("open", ".pages", 9),
-        ("open", ".draft/catalog_ids.txt", 0),
-        ("os.rename", ".draft", 0),
+        ("open", ".lupi-temporary/catalog_ids.txt", 0),
+        ("os.rename", ".lupi-temporary", 0),
         ("os.rename", "catalog.parquet", 0),
         ("os.rename", "manifest.json", 0),
     ],

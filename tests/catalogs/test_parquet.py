@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, Roles, open_table
-from lupi_catalogs.formats.hats.writer import finish_catalog, is_lupi_catalog, write_partition
+from lupi_catalogs.formats.hats.writer import finish_catalog, require_replaceable, write_partition
 from tests.catalogs.reading import columns_of, written
 
 BIG = 587727178986356823
@@ -169,9 +169,19 @@ def test_hats_is_written_by_partition(collection, tmp_path):
     assert ours.pixels == [(0, 4), (6, 20481)] and ours.carried == ["h", "a", "d"]
     assert (ours.properties["lupi_input"], ours.properties["lupi_version"]) == ("Łódź\n\\x", "1")
     assert pq.read_metadata(out / "dataset/_metadata").num_rows == 3
-    assert is_lupi_catalog(out) and not is_lupi_catalog(collection / "main")
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_only_a_catalogue_as_lupi_wrote_it_may_be_replaced(collection, tmp_path, released):
+    out = copy_hats(collection, ["id"], tmp_path / "labels")
+    if released:
+        (out / ".lupi-files.json").unlink()
+        written(out, "hats_builder=lupi v0.2.0\n", "hats.properties")
+    require_replaceable(out)
     written(out, "mine", "dataset/notes.txt")
-    assert not is_lupi_catalog(out)
+    for folder in (out, collection / "main"):
+        with pytest.raises(CatalogError, match="is in the way"):
+            require_replaceable(folder)
 
 
 def test_an_empty_partition_is_still_in_the_summary(collection, tmp_path):

@@ -35,15 +35,13 @@ def own_table(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["build", "rebuild", "import"])
-@pytest.mark.parametrize(
-    "name", ["catalog.parquet", "manifest.json", ".draft/notes", ".ready/notes", ".ready", ".lock"]
-)
+@pytest.mark.parametrize("name", ["catalog.parquet", "manifest.json", ".lock"])
 def test_a_strangers_file_is_refused_first(
     settings, clean, sandbox, own_table, tmp_path, command, name
 ):
     out = tmp_path / "out"
     mine = put(out / name)
-    with pytest.raises(CatalogError, match=name.partition("/")[0]):
+    with pytest.raises(CatalogError, match=name):
         if command == "build":
             build_catalog(settings(), out)
         elif command == "rebuild":
@@ -56,7 +54,7 @@ def test_a_strangers_file_is_refused_first(
 def test_a_manifest_vouches_only_for_the_files_that_it_lists(settings, sandbox, built, tmp_path):
     mine = put(built / "not_found.csv")
     ids = put(tmp_path / "ids.txt", str(sandbox.ids()[0]))
-    with pytest.raises(CatalogError, match=r"not_found\.csv was not written by lupi"):
+    with pytest.raises(CatalogError, match=r"not_found\.csv is in the way"):
         build_catalog(settings(ids=ids), built)
     assert not sandbox.requests
     build_catalog(settings(), built)
@@ -88,9 +86,8 @@ def test_files_that_are_not_in_the_way_stay(settings, built):
     pages = next((built / ".pages").iterdir())
     mine = [put(built / "notes.txt"), put(pages / "mine.parquet")]
     build_catalog(settings(), built)
-    mine.append(put(built / ".ready/notes"))
     assert verify_catalog(built) == []
-    assert [file.read_text() for file in mine] == ["mine"] * 3
+    assert [file.read_text() for file in mine] == ["mine"] * 2
 
 
 def test_a_released_catalogue_is_replaced(settings, tmp_path):

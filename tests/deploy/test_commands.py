@@ -67,7 +67,7 @@ def test_demo_refuses_a_strangers_catalogue_before_it_starts_anything(lupi, no_s
     (mine := tmp_path / "catalog/catalog_ids.txt").write_text("mine")
     done = lupi("demo", "--out", tmp_path, env=no_server, check=False)
     [message] = done.stderr.splitlines()
-    assert "catalog_ids.txt was not written by lupi" in message and mine.read_text() == "mine"
+    assert "catalog_ids.txt is in the way" in message and mine.read_text() == "mine"
 
 
 def test_ctrl_c_leaves_no_process(no_server, write_settings, tmp_path, out):

@@ -13,11 +13,11 @@ import pytest
 from distributed import LocalCluster
 
 from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning, read_manifest
+from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import load_model
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
-from lupi_flows.run.files import exclusive
 from lupi_flows.settings import read_settings
 from lupi_flows.study.outputs import read_summary
 from tests.deploy.servers import environment, eventually, free_port

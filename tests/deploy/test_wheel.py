@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from lupi_catalogs import read_manifest
+from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import load_model
-from lupi_flows.run.files import exclusive
 from tests.deploy.servers import environment, eventually, free_port, running
 
 ROOT = Path(__file__).parents[2]

@@ -73,7 +73,7 @@ def test_labels_replace_only_labels(inbox):
 
     mine.write_text("corrected by hand")
     arrive(inbox.folder / "a.csv", "x\n333\n")
-    with pytest.raises(LupiError, match="did not write it"):
+    with pytest.raises(LupiError, match="has changed since"):
         label(inbox, "third")
     assert mine.read_text() == "corrected by hand"
 

@@ -331,7 +331,7 @@ def test_a_hats_catalogue_gives_one_with_the_same_partitions(shared, tmp_path, c
     batch = next(labels.batches([dec, "label"]))
     assert np.mean((batch[dec].to_numpy() > middle) == (np.array(batch["label"]) == "true")) > 0.9
     (out / "notes.txt").write_text("mine")
-    with pytest.raises(LupiError, match="files that lupi did not write"):
+    with pytest.raises(LupiError, match="txt is in the way"):
         run_predict(tmp_path / "model", source, out, PredictSettings())
 
 

@@ -15,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 
 import lupi
 from lupi_catalogs import CatalogError
+from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import KnowledgeTransfer, load_model
 from lupi_core.protocol.variant import Method
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.cluster import ClusterSettings, connect
 from lupi_flows.errors import LupiError
-from lupi_flows.run.files import exclusive
 from lupi_flows.study.outputs import read_summary
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
@@ -319,7 +319,7 @@ def test_a_study_never_writes_over_its_table(table, tmp_path, client):
     settings = StudySettings(label="kind", features=["f0"], variants=["knn"])
     with pytest.raises(LupiError, match="would destroy it"):
         run_study(tmp_path / "results.parquet", tmp_path, settings, client)
-    with pytest.raises(LupiError, match="would be read as part of that table"):
+    with pytest.raises(LupiError, match="would be read as part of it"):
         run_study(tmp_path, tmp_path / "out", settings, client)
 
 
@@ -393,7 +393,7 @@ def test_a_rerun_replaces_and_removes_only_its_own_files(study, tmp_path):
     assert not (out / "curves.parquet").exists() and len(list(out.glob("work/rows-*"))) == 2
     assert [file.read_text() for file in theirs] == ["mine"] * 3
     pq.write_table(pq.read_table(out / "results.parquet").slice(1), out / "results.parquet")
-    with pytest.raises(LupiError, match="has been changed since"):
+    with pytest.raises(LupiError, match="has changed since"):
         study()
 
 

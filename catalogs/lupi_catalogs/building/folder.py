@@ -1,36 +1,26 @@
-"""Replacing a catalogue all at once, or not at all.
+"""Replacing a catalogue all at once, or not at all."""
 
-New files are written to `.draft`. Renaming that to `.ready` commits them; if the process dies
-while they are moved into place, whoever next locks the folder finishes the move.
-"""
-
-import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from lupi_catalogs.building.manifest import MANIFEST_FILE, Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.outputs.checksums import checksum
+from lupi_catalogs.outputs.ledger import Ledger, files_in, is_half_published
+from lupi_catalogs.outputs.locking import exclusive, scratch_in
 from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-
-logger = logging.getLogger(__name__)
 
 IDS_FILE = "catalog_ids.txt"
 NOT_FOUND_FILE = "not_found.csv"
 LIST_FILE = "id_list.parquet"
-_DRAFT, _READY, _LOCK = ".draft", ".ready", ".lock"
 SCRATCH = "scratch"
-# In the order in which they are moved into place.
-_FILES = (CATALOG_FILE, IDS_FILE, NOT_FOUND_FILE, LIST_FILE, MANIFEST_FILE)
 
 
 @contextmanager
@@ -39,17 +29,11 @@ def drafting(out: Path, settings: CatalogSettings | None = None) -> Iterator[Pat
 
     `settings` are those of a build from the archive, which also writes lists of IDs.
     """
-    draft = out / _DRAFT
+    lists = [IDS_FILE, NOT_FOUND_FILE, LIST_FILE] if settings and settings.ids else [IDS_FILE]
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        with _locked(out):
-            _require_ours(out, settings)
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
-                yield draft
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+        with exclusive(out, wait=True), scratch_in(out) as draft:
+            _ledger(out, settings).require_free([CATALOG_FILE, *(lists if settings else [])])
+            yield draft
     except OSError as error:
         raise CatalogError(f"cannot write to {out}: {error}") from error
 
@@ -57,8 +41,8 @@ def drafting(out: Path, settings: CatalogSettings | None = None) -> Iterator[Pat
 def require_replaceable(out: Path, settings: CatalogSettings) -> None:
     """Refuse now if a build into `out` would be refused for what is there."""
     if out.is_dir():
-        with _locked(out):
-            _require_ours(out, settings)
+        with drafting(out, settings):
+            pass
 
 
 def holds(out: Path, files: Iterable[str]) -> bool:
@@ -69,85 +53,38 @@ def holds(out: Path, files: Iterable[str]) -> bool:
 
 def publish(draft: Path, manifest: Manifest) -> Manifest:
     """Put the files of a draft in place of the catalogue beside it."""
-    files = {file.name: checksum(file) for file in sorted(draft.iterdir()) if file.is_file()}
+    shutil.rmtree(draft / SCRATCH, ignore_errors=True)
+    files = {name: checksum(draft / name) for name in files_in(draft)}
     manifest = manifest.model_copy(update={"files": files})
     (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
-    for name in [*files, MANIFEST_FILE]:
-        with (draft / name).open("rb+") as file:
-            os.fsync(file.fileno())
     read_manifest(draft)  # One that does not read back must not be committed.
-    draft.rename(draft.with_name(_READY))
-    _move_into_place(draft.parent)
+    _ledger(draft.parent, manifest.settings).publish(draft)
     return manifest
 
 
 def settle(folder: Path) -> None:
     """Finish moving in a catalogue whose build was killed at the last moment."""
-    if (folder / _READY).exists():
-        with _locked(folder):
+    if is_half_published(folder):
+        with exclusive(folder, wait=True):
             pass
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    # Locking would empty the file, so one with any content is a user's.
-    if (folder / _LOCK).exists() and (folder / _LOCK).stat().st_size:
-        refuse_to_replace(folder / _LOCK)
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        logger.info("Waiting for another build in %s to finish.", folder)
-        lock.acquire()
-    try:
-        _move_into_place(folder)
-        yield
-    finally:
-        lock.release()
-
-
-def _move_into_place(folder: Path) -> None:
-    ready = folder / _READY
-    if not _is_our_staging(ready):
-        return
-    if (ready / MANIFEST_FILE).exists():
-        current, earlier = read_manifest(ready).files, _recorded(folder)
-        for name in {IDS_FILE, NOT_FOUND_FILE, LIST_FILE}.intersection(earlier).difference(current):
-            if (folder / name).is_file() and checksum(folder / name) == earlier[name]:
-                (folder / name).unlink()
-        for name in _FILES:
-            if (ready / name).exists():
-                (ready / name).replace(folder / name)
-    shutil.rmtree(ready, ignore_errors=True)
-
-
-def _require_ours(out: Path, settings: CatalogSettings | None) -> None:
-    """Refuse to remove or replace anything that no build wrote."""
-    recorded, names = _recorded(out), [CATALOG_FILE]
-    id_list = settings.ids if settings else None
-    if settings:
-        names += [IDS_FILE, NOT_FOUND_FILE, LIST_FILE] if id_list else [IDS_FILE]
-    for name in names:
-        if not os.path.lexists(file := out / name):
-            continue
-        if name not in recorded or not file.is_file():
-            refuse_to_replace(file)
-        # A list that was extended in place is written out again, so nothing of it is lost.
-        if name == IDS_FILE and id_list and id_list.exists() and file.samefile(id_list):
-            continue
-        if checksum(file) != recorded[name] and not (name == CATALOG_FILE and _is_damaged(file)):
-            refuse_to_replace(file, "has changed since lupi wrote it")
-    for staging in (out / _DRAFT, out / _READY):
-        if os.path.lexists(staging) and not _is_our_staging(staging):
-            refuse_to_replace(staging)
 
 
 def _recorded(folder: Path) -> dict[str, str]:
     return read_manifest(folder).files if os.path.lexists(folder / MANIFEST_FILE) else {}
 
 
-def _is_our_staging(folder: Path) -> bool:
-    return folder.is_dir() and {file.name for file in folder.iterdir()} <= {*_FILES, SCRATCH}
+def _ledger(out: Path, settings: object) -> Ledger:
+    """Take the checksums from the manifest, which goes wherever a catalogue is copied."""
+    ledger, ids = Ledger(out), getattr(settings, "ids", None)
+    ledger.sums = {name: [found] for name, found in _recorded(out).items() if "/" not in name}
+    ledger.adopt([MANIFEST_FILE])
+    # Nothing is lost with an edited list that is written out again, or with a damaged table.
+    if IDS_FILE in ledger.sums and ids and ids.resolve() == (out / IDS_FILE).resolve():
+        ledger.adopt([IDS_FILE])
+    changed = CATALOG_FILE in ledger.sums and not ledger.owns(CATALOG_FILE)
+    if changed and _is_damaged(out / CATALOG_FILE):
+        ledger.adopt([CATALOG_FILE])
+    return ledger
 
 
 def _is_damaged(table: Path) -> bool:
@@ -157,7 +94,3 @@ def _is_damaged(table: Path) -> bool:
     except (pa.ArrowException, OSError):
         return True
     return False
-
-
-def refuse_to_replace(path: Path, reason: str = "was not written by lupi") -> NoReturn:
-    raise CatalogError(f"{path} {reason}, and is in the way; move it, or choose another folder")

@@ -1,1 +1,1 @@
-"""Writing files so that nothing is lost."""
+"""Writing files so that nothing is lost or exposed: the one ledger, lock and atomic write."""

@@ -95,7 +95,7 @@ def _run_pipeline(settings: "Settings") -> None:
 
 
 def _keep_real_results_safe(out: Path) -> None:
-    from lupi_flows.run.files import read_finished
+    from lupi_catalogs.outputs.atomic import read_finished
 
     labels = out / _DEMO_LABELS
     # A Parquet file's notes are in its footer.

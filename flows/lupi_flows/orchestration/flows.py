@@ -5,6 +5,7 @@ from pathlib import Path
 from prefect import flow
 
 from lupi_catalogs import CatalogSettings, Manifest
+from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.settings import TrainSettings
@@ -13,7 +14,6 @@ from lupi_flows.orchestration.paths import require_absolute
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import Labelled
 from lupi_flows.report.summary import Summary
-from lupi_flows.run.files import exclusive
 from lupi_flows.run.run import require_room
 from lupi_flows.settings import Settings
 from lupi_flows.study.plan import plan_study

@@ -13,6 +13,7 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed
 
 from lupi_catalogs import CatalogError
+from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.models import open_model
 from lupi_flows.orchestration import artifacts, tasks
@@ -20,7 +21,6 @@ from lupi_flows.orchestration.paths import require_absolute
 from lupi_flows.orchestration.watching import ProgressArtifacts
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
-from lupi_flows.run.files import exclusive
 from lupi_flows.run.run import require_room
 from lupi_flows.settings import read_settings
 from lupi_flows.study.plan import plan_study

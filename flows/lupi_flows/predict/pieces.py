@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from lupi_catalogs import Piece, Table, open_table
 from lupi_catalogs.formats.hats.writer import write_partition
+from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.checksums import checksum
-from lupi_core.atomic import replacing
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.predict.labelling import LabelledBatch, Labelling

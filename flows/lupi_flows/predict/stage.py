@@ -1,8 +1,6 @@
 """The predict stage: one output row for every input row, in the same order."""
 
 import logging
-import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from lupi_catalogs import Table, check_writable, open_table, write_table
-from lupi_catalogs.formats.hats.writer import finish_catalog, is_lupi_catalog
+from lupi_catalogs.formats.hats.writer import finish_catalog, require_replaceable
+from lupi_catalogs.outputs.atomic import put_in_place
+from lupi_catalogs.outputs.locking import working_beside
+from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_core.arrays import Ints
 from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import code_digest, digest
@@ -23,7 +24,6 @@ from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, stored_batches
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Labelled, Tally, findings
-from lupi_flows.run.files import exclusive, keep_input_safe
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -71,7 +71,7 @@ def run_predict(
         keep_input_safe(given, [out])
     carried = tuple(source.hats.carried) if as_hats and source.hats else ()
     labelling = Labelling(opened, source, settings, carried)
-    with _work_folder(out) as work:
+    with working_beside(out) as work:
         # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
         unfinished = work / "output" / out.name
         unfinished.parent.mkdir(exist_ok=True)
@@ -88,13 +88,10 @@ def run_predict(
         )
         if as_hats:
             finish_catalog(unfinished, source, labelling.schema, notes, out.stem)
-            if out.exists():
-                out.replace(work / "replaced")
+            require_replaceable(out)
         else:
             write_table(unfinished, labelling.schema, lambda: _outputs(files), notes)
-            with unfinished.open("rb") as written:
-                os.fsync(written.fileno())
-        unfinished.replace(out)
+        put_in_place(unfinished, out)
     return result
 
 
@@ -153,32 +150,8 @@ def _wants_hats(source: Table, out: Path) -> bool:
     if source.hats is None or out.suffix.lower() not in ("", ".hats"):
         check_writable(out)
         return False
-    _require_replaceable(out)
+    require_replaceable(out)
     return True
-
-
-def _require_replaceable(out: Path) -> None:
-    if out.exists() and not (is_lupi_catalog(out) or (out.is_dir() and not any(out.iterdir()))):
-        raise LupiError(f"{out} holds files that lupi did not write; choose another --out")
-
-
-@contextmanager
-def _work_folder(out: Path) -> Iterator[Path]:
-    """Lock a hidden folder beside the output. It is kept only if a stopped run can resume."""
-    work = out.with_name(f".{out.name}.work")
-    if work.is_dir() and any(work.iterdir()) and not (work / ".lock").exists():
-        raise LupiError(
-            f"{work} is not lupi's, and is in the way; move it, or choose another --out"
-        )
-    with exclusive(work):
-        shutil.rmtree(work / "replaced", ignore_errors=True)
-        finished = False
-        try:
-            yield work
-            finished = True
-        finally:
-            if finished or not any(work.glob("*.lupi")):
-                shutil.rmtree(work)
 
 
 def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> str:

@@ -10,9 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from lupi_catalogs import Recipe
+from lupi_catalogs.outputs.atomic import read_finished, write_json
 from lupi_flows.errors import LupiError, explain
 from lupi_flows.fitting.settings import Goal
-from lupi_flows.run.files import read_finished, write_json
 from lupi_flows.study.settings import StudySettings
 
 FORMAT_VERSION = 2

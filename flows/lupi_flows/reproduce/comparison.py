@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from lupi_catalogs.outputs.atomic import write_json
 from lupi_flows.errors import LupiError
-from lupi_flows.run.files import write_json
 
 
 class Comparison(NamedTuple):

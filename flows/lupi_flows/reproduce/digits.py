@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
+from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.arrays import Floats
-from lupi_core.atomic import replacing
 from lupi_core.protocol.controls import under_control
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.splits import with_fewer_labels

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
-from lupi_core.atomic import replacing
+from lupi_catalogs.outputs.atomic import replacing
 from lupi_core.protocol.privileged_selection import by_relevance
 from lupi_core.protocol.splits import held_out
 from lupi_core.protocol.variants import PAPER_EIGHT

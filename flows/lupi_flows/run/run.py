@@ -22,7 +22,7 @@ from lupi_flows.intake.scan import Scan
 from lupi_flows.report import REPORT_FILES, draw_report
 from lupi_flows.report.summary import Summary, write_summary
 from lupi_flows.run.fit_tables import write_fit_tables
-from lupi_flows.run.folder import DATA_FILES, MODEL, ResultsFolder, results_folder
+from lupi_flows.run.folder import DATA_FILES, MODEL, ResultsFolder, require_free, results_folder
 from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Run:
 
 def require_room(out: Path) -> None:
     """Refuse a folder that a run could not publish in, before hours of fetching lead up to it."""
-    ResultsFolder(out).require_free([*DATA_FILES, *REPORT_FILES])
+    require_free(out, [*DATA_FILES, *REPORT_FILES])
 
 
 @contextmanager

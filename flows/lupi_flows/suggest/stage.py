@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, check_writable, open_table, write_table
+from lupi_catalogs.outputs.atomic import replacing
+from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_catalogs.tables.fields import described
-from lupi_core.atomic import replacing
 from lupi_core.suggestion import most_informative
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.models import open_model, paths_of, provenance, table_name
@@ -22,7 +23,6 @@ from lupi_flows.intake.targets import class_names
 from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import BATCH_ROWS
 from lupi_flows.predict.settings import PredictSettings
-from lupi_flows.run.files import keep_input_safe
 
 log = logging.getLogger(__name__)
 

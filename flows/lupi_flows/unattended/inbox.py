@@ -1,17 +1,16 @@
 """Which tables in a folder still need labels."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lupi_catalogs.outputs.checksums import checksum
+from lupi_catalogs.outputs.atomic import put_in_place, read_finished, write_json
+from lupi_catalogs.outputs.ledger import Ledger
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.errors import LupiError
-from lupi_flows.run.files import read_finished, write_json
 from lupi_flows.unattended.settings import ClassifySettings
 
 log = logging.getLogger(__name__)
@@ -36,31 +35,20 @@ class Arrival:
 
     @contextmanager
     def labelling(self) -> Iterator[Path]:
-        """Yield a file for the labels, which moves to the outbox if the block succeeds.
-
-        A file there is replaced only if its checksum shows that lupi wrote it.
-        """
-        draft = self.receipt.with_name(self.labels.name)
-        record = self.receipt.with_name(digest(self.labels.name) + ".written")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        self._require_ours(record)
-        yield draft
-        # Recorded first, and with the earlier file's, so that a kill leaves either one known.
-        write_json(record, [*self._require_ours(record), checksum(draft)])
-        draft.replace(self.labels)
+        """Yield a file for the labels, which moves to the outbox if the block succeeds."""
+        name, ledger = self.labels.name, Ledger(self.labels.parent)
+        if name not in ledger.sums:
+            # Version 0.2.0 kept checksums beside the receipt, and 0.1.0 only the receipt.
+            if written := read_finished(self.receipt.with_name(digest(name) + ".written")):
+                ledger.sums[name] = written
+            elif self.receipt.exists():
+                ledger.adopt([name])
+        ledger.require_free([name])
+        self.receipt.parent.mkdir(parents=True, exist_ok=True)
+        yield (draft := self.receipt.with_name(name))
+        ledger.admit(name, draft)
+        put_in_place(draft, self.labels)
         self.mark_labelled()
-
-    def _require_ours(self, record: Path) -> list[str]:
-        """Give the checksum of any labels in the outbox, or refuse if lupi did not write them."""
-        if not os.path.lexists(self.labels):
-            return []
-        if self.labels.is_file():
-            found, written = checksum(self.labels), read_finished(record)
-            # Version 0.1.0 kept only the receipt.
-            is_ours = found in written if written else self.receipt.exists()
-            if is_ours:
-                return [found]
-        raise LupiError(f"{self.labels} is in the way, and lupi did not write it; move it")
 
 
 class Inbox:

@@ -1,17 +1,15 @@
 """The published model, and every model that was published before it."""
 
-import os
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
 from lupi_catalogs import Manifest
+from lupi_catalogs.outputs.atomic import read_finished, replacing, write_json
 from lupi_catalogs.outputs.checksums import checksum
-from lupi_core.atomic import replacing
+from lupi_catalogs.outputs.ledger import LEDGER, Ledger
 from lupi_flows.cluster.fingerprint import digest
-from lupi_flows.errors import LupiError
 from lupi_flows.report.summary import SUMMARY
-from lupi_flows.run.files import read_finished, write_json
 from lupi_flows.run.folder import MODEL, REPORT
 from lupi_flows.study.settings import StudySettings
 
@@ -37,24 +35,13 @@ class Models:
     def require_replaceable(self) -> None:
         """Refuse if publishing would replace a file that lupi did not write."""
         record = read_finished(self._record) if self._record.is_file() else None
-        if os.path.lexists(self._versions) and not self._versions.is_dir():
-            stranger = self._versions
-        elif self._record.exists() and not (isinstance(record, dict) and "key" in record):
-            stranger = self._record
-        elif os.path.lexists(self.published) and not self._was_published(record or {}):
-            stranger = self.published
-        else:
-            return
-        raise LupiError(
-            f"{stranger} is in the way, and no refresh wrote it; move it, or change `out`"
-        )
-
-    def _was_published(self, record: dict[str, str]) -> bool:
-        if not self.published.is_file():
-            return False
-        found = checksum(self.published)
-        kept = sorted(self._versions.glob(f"*/{MODEL}"), reverse=True)
-        return found == record.get("sha256") or any(checksum(file) == found for file in kept)
+        ledger = Ledger(self.published.parent, "models/" + LEDGER)
+        if isinstance(record, dict) and "key" in record:
+            ledger.adopt(["models/published.json"])
+            ledger.sums[MODEL] = [record.get("sha256", "")]
+        for version in self._versions.glob(f"*/{MODEL}"):
+            ledger.sums.setdefault(MODEL, []).append(checksum(version))
+        ledger.require_free(["models/published.json", MODEL])
 
     def publish(self, study: Path, key: str) -> Path:
         """Keep a study's model as a new version, then swap it in. Return the version's folder."""

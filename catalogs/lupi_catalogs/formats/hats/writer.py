@@ -1,7 +1,6 @@
 """A HATS catalogue with the partitions of another, each written by its own worker."""
 
 import re
-import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,17 +14,20 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.hats.reader import (
     PARTITIONS_FILE,
     PROPERTIES_FILES,
-    parse_partitions,
     parse_properties,
     partition_path,
 )
 from lupi_catalogs.formats.parquet.writer import stored_schema, write_batches
 from lupi_catalogs.formats.plain_columns import require_flat
+from lupi_catalogs.outputs.atomic import replacing
+from lupi_catalogs.outputs.ledger import LEDGER, Ledger, files_in
 from lupi_catalogs.tables.table import Table
 
-_SUMMARIES = (*PROPERTIES_FILES, PARTITIONS_FILE, "dataset/_metadata", "dataset/_common_metadata")
+_RELEASED_FILE = re.compile(
+    r"(hats\.)?properties|partition_info\.csv"
+    r"|dataset/(_(common_)?metadata|Norder=\d+/Dir=\d+/Npix=\d+\.parquet)"
+)
 _INHERITED = ("hats_col_healpix", "hats_col_healpix_order", "hats_max_rows", "hats_frame")
-_PARTIAL = ".lupi-partial"
 
 
 def write_partition(
@@ -45,14 +47,8 @@ def write_partition(
         The rows, which are read once.
     """
     require_flat(schema)
-    file = folder / partition
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
-    try:
-        write_batches(partial, stored_schema(schema), batches, statistics=True)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(folder / partition) as temporary:
+        write_batches(temporary, stored_schema(schema), batches, statistics=True)
 
 
 def finish_catalog(
@@ -80,8 +76,7 @@ def finish_catalog(
         raise CatalogError(f"a HATS catalogue must keep the column {lacking[0]}")
     pixels, dataset = source.hats.pixels, folder / "dataset"
     files = [folder / partition_path(pixel) for pixel in pixels]
-    found = {*dataset.rglob(f".*{_PARTIAL}"), *dataset.glob("Norder=*/Dir=*/Npix=*.parquet")}
-    for stale in found.difference(files):
+    for stale in {folder / name for name in files_in(folder)}.difference(files):
         stale.unlink()
 
     footers = [pq.read_metadata(file) for file in files]
@@ -111,31 +106,17 @@ def finish_catalog(
     text = "".join(f"{key}={_escaped(str(value))}\n" for key, value in properties.items())
     for file_name in PROPERTIES_FILES:
         (folder / file_name).write_text(f"#HATS catalog\n{text}", encoding="ascii")
+    Ledger(folder).record_all()
 
 
-def is_lupi_catalog(folder: Path) -> bool:
-    """Whether a folder is a HATS catalogue that lupi wrote, and holds nothing else.
-
-    Parameters
-    ----------
-    folder : pathlib.Path
-        Any path.
-
-    Examples
-    --------
-    >>> is_lupi_catalog(Path("no such folder"))
-    False
-    """
-    try:
-        properties = parse_properties((folder / PROPERTIES_FILES[0]).read_bytes())
-        pixels = parse_partitions((folder / PARTITIONS_FILE).read_bytes())
-    except (OSError, KeyError, TypeError, ValueError):
-        return False
-    ours = {*_SUMMARIES, *map(partition_path, pixels)}
-    return properties.get("hats_builder", "").startswith("lupi ") and all(
-        not path.is_symlink() and (path.is_dir() or path.relative_to(folder).as_posix() in ours)
-        for path in folder.rglob("*")
-    )
+def require_replaceable(folder: Path) -> None:
+    """Refuse a folder that holds anything but a catalogue as lupi wrote it."""
+    ledger, names = Ledger(folder), [name for name in files_in(folder) if name != LEDGER]
+    if not ledger.sums and PROPERTIES_FILES[0] in names:
+        builder = parse_properties((folder / PROPERTIES_FILES[0]).read_bytes()).get("hats_builder")
+        if builder in ("lupi v0.1.0", "lupi v0.2.0"):  # which kept no ledger
+            ledger.adopt(filter(_RELEASED_FILE.fullmatch, names))
+    ledger.require_free([*names, PARTITIONS_FILE])
 
 
 def _escaped(text: str) -> str:
