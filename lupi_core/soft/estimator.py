@@ -1,5 +1,6 @@
 """The scikit-learn estimator. Its methods import compiled code only when they train."""
 
+import zlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
@@ -14,7 +15,9 @@ from threadpoolctl import ThreadpoolController
 
 from lupi_core.arrays import Bools, Floats, Ints, Labels, unmasked
 from lupi_core.checks.validation import float_options, require_unmasked_labels
+from lupi_core.inputs import Inputs
 from lupi_core.soft.codebook import Codebook
+from lupi_core.soft.encoder import Encoder, as_inputs
 from lupi_core.soft.examples import Examples, checked_groups, checked_shares, checked_weights
 from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.prediction import predict
@@ -50,11 +53,13 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         The class of each prototype.
     owners_ : ndarray of shape (n_prototypes,)
         The same, as indices into `classes_`.
-    maps_ : ndarray of shape (n_prototypes, 1 + rank, n_features + 1)
+    encoder_ : Encoder
+        Makes n_columns of the features: it adds the bands' noise, and flags of telling gaps.
+    maps_ : ndarray of shape (n_prototypes, 1 + rank, n_columns + 1)
         Each prototype's linear term, and the rows of its local metric.
-    scaling_ : ndarray of shape (4, n_features)
+    scaling_ : ndarray of shape (4, n_columns)
         The centre, width, gain and shift of each feature's arcsinh curve.
-    projection_ : ndarray of shape (n_features + 1, n_features + 1)
+    projection_ : ndarray of shape (n_columns + 1, n_columns + 1)
         The affine map that partly whitens the scaled features.
     mixture_shares_, mixture_means_, mixture_precisions_ : ndarray
         The Gaussian mixture over which missing features are averaged.
@@ -75,6 +80,8 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
     >>> model.predict([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, np.nan, 2.3]]).tolist()
     [0, 2]
     """
+
+    encoder_ = Encoder()  # as in files of formats 1 and 2
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
@@ -98,7 +105,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
-            Raw features, with NaN or a mask for missing ones.
+            Raw features, with NaN or a mask for missing ones. `Inputs` can add their photometry.
         y : array-like of shape (n_rows,)
             Labels.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -116,13 +123,13 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         rows, labels = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(rows))
         evidence = self._evidence(labels, np.ones(len(rows), bool), weights, shares)
-        examples = Examples.of(rows, evidence, checked_groups(groups, len(rows)))
-        return self._learn(examples, self._generator())
+        self._fit_encoder(rows, evidence)
+        return self._learn(rows, evidence, checked_groups(groups, len(rows)))
 
-    def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels]:
+    def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Inputs, Labels]:
         require_unmasked_labels(y)
         rows, labels = validate_data(self, unmasked(X), y, **float_options(allow_nan=True))
-        return rows, labels
+        return as_inputs(X, rows), labels
 
     def _evidence(self, labels: Labels, labelled: Bools, weights: Floats, shares: Any) -> Floats:
         """Set `classes_`, and return how often each row was seen in each class."""
@@ -143,13 +150,22 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _learn(self, examples: Examples, rng: np.random.Generator) -> Self:
+    def _fit_encoder(self, rows: Inputs, evidence: Floats) -> None:
+        seen = evidence.any(axis=1)
+        shares = evidence[seen] / evidence[seen].sum(axis=1, keepdims=True)
+        with one_thread():
+            self.encoder_ = Encoder.of(rows[seen], shares)
+
+    def _learn(self, rows: Inputs, evidence: Floats, groups: Ints | None) -> Self:
         from lupi_core.soft.committee import Committee, needs_validation
         from lupi_core.soft.compression import compress
 
-        self.fitted_weight_ = float(examples.evidence.sum())
+        rng = self._generator()
         with one_thread():
-            space = Space.of(examples.X, examples.weights, self.fitted_weight_, rng)
+            examples = Examples.encoded(self.encoder_, rows, evidence, groups, rng)
+            total = float(examples.evidence.sum())
+            self.fitted_weight_ = total / self.encoder_.row_weight
+            space = Space.of(examples.X, examples.weights, total, rng)
             validated = needs_validation(examples.evidence, examples.X.shape[1])
             committee = Committee.of(examples, space, rng, validated=validated)
             self.maps_, self.owners_ = compress(committee, examples, space, rng)
@@ -163,11 +179,9 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         space = Space(Scaling(*self.scaling_), mixture, self.projection_)
         return space, Codebook(self.maps_, self.owners_)
 
-    def _rows(self, X: ArrayLike) -> Floats:
-        options = {"ensure_min_samples": 0, "reset": False}
-        return np.asarray(
-            validate_data(self, unmasked(X), **options, **float_options(allow_nan=True))
-        )
+    def _rows(self, X: ArrayLike) -> Inputs:
+        options = {"ensure_min_samples": 0, "reset": False, **float_options(allow_nan=True)}
+        return as_inputs(X, validate_data(self, unmasked(X), **options))
 
     @property
     def prototype_labels_(self) -> Labels:
@@ -192,7 +206,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         """
         space, codebook = self._parts()
         with one_thread():
-            return predict(space, codebook, self._rows(X))
+            return predict(space, codebook, self.encoder_(self._rows(X)))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return the class probabilities of raw rows, as (n_rows, n_classes)."""
@@ -239,7 +253,11 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         evidence *= checked_weights(sample_weight, len(rows))[:, None]
         trial = codebook._replace(maps=np.reshape(parameters, self.maps_.shape))
         with one_thread():
-            return data_cost(space, trial, rows, evidence)
+            # Seeded by the rows, so that every pass and every worker draws the same noise.
+            rng = np.random.default_rng(zlib.crc32(rows.values[:100].tobytes()))
+            encoded, source, share = self.encoder_.copies(rows, rng, count=1)
+            evidence = evidence[source] * (share / self.encoder_.row_weight)[:, None]
+            return data_cost(space, trial, encoded, evidence)
 
     def refine(
         self, evaluate: Callable[[Floats], tuple[float, Floats]], total_weight: float

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Bools, Floats, Ints, row_sums, unmasked
+from lupi_core.inputs import Inputs
+from lupi_core.soft.encoder import Encoder
 
 
 class Examples(NamedTuple):
@@ -38,6 +40,25 @@ class Examples(NamedTuple):
         np.add.at(summed, which, evidence[seen])
         merged = np.arange(len(first)) if groups is None else groups[seen[first]]
         return cls(rows[first], summed, merged)
+
+    @classmethod
+    def encoded(
+        cls,
+        encoder: Encoder,
+        rows: Inputs,
+        evidence: Floats,
+        groups: Ints | None,
+        rng: np.random.Generator,
+    ) -> "Examples":
+        """Encode the rows that have evidence. Any noisier copies stay in their row's group."""
+        seen = np.flatnonzero(evidence.any(axis=1))
+        X, copied, share = encoder.copies(rows[seen], rng)
+        source = seen[copied]
+        if groups is None and len(source) > len(seen):
+            groups = np.unique(np.nan_to_num(rows.values), axis=0, return_inverse=True)[1]
+        return cls.of(
+            X, evidence[source] * share[:, None], None if groups is None else groups[source]
+        )
 
     @property
     def weights(self) -> Floats:

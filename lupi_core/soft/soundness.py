@@ -11,6 +11,7 @@ from lupi_core.checks.fitted import (
     fitted_width,
     require,
 )
+from lupi_core.soft.encoder import checked_encoder
 
 # Larger numbers than any fit gives, and small enough that no product of them overflows.
 LARGEST = 1e12
@@ -30,6 +31,7 @@ def check_fitted(model: Any) -> None:
     is_positive = isinstance(weight, float) and 0 < weight < np.inf
     require(model, is_positive, "fitted_weight_ must be positive")
 
+    width = checked_encoder(model, width).width(width)
     scaling = array("scaling_", 4, width, largest=np.inf)
     require(model, scaling[1].min() > 0, "scaling_ must have positive widths")
     require(model, np.abs(scaling[2:]).max() < LARGEST, "scaling_ has too large a gain or shift")

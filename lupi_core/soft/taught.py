@@ -10,8 +10,9 @@ from lupi_core.arrays import Floats, Ints, check_privileged
 from lupi_core.checks.fitted import require
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
-from lupi_core.soft.examples import Examples, checked_groups, checked_weights
+from lupi_core.soft.examples import checked_groups, checked_weights
 from lupi_core.soft.prediction import predict
+from lupi_core.soft.screening import related_columns
 
 TEACHINGS = ("none", "distillation", "transfer")
 MOST_UNLABELLED = 8000
@@ -81,7 +82,7 @@ class TaughtGMLVQ(RequestsPrivileged, SoftGMLVQ):
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
-            Raw features, with NaN or a mask for missing ones.
+            Raw features, with NaN or a mask for missing ones. `Inputs` can add their photometry.
         y : array-like of shape (n_rows,)
             Labels, or `unlabelled`.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -102,29 +103,30 @@ class TaughtGMLVQ(RequestsPrivileged, SoftGMLVQ):
         weights = checked_weights(sample_weight, len(rows))
         evidence = self._evidence(labels, labels != self.unlabelled, weights, shares)
         codes = checked_groups(groups, len(rows))
-        plain, self.teaching_ = Examples.of(rows, evidence, codes), "none"
+        self._fit_encoder(rows, evidence)
+        self.teaching_ = "none"
         if privileged is None or not np.size(privileged):
-            return self._learn(plain, self._generator())
+            return self._learn(rows, evidence, codes)
         extra = check_privileged(privileged, len(rows))[0]
         with one_thread():
-            lesson = _lesson(rows, extra, evidence, weights, codes, self._generator())
+            encoded = self.encoder_(rows)
+            lesson = _lesson(encoded, extra, evidence, weights, codes, self._generator())
         if lesson is None:
-            return self._learn(plain, self._generator())
+            return self._learn(rows, evidence, codes)
 
         used, targets, teaching, validated = lesson
         seen = evidence[used]
         if not validated:
             # With ample labels, distilling from a barely better teacher raises the test loss.
-            space, codebook = self._learn(plain, self._generator())._parts()
+            space, codebook = self._learn(rows, evidence, codes)._parts()
             with one_thread():
-                alone = predict(space, codebook, rows[used])[0]
+                alone = predict(space, codebook, encoded[used])[0]
             if -xlogy(seen, targets).sum() > CLEAR_LEAD * -xlogy(seen, alone).sum():
                 return self
         self.teaching_ = teaching
         imitation = np.where(seen.any(axis=1), 1 / (1 + seen.sum() / IMITATION_LABELS), 1)[:, None]
         taught = (1 - imitation) * seen + imitation * targets * weights[used, None]
-        examples = Examples.of(rows[used], taught, None if codes is None else codes[used])
-        return self._learn(examples, self._generator())
+        return self._learn(rows[used], taught, None if codes is None else codes[used])
 
     def check_fitted_arrays(self) -> None:
         """Raise ValueError if a fitted attribute has a wrong type, shape or value."""
@@ -143,7 +145,7 @@ def _lesson(
     rng: np.random.Generator,
 ) -> tuple[Ints, Floats, str, bool] | None:
     """Return the student's rows and `teach`'s result, or None without a usable column."""
-    from lupi_core.soft.teachers import related_columns, teach
+    from lupi_core.soft.teachers import teach
 
     labelled = evidence.sum(axis=1) > 0
     if labelled.sum() > MOST_LABELS or np.isnan(privileged).all():

@@ -1,8 +1,7 @@
 """Classifiers that see the privileged columns, and label rows for a student that will not."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import fdtrc, softmax
+from scipy.special import softmax
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.soft.committee import Committee, deal_folds, needs_validation
@@ -11,35 +10,9 @@ from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.scaling import Scaling
 from lupi_core.soft.space import Space
 
-# The chance that columns of pure noise are taken to be related to the features.
-FALSE_ALARM = 0.001
 EFFORT = 0.7
 # The student's own posterior averaging softens the targets again, so teachers are sharpened.
 SHARPENING = 1.15
-
-
-def related_columns(X: Floats, privileged: Floats) -> NDArray[np.bool_]:
-    """Return which privileged columns the features predict better than chance, by an F-test.
-
-    The test needs no labels. A column that is independent of the features has next to nothing to
-    teach a model that sees only them.
-    """
-    ones = np.ones(len(X))
-    scaled = np.nan_to_num(Scaling.of(X, ones)(X))
-    scaled -= scaled.mean(axis=0)
-    axes = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(X))
-    design = np.column_stack([ones, axes, axes[:, :20] ** 2])
-    chances = np.ones(privileged.shape[1])
-    for index, column in enumerate(Scaling.of(privileged, ones)(privileged).T):
-        seen = ~np.isnan(column)
-        values = column[seen]
-        if len(values) >= 8 and np.ptp(values) > 0:
-            inputs = design[seen, : len(values) // 4]
-            weights, _, rank, _ = np.linalg.lstsq(inputs, values)
-            left = max(np.var(values - inputs @ weights) / np.var(values), 1e-12)
-            freedom = max(rank - 1, 1), len(values) - rank
-            chances[index] = fdtrc(*freedom, (1 / left - 1) * freedom[1] / freedom[0])
-    return chances < FALSE_ALARM / len(chances)
 
 
 def teach(

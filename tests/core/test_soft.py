@@ -16,7 +16,7 @@ from lupi_core.soft import kernels
 from lupi_core.soft.chain import Chain
 from lupi_core.soft.committee import deal_folds
 from lupi_core.soft.gaps import Mixture
-from lupi_core.soft.teachers import related_columns
+from lupi_core.soft.screening import related_columns
 
 
 def curved(n, seed):

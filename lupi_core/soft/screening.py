@@ -1,0 +1,63 @@
+"""Regression tests that decide, before any fit, which privileged columns and gaps to use."""
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.soft.gaps import Mixture
+from lupi_core.soft.scaling import Scaling
+
+# The chance that either test finds something in pure noise.
+FALSE_ALARM = 0.001
+
+
+def related_columns(X: Floats, privileged: Floats) -> Bools:
+    """Return which privileged columns the features predict better than chance, by an F-test.
+
+    The test needs no labels. A column that is independent of the features has next to nothing to
+    teach a model that sees only them.
+    """
+    ones = np.ones(len(X))
+    design = _design(np.nan_to_num(Scaling.of(X, ones)(X)))
+    chances = np.ones(privileged.shape[1])
+    for index, column in enumerate(Scaling.of(privileged, ones)(privileged).T):
+        seen = ~np.isnan(column)
+        values = column[seen]
+        if len(values) >= 8 and np.ptp(values) > 0:
+            inputs = design[seen, : len(values) // 4]
+            weights, _, rank, _ = np.linalg.lstsq(inputs, values)
+            left = max(np.var(values - inputs @ weights) / np.var(values), 1e-12)
+            freedom = max(rank - 1, 1), len(values) - rank
+            chances[index] = fdtrc(*freedom, (1 / left - 1) * freedom[1] / freedom[0])
+    return chances < FALSE_ALARM / len(chances)
+
+
+def telling_gaps(X: Floats, gaps: Bools, targets: Floats) -> Ints:
+    """Return the columns of `gaps` that tell of the targets more than the features X do.
+
+    It is a score test of each partial correlation. Of columns with equal gaps, the first stands
+    for all.
+    """
+    varied = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    if not len(varied):
+        return varied
+    columns = np.sort(list({gaps[:, column].tobytes(): column for column in varied[::-1]}.values()))
+    ones, rng = np.ones(len(X)), np.random.default_rng(0)
+    scaled = Scaling.of(X, ones)(X)
+    # Draws, unlike means, leave no trace of which values were missing.
+    design = _design(Mixture.of(scaled, ones, rng).fill(scaled, rng))[:, : 1 + len(X) // 8]
+    both = np.hstack([gaps[:, columns], targets])
+    flags, left = np.hsplit(both - design @ np.linalg.lstsq(design, both)[0], [len(columns)])
+    # The sandwich variance guards against one rare row, and the pooled one against a few alike.
+    pooled = np.outer((flags**2).sum(axis=0), (left**2).mean(axis=0))
+    variances = np.maximum(flags.T**2 @ left**2, pooled) * len(X) / (len(X) - design.shape[1])
+    chances = chdtrc(1, (flags.T @ left) ** 2 / (variances + 1e-12))
+    telling: Ints = columns[chances.min(axis=1) < FALSE_ALARM / chances.size]
+    return telling
+
+
+def _design(scaled: Floats) -> Floats:
+    """Return a constant, the principal components, and the squares of the first twenty."""
+    axes = np.linalg.svd(scaled - scaled.mean(axis=0), full_matrices=False)[0]
+    axes *= np.sqrt(len(scaled))
+    return np.column_stack([np.ones(len(scaled)), axes, axes[:, :20] ** 2])
