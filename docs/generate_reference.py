@@ -6,25 +6,29 @@ import pkgutil
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from typer.main import get_command
 
 from lupi_flows.cli import app
+from lupi_flows.options import nested_settings
 from lupi_flows.settings import Settings
 
-PACKAGES = ("lupi", "lupi_core", "lupi_catalogs")
+CATALOGS = (
+    "open_table build_catalog import_catalog rebuild_catalog verify_catalog CatalogSettings "
+    "ImportSettings"
+)
 STAGES = (
-    "train.stage.run_train study.stage.run_study evaluate.run_evaluate predict.stage.run_predict "
-    "report.run_report study.outputs.read_summary settings.read_settings cluster.connect"
+    "study.stage.run_study predict.stage.run_predict study.outputs.read_summary "
+    "settings.read_settings cluster.connect"
 )
 
 
 def write_reference(folder: Path) -> None:
-    names = {package: pkgutil.resolve_name(package).__all__ for package in PACKAGES}
-    names["lupi_flows"], shown = STAGES.split(), []
+    names = {package: pkgutil.resolve_name(package).__all__ for package in ("lupi", "lupi_core")}
+    names |= {"lupi_catalogs": CATALOGS.split(), "lupi_flows": STAGES.split()}
+    shown = []
     pages = {f"{package}.rst": _python(package, names[package], shown) for package in names}
     pages["settings.md"] = ["# Every setting", *_settings(Settings, "")]
     pages["commands.md"] = ["# Every command", *_commands(get_command(app), "lupi")]
@@ -70,8 +74,7 @@ def _settings(model: type[BaseModel], path: str) -> Iterator[str]:
     yield from ("", "| Setting | Default | Meaning |", "|---|---|---|")
     sections = []
     for key, field in model.model_fields.items():
-        kinds = get_args(field.annotation) or (field.annotation,)
-        if inner := next((k for k in kinds if hasattr(k, "model_fields")), None):
+        if inner := nested_settings(field.annotation):
             name = f"{path}.{key}".lstrip(".")
             about = field.description or inspect.getdoc(inner).partition("\n")[0]
             sections += ["", f"## `[{name}]`", "", about, *_settings(inner, name)]

@@ -199,7 +199,7 @@ def test_every_variant_estimator_and_function_is_documented():
         ("Classes", "lupi_flows.intake.scan:MAX_CLASSES", 1),
         ("Labelled rows whose IDs", "lupi_flows.fitting.trained:MAX_STORED_IDS", 1),
         ("Labelled rows with which", "lupi_core.soft.taught:MOST_LABELS", 1),
-        ("Rows to suggest", "lupi_flows.suggest.stage:MAX_COUNT", 1),
+        ("Rows to suggest", "lupi_flows.suggest.settings:MAX_COUNT", 1),
         ("A model file", "lupi_core.storage.archive:MAX_BYTES", 2**30),
         ("A settings file", "lupi_flows.settings:MOST_BYTES", 10**6),
     ],

@@ -50,7 +50,14 @@ def _all_of(conditions: Any) -> Any:
     return " AND ".join(f"({condition})" for condition in conditions) or None
 
 
+def _two_columns(names: Any) -> Any:
+    if isinstance(names, list | tuple) and len(names) != 2:
+        raise ValueError(f"a position is two columns, as in ra,dec, not {len(names)}")
+    return names
+
+
 Column = Annotated[str | None, Flag("COLUMN")]
 # Given several times, or as a list, all of the conditions must hold.
 Condition = Annotated[str | None, BeforeValidator(_all_of), Flag("SQL", repeated=True)]
 Definitions = Annotated[dict[str, str], Flag("NAME=SQL", repeated=True, merge=operator.or_)]
+Position = Annotated[tuple[str, str], BeforeValidator(_two_columns), Flag("RA,DEC")]

@@ -1,11 +1,12 @@
 """Everything that decides what a catalogue holds."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from lupi_catalogs.flags import Column, Flag, Position
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
 from lupi_catalogs.tables.options import ReadOptions
@@ -69,10 +70,10 @@ class BulkFiles(_Section):
         return self
 
 
-class CatalogSettings(_Section):
+class CatalogSettings(_Section, title="The archive"):
     """How to build a catalogue from SkyServer."""
 
-    skyserver: str = Field(
+    skyserver: Annotated[str, Flag("URL")] = Field(
         default="https://skyserver.sdss.org",
         description="Base URL of SkyServer or of a sandbox, without /drN.",
     )
@@ -83,8 +84,10 @@ class CatalogSettings(_Section):
         default=None,
         description="File of IDs to fetch, whatever their votes, in place of a sample.",
     )
-    id_kind: IdKind = Field(default="auto", description="What the IDs are; auto reads their bits.")
-    id_column: str | None = Field(
+    id_kind: Annotated[IdKind, Flag("KIND")] = Field(
+        default="auto", description="dr7objid, dr8objid or specobjid; auto reads their bits."
+    )
+    id_column: Column = Field(
         default=None, description="The column of IDs, if `ids` is a table with several candidates."
     )
     release: int = Field(
@@ -144,26 +147,28 @@ class Join(_Section):
 
     table: Path = Field(description="A table of labels, spectra or anything else.")
     id: str | None = Field(default=None, description="Its ID column, if named unlike the main one.")
-    position: tuple[str, str] | None = Field(
+    position: Position | None = Field(
         default=None, description="Its RA and Dec columns, if named unlike the main ones."
     )
     reading: ReadOptions = Field(default=ReadOptions(), description="How to read it.")
 
 
-class ImportSettings(_Section):
+class ImportSettings(_Section, title="Columns"):
     """How to make a catalogue from a user's own tables."""
 
-    table: Path = Field(description="The main table; each of its rows becomes one row.")
+    table: Annotated[Path, Flag("TABLE", argument=True)] = Field(
+        description="The main table; each of its rows becomes one row."
+    )
     reading: ReadOptions = Field(default=ReadOptions(), description="How to read the main table.")
     joins: list[Join] = Field(default=[], description="Tables to join onto it.")
-    id: str | None = Field(default=None, description="The column that identifies a row.")
-    radius: float | None = Field(
+    id: Column = Field(default=None, description="The column of IDs, and the key of joins.")
+    radius: Annotated[float | None, Flag("ARCSEC")] = Field(
         default=None, gt=0, le=3600, description="Join by position within so many arcseconds."
     )
-    position: tuple[str, str] = Field(
+    position: Position = Field(
         default=("ra", "dec"), description="RA and Dec columns; by default, the table's own."
     )
-    label: str | None = Field(default=None, description="The column of classes.")
+    label: Column = Field(default=None, description="The column of classes.")
     features: list[str] = Field(default=[], description="Columns known for every galaxy.")
     privileged: list[str] = Field(default=[], description="Columns known only in training.")
     cleaning: Cleaning = Field(default=Cleaning(), description="Values that mean missing.")

@@ -4,28 +4,34 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lupi_core import Labeller
+from lupi_flows.evaluate.settings import EvaluateSettings
+from lupi_flows.evaluate.stage import run_evaluate
+from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.intake.models import open_model
+from lupi_flows.options import settings_from
+from lupi_flows.python.calls import like_input_now, split_variants
+from lupi_flows.python.keywords import keywords_of
+from lupi_flows.python.result import Result
+from lupi_flows.study.settings import StudySettings
+from lupi_flows.study.stage import run_study
+from lupi_flows.train.stage import run_train
+
 if TYPE_CHECKING:
     from distributed import Client
 
-    from lupi_core import Labeller
-    from lupi_flows.python.result import Result
 
-
+@keywords_of(TrainSettings)
 def train(
     table: Any,
     label: str | None = None,
     features: Sequence[str] | None = None,
     privileged: Sequence[str] | None = None,
     *,
-    votes: Mapping[str, str] | None = None,
-    vote_count: str | None = None,
-    define: Mapping[str, str] | None = None,
-    where: str | None = None,
-    seed: int = 0,
     out: str | Path | None = None,
     client: "Client | None" = None,
     **settings: Any,
-) -> "Result":
+) -> Result:
     """Train a model on a table, and measure it on rows that it did not see.
 
     Parameters
@@ -39,23 +45,11 @@ def train(
     privileged : sequence of str, optional
         Columns for training only, such as measurements of spectra. Unlabelled rows that have
         them teach the model too.
-    votes : mapping of str to str, optional
-        In place of a label, each class's column of fractions, percentages or counts.
-    vote_count : str, optional
-        The column of the number of votes.
-    define : mapping of str to str, optional
-        New columns as SQL, such as ``{"u_g": "mag_u - mag_g"}``. The model keeps them.
-    where : str, optional
-        Train only on rows that meet this SQL condition.
-    seed : int, default=0
-        Decides every random choice.
     out : str or path, optional
         A folder for the results, where a later call resumes.
     client : distributed.Client, optional
         A Dask cluster whose workers can see `out`.
     **settings
-        Any other field of `TrainSettings`, such as `weight`, `group`, `id` or `goal`; and
-        `sentinels` and `ranges`, which add to the values that count as missing.
 
     Returns
     -------
@@ -69,14 +63,8 @@ def train(
     >>> result.model.classes, len(result.heldout)
     (['blue', 'red'], 20)
     """
-    from lupi_flows.fitting.settings import TrainSettings
-    from lupi_flows.python.calls import like_input_now, settings_from
-    from lupi_flows.python.result import Result
-    from lupi_flows.train.stage import run_train
-
-    columns = {"label": label, "features": features, "privileged": privileged, "votes": votes}
-    recipe = {"vote_count": vote_count, "define": define, "where": where}
-    wanted = settings_from(TrainSettings, **columns, **recipe, seed=seed, **settings)
+    columns = {"label": label, "features": features, "privileged": privileged}
+    wanted = settings_from(TrainSettings, **columns, **settings)
     return Result(
         lambda folder, report: run_train(table, folder, wanted, client, report=report),
         out,
@@ -84,6 +72,7 @@ def train(
     )
 
 
+@keywords_of(StudySettings)
 def study(
     table: Any,
     label: str | None = None,
@@ -94,7 +83,7 @@ def study(
     out: str | Path | None = None,
     client: "Client | None" = None,
     **settings: Any,
-) -> "Result":
+) -> Result:
     """Compare classifiers on a table, and test against placebos whether its spectra helped.
 
     Parameters
@@ -115,8 +104,6 @@ def study(
     client : distributed.Client, optional
         A Dask cluster whose workers can see `out`. A tuned study takes minutes without one.
     **settings
-        Every keyword of `train`, and any field of `StudySettings`, such as `splits`,
-        `label_curve` or `test_where`.
 
     Returns
     -------
@@ -131,11 +118,6 @@ def study(
     >>> list(result.summary.variants)
     ['best', 'GaussianNB']
     """
-    from lupi_flows.python.calls import like_input_now, settings_from, split_variants
-    from lupi_flows.python.result import Result
-    from lupi_flows.study.settings import StudySettings
-    from lupi_flows.study.stage import run_study
-
     names, own = split_variants(variants)
     columns = {"label": label, "features": features, "privileged": privileged}
     wanted = settings_from(StudySettings, **columns, variants=names, **settings)
@@ -146,17 +128,16 @@ def study(
     )
 
 
+@keywords_of(EvaluateSettings)
 def evaluate(
-    model: "Labeller | str | Path",
+    model: Labeller | str | Path,
     table: Any,
     label: str | None = None,
     *,
-    define: Mapping[str, str] | None = None,
-    recalibrate: bool = False,
     out: str | Path | None = None,
     client: "Client | None" = None,
     **settings: Any,
-) -> "Result":
+) -> Result:
     """Score a saved model on the labelled rows of a table.
 
     Parameters
@@ -167,16 +148,11 @@ def evaluate(
         The rows to score.
     label : str, optional
         The column of true classes; by default the model's own label or votes.
-    define : mapping of str to str, optional
-        Definitions that replace the model's, as where this table names a column differently.
-    recalibrate : bool, default=False
-        Also adapt the probabilities to this table. The result's model is then the adapted one.
     out : str or path, optional
         A folder for the results.
     client : distributed.Client, optional
         A Dask cluster whose workers can see `out`.
     **settings
-        Any other field of `EvaluateSettings`, such as `where` or `votes`; `sentinels`; `ranges`.
 
     Returns
     -------
@@ -191,14 +167,7 @@ def evaluate(
     >>> lupi.evaluate(model, other, define={"x": "y"}).summary.model.error
     0.25
     """
-    from lupi_flows.evaluate.settings import EvaluateSettings
-    from lupi_flows.evaluate.stage import run_evaluate
-    from lupi_flows.intake.models import open_model
-    from lupi_flows.python.calls import like_input_now, settings_from
-    from lupi_flows.python.result import Result
-
-    opened, asked = open_model(model), {"label": label, "define": define}
-    wanted = settings_from(EvaluateSettings, **asked, recalibrate=recalibrate, **settings)
+    opened, wanted = open_model(model), settings_from(EvaluateSettings, label=label, **settings)
     return Result(
         lambda folder, report: run_evaluate(opened, table, folder, wanted, client, report=report),
         out,

@@ -15,23 +15,23 @@ from lupi_catalogs import (
 from lupi_catalogs.sdss.columns.derived import derive
 from lupi_catalogs.sdss.columns.spectra import LINE_COLUMNS, SPECTRAL
 from lupi_catalogs.tables.table import read_whole
-from lupi_flows.cli.cleaning import cleaning_from
-from lupi_flows.errors import LupiError
+from tests.flags import parsed
 
 COLUMNS = ["u_g", "g_r", "r_i", "i_z", "axis_ratio", "sersic_g", "sersic_r", "mu_g", "mag_r"]
 COLUMNS += ["concentration", "v_disp", "sigma", "log_sfr", "log_ssfr", "log_mass"]
 
 
 def follow(messages):
-    flags = " ".join(messages)
-    sentinels = [float(value) for value in re.findall(r"--sentinel (\S+)", flags)]
-    return cleaning_from(sentinels, re.findall(r"--range (\S+)", flags))
+    flags = re.findall(r"--(?:sentinel|range) \S+", " ".join(messages))
+    return parsed(Cleaning, " ".join(flags))
 
 
 def test_each_bad_value_is_counted_once_under_its_cause():
     x = pa.array([1, None, np.nan, np.inf, -9999, -8.935, 50, -12000], pa.float32())
     batch = pa.record_batch({"X": x, "text": ["2.5", "null", *"123456"]})
-    values, counts = clean_numbers(batch, ["X", "text"], cleaning_from([-8.935], ["x=:10"]))
+    values, counts = clean_numbers(
+        batch, ["X", "text"], follow(["--sentinel -8.935 --range x=:10"])
+    )
     np.testing.assert_array_equal(values[:, 0], [1, *[np.nan] * 6, -12000])
     assert counts == {
         ("X", "missing"): 2,
@@ -46,12 +46,6 @@ def test_each_bad_value_is_counted_once_under_its_cause():
 def test_a_word_is_refused_by_column_and_value():
     with pytest.raises(CatalogError, match="column x holds 'faint'"):
         clean_numbers(pa.record_batch({"x": ["1,5", "faint"]}), ["x"], Cleaning())
-
-
-@pytest.mark.parametrize("text", ["x", "x=1", "x=2:1", "=1:2", "x=a:b", "x=nan:1"])
-def test_a_bad_range_is_refused(text):
-    with pytest.raises(LupiError, match="COLUMN=LOW:HIGH"):
-        cleaning_from(None, [text])
 
 
 def test_a_sentinel_is_proposed_only_if_no_column_needs_the_value():

@@ -162,7 +162,7 @@ def test_workers_that_compile_say_so_once(study, lupi, tmp_path):
 def test_help_imports_nothing_heavy(lupi):
     imported = lupi("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     names = {line.split("|")[-1].strip() for line in imported.splitlines()}
-    assert "typer" in names and not names & {"numpy", "pydantic", "prefect", "distributed"}
+    assert "typer" in names and not names & {"numpy", "pyarrow", "prefect", "distributed"}
 
 
 FIT = "import lupi_core; lupi_core.LVQ1(tol=0).fit([[0.], [1.]], [0, 1]); "

@@ -1,6 +1,5 @@
 import pytest
 
-from lupi_flows.cli.table_options import with_flags
 from lupi_flows.errors import LupiError
 from lupi_flows.settings import read_settings
 
@@ -11,13 +10,6 @@ def test_relative_paths_start_beside_a_link_and_not_beside_its_target(tmp_path):
     (tmp_path / "lupi.toml").symlink_to("dated/lupi.toml")
     settings = read_settings(tmp_path / "lupi.toml")
     assert (settings.out, settings.catalog.ids) == (tmp_path / "out", tmp_path / "ids.txt")
-
-
-def test_a_flag_overrides_only_its_own_setting(tmp_path):
-    (tmp_path / "lupi.toml").write_text('[study.reading]\nencoding = "cp1250"\nseparator = ";"')
-    flags = dict.fromkeys(["format", "encoding", "names", "header_line"]) | {"separator": "tab"}
-    reading = with_flags(read_settings(tmp_path / "lupi.toml").study, flags).reading
-    assert (reading.encoding, reading.separator) == ("cp1250", "\t")
 
 
 PAST_A_LIMIT = {

@@ -22,9 +22,6 @@ def test_a_log_gets_a_line_every_half_minute_and_as_a_step_ends(monkeypatch, cap
     ]
 
 
-def test_a_repeated_flag_and_swapped_arguments_are_named(cli):
-    flags = ["--out", "p.csv", "--where", "a > 1", "--where=b > 1", "--keep", "a"]
-    assert cli("predict", "t.fits", "m.lupi", *flags, check=False).stderr.splitlines() == [
-        "Warning: only the last --where counts; give one, joined with AND",
-        "Error: m.lupi is a model; give the model first, and then the table",
-    ]
+def test_swapped_arguments_are_named(cli):
+    done = cli("predict", "t.fits", "m.lupi", "--out", "p.csv", check=False)
+    assert done.stderr == "Error: m.lupi is a model; give the model first, and then the table\n"

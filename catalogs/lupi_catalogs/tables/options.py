@@ -1,13 +1,16 @@
 """What a user can say about a file that does not describe itself."""
 
 import codecs
+from typing import Annotated
 
 from pydantic import BaseModel, Field, field_validator
+
+from lupi_catalogs.flags import Flag
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-class ReadOptions(BaseModel, extra="forbid"):
+class ReadOptions(BaseModel, extra="forbid", title="Reading the file"):
     """How to read a table. Whatever is left out is found from the file.
 
     Examples
@@ -18,7 +21,7 @@ class ReadOptions(BaseModel, extra="forbid"):
 
     format: str | None = Field(
         default=None,
-        description="parquet, fits, votable, text, npy, hdf5, xlsx, or any of astropy.io.ascii's.",
+        description="One of parquet, fits, votable, text, npy, hdf5, xlsx and astropy.io.ascii's.",
     )
     encoding: str | None = Field(
         default=None, description="The encoding of a text file, such as cp1250."
@@ -26,7 +29,7 @@ class ReadOptions(BaseModel, extra="forbid"):
     names: list[str] | None = Field(
         default=None, description="Names for the columns of a text file with no header."
     )
-    separator: str | None = Field(
+    separator: Annotated[str | None, Flag("CHAR")] = Field(
         default=None, description="The character between cells, or tab or space."
     )
     header_line: int | None = Field(

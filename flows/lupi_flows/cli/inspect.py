@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator, reading_from
+from lupi_catalogs import ReadOptions
 from lupi_flows.cli.terminal import print_table, stdout
 
 if TYPE_CHECKING:
@@ -17,11 +17,7 @@ _WIDEST_VALUE = 24
 
 def inspect(
     model: Annotated[str, Argument(metavar="MODEL|TABLE", help="A model.lupi, or any table.")],
-    format: Format = None,
-    encoding: Encoding = None,
-    names: Names = None,
-    separator: Separator = None,
-    header_line: HeaderLine = None,
+    reading: ReadOptions,
 ) -> None:
     """Show what a model is and where it came from, or what a table's columns hold."""
     from lupi_catalogs import open_table
@@ -31,9 +27,7 @@ def inspect(
 
         _show_model(open_model(model))
     else:
-        _show_table(
-            open_table(model, reading_from(format, encoding, names, separator, header_line))
-        )
+        _show_table(open_table(model, reading))
 
 
 def is_a_model(name: str) -> bool:

@@ -5,212 +5,100 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lupi_flows.cli.cleaning import Ranges, Sentinels
-from lupi_flows.cli.options import MemoryLimit, Scheduler, TableArgument, Workers
-from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator
-from lupi_flows.cli.table_options import (
-    Define,
-    Features,
-    Group,
-    Id,
-    Label,
-    Magnitude,
-    Model,
-    Out,
-    Privileged,
-    Seed,
-    SettingsOption,
-    VoteCount,
-    Votes,
-    Weight,
-    Where,
-    with_flags,
-)
+from lupi_flows.cli.arguments import Model, Out, TableArgument
+from lupi_flows.cli.flags import Given
 from lupi_flows.cli.terminal import print_table, progress_bars, stdout
+from lupi_flows.cluster import ClusterSettings
+from lupi_flows.evaluate.settings import EvaluateSettings
+from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.options import settings_from
+from lupi_flows.settings import Settings, read_settings
+from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:
     from lupi_flows.report.summary import Summary
 
-Splits = Annotated[int | None, Option(help="Stratified 75/25 splits. Default: 10.")]
-Tune = Annotated[bool | None, Option(help="Search parameters in each split. Default: tune.")]
-Budget = Annotated[int | None, Option(help="Candidates tried in each search. Default: 12.")]
-Balanced = Annotated[bool, Option("--balanced", help="Minimise the balanced error.")]
-GoalOption = Annotated[
-    str | None, Option(metavar="SCORE", help="error (the default), balanced_error or log_loss.")
-]
-Saved = Annotated[
-    str | None, Option(metavar="VARIANT", help="Save this as model.lupi. Default: best.")
-]
-Variants = Annotated[
-    str | None,
-    Option(
-        metavar="V,W", help="Default: the paper's eight, and when tuning boosted-trees and best."
-    ),
+SettingsFile = Annotated[
+    Path | None,
+    Option("--settings", metavar="FILE", help="Take [study] and [cluster] from here; flags win."),
 ]
 
 
 def train(
     table: TableArgument,
     out: Out,
-    label: Label = None,
-    votes: Votes = None,
-    vote_count: VoteCount = None,
-    features: Features = None,
-    privileged: Privileged = None,
-    define: Define = None,
-    where: Where = None,
-    weight: Weight = None,
-    group: Group = None,
-    id: Id = None,
-    magnitude: Magnitude = None,
-    seed: Seed = None,
-    goal: GoalOption = None,
-    balanced: Balanced = False,
-    model: Saved = None,
-    sentinel: Sentinels = None,
-    range: Ranges = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    names: Names = None,
-    separator: Separator = None,
-    header_line: HeaderLine = None,
-    settings: SettingsOption = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    memory_limit: MemoryLimit = None,
+    options: Annotated[Given, TrainSettings],
+    cluster_options: Annotated[Given, ClusterSettings],
+    file: SettingsFile = None,
 ) -> None:
     """Train a model on a table, and measure it on rows that it did not see."""
-    flags = dict(locals())
     from lupi_catalogs import open_table
     from lupi_flows.cluster.placement import client_for
     from lupi_flows.intake.recipes import training_recipe
-    from lupi_flows.settings import Settings, read_settings
 
-    base = read_settings(settings) if settings else Settings()
-    wanted = with_flags(base.study, flags)
-    source = open_table(table, wanted.reading)
-    training_recipe(source, wanted)  # a misspelt name should not wait for a cluster
-    cluster = base.cluster.with_flags(scheduler, workers, memory_limit)
+    settings, cluster = _over_file(file, options, cluster_options)
+    source = open_table(table, settings.reading)
+    training_recipe(source, settings)  # a misspelt name should not wait for a cluster
     placement = client_for(cluster, source, "train")
 
     from lupi_flows.train.stage import run_train
 
     with placement as client, progress_bars() as progress:
-        summary = run_train(source, out, wanted, client, progress)
+        summary = run_train(source, out, settings, client, progress)
     print_summary(summary, out)
 
 
 def study(
     table: TableArgument,
     out: Out,
-    label: Label = None,
-    votes: Votes = None,
-    vote_count: VoteCount = None,
-    features: Features = None,
-    privileged: Privileged = None,
-    define: Define = None,
-    where: Where = None,
-    test_where: Annotated[
-        str | None, Option(metavar="SQL", help="Test on these rows, not on a random quarter.")
-    ] = None,
-    weight: Weight = None,
-    group: Group = None,
-    id: Id = None,
-    magnitude: Magnitude = None,
-    variants: Variants = None,
-    splits: Splits = None,
-    seed: Seed = None,
-    tune: Tune = None,
-    budget: Budget = None,
-    controls: Annotated[
-        bool | None, Option(help="Run placebos, for verdicts. Default: do.")
-    ] = None,
-    goal: GoalOption = None,
-    balanced: Balanced = False,
-    select: Annotated[int | None, Option(help="Keep this many privileged columns.")] = None,
-    model: Saved = None,
-    spectra_curve: Annotated[
-        str | None, Option(metavar="0.1,0.5,1", help="Shares of spectra.")
-    ] = None,
-    label_curve: Annotated[
-        str | None, Option(metavar="30,100,300", help="Numbers of labels.")
-    ] = None,
-    sentinel: Sentinels = None,
-    range: Ranges = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    names: Names = None,
-    separator: Separator = None,
-    header_line: HeaderLine = None,
-    settings: SettingsOption = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    memory_limit: MemoryLimit = None,
+    options: Annotated[Given, StudySettings],
+    cluster_options: Annotated[Given, ClusterSettings],
+    file: SettingsFile = None,
 ) -> None:
     """Train and compare classifiers on a table, and say whether its spectra helped."""
-    flags = dict(locals())
     from lupi_catalogs import open_table
     from lupi_flows.cluster import connect
     from lupi_flows.intake.recipes import training_recipe
-    from lupi_flows.settings import Settings, read_settings
 
-    base = read_settings(settings) if settings else Settings()
-    wanted = with_flags(base.study, flags)
-    cluster = base.cluster.with_flags(scheduler, workers, memory_limit)
-    source = open_table(table, wanted.reading)
-    recipe, _ = training_recipe(source, wanted)  # a misspelt name should not wait for a cluster
+    settings, cluster = _over_file(file, options, cluster_options)
+    source = open_table(table, settings.reading)
+    recipe, _ = training_recipe(source, settings)  # a misspelt name should not wait for a cluster
 
     from lupi_flows.study.plan import plan_study
     from lupi_flows.study.stage import run_study
 
-    plan_study(wanted, has_spectra=bool(recipe.privileged))
+    plan_study(settings, has_spectra=bool(recipe.privileged))
     with connect(cluster) as client, progress_bars() as progress:
-        summary = run_study(source, out, wanted, client, progress)
+        summary = run_study(source, out, settings, client, progress)
     print_summary(summary, out)
+
+
+def _over_file(
+    file: Path | None, options: Given, cluster_options: Given
+) -> tuple[StudySettings, ClusterSettings]:
+    base = read_settings(file) if file else Settings()
+    return (
+        settings_from(StudySettings, base.study, **options),
+        settings_from(ClusterSettings, base.cluster, **cluster_options),
+    )
 
 
 def evaluate(
     model: Model,
     table: TableArgument,
-    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")],
-    label: Label = None,
-    votes: Votes = None,
-    vote_count: VoteCount = None,
-    define: Define = None,
-    where: Where = None,
-    weight: Weight = None,
-    group: Group = None,
-    id: Id = None,
-    magnitude: Magnitude = None,
-    recalibrate: Annotated[
-        bool, Option("--recalibrate", help="Also write a model adapted to this table.")
-    ] = False,
-    seed: Seed = None,
-    sentinel: Sentinels = None,
-    range: Ranges = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    names: Names = None,
-    separator: Separator = None,
-    header_line: HeaderLine = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    memory_limit: MemoryLimit = None,
+    out: Out,
+    settings: EvaluateSettings,
+    cluster: ClusterSettings,
 ) -> None:
     """Score a saved model on the labelled rows of a table."""
-    flags = dict(locals())
     from lupi_catalogs import open_table
-    from lupi_flows.cluster import ClusterSettings
     from lupi_flows.cluster.placement import client_for
-    from lupi_flows.evaluate.settings import EvaluateSettings
     from lupi_flows.evaluate.stage import run_evaluate
     from lupi_flows.intake.models import open_model
 
-    wanted = with_flags(EvaluateSettings(), flags)
-    opened, source = open_model(model), open_table(table, wanted.reading)
-    cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
+    opened, source = open_model(model), open_table(table, settings.reading)
     with client_for(cluster, source, "predict") as client, progress_bars() as progress:
-        summary = run_evaluate(opened, source, out, wanted, client, progress)
+        summary = run_evaluate(opened, source, out, settings, client, progress)
     print_summary(summary, out)
 
 

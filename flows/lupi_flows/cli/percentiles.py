@@ -11,21 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lupi_flows.cli.cleaning import Ranges, Sentinels, cleaning_from
-from lupi_flows.cli.options import (
-    MemoryLimit,
-    Scheduler,
-    TableArgument,
-    Workers,
-    given,
-    split_names,
-)
-from lupi_flows.cli.reading import Encoding, Format, HeaderLine, Names, Separator, reading_from
+from lupi_catalogs import Cleaning, ReadOptions
+from lupi_flows.cli.arguments import TableArgument
+from lupi_flows.cli.flags import split_names
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
+from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError
+from lupi_flows.fitting.settings import PercentileSettings
+from lupi_flows.options import settings_from
 
 if TYPE_CHECKING:
-    from lupi_catalogs import Cleaning, Table
+    from lupi_catalogs import Table
     from lupi_flows.percentiles.stage import Percentiles
 
 # Asked for on their own, percentiles are worth a few minutes; inside a study they are not.
@@ -41,6 +37,9 @@ def percentiles(
     table: TableArgument,
     columns: Annotated[str, typer.Option(metavar="A,B", help="The columns to measure.")],
     q: Annotated[str, typer.Option("--q", metavar="3,90", help="Percentiles, from 0 to 100.")],
+    cleaning: Cleaning,
+    reading: ReadOptions,
+    cluster: ClusterSettings,
     metric: Annotated[
         Metric, typer.Option(help="Mahalanobis uses the precision matrix of the rows.")
     ] = Metric.euclidean,
@@ -55,16 +54,6 @@ def percentiles(
         int | None, typer.Option(min=1, help="Pairs for --sampled. Default: a million.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-    sentinels: Sentinels = None,
-    ranges: Ranges = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    memory_limit: MemoryLimit = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    names: Names = None,
-    separator: Separator = None,
-    header_line: HeaderLine = None,
 ) -> None:
     """Percentiles of the squared distances between all pairs of rows."""
     wanted = _parse_percentiles(q)
@@ -72,14 +61,12 @@ def percentiles(
         raise LupiError("--sample-pairs has no use with --exact")
 
     from lupi_catalogs import open_table
-    from lupi_flows.cluster import ClusterSettings, connect, require_visible
-    from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
+    from lupi_flows.cluster import connect, require_visible
+    from lupi_flows.percentiles.stage import table_percentiles
 
-    cleaning = cleaning_from(sentinels, ranges)
     limit = {True: sys.maxsize, False: 0, None: 0 if sample_pairs else EXACT_UP_TO}[exact]
-    settings = PercentileSettings(**given(exact_up_to=limit, sample_pairs=sample_pairs))
-    cluster = ClusterSettings(scheduler=scheduler, workers=workers, memory_limit=memory_limit)
-    source = open_table(table, reading_from(format, encoding, names, separator, header_line))
+    settings = settings_from(PercentileSettings, exact_up_to=limit, sample_pairs=sample_pairs)
+    source = open_table(table, reading)
     chosen = source.resolve(split_names(columns))
     if not chosen or len(set(chosen)) < len(chosen):
         raise LupiError(f"--columns must name each column once, as in u_g,g_r; got {columns!r}")
@@ -88,7 +75,9 @@ def percentiles(
         files = source.parquet_files
         if files is None:
             # A remote worker is more likely to see the working directory than our /tmp.
-            place = tempfile.TemporaryDirectory(prefix=".lupi-", dir="." if scheduler else None)
+            place = tempfile.TemporaryDirectory(
+                prefix=".lupi-", dir="." if cluster.scheduler else None
+            )
             copy = Path(stack.enter_context(place)).resolve() / "table.parquet"
             _write_numbers(source, chosen, cleaning, copy)
             files = [str(copy)]
@@ -123,7 +112,7 @@ def _parse_percentiles(text: str) -> list[float]:
     raise LupiError(f"--q must be numbers from 0 to 100, as in 3,90; got {text!r}")
 
 
-def _write_numbers(table: "Table", names: list[str], cleaning: "Cleaning", path: Path) -> None:
+def _write_numbers(table: "Table", names: list[str], cleaning: Cleaning, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

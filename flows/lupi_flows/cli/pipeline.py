@@ -1,18 +1,22 @@
 """`lupi demo`, `lupi init` and `lupi run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from lupi_catalogs import CatalogSettings
+from lupi_flows.cli.flags import Given
 from lupi_flows.cli.learning import print_summary
-from lupi_flows.cli.options import MemoryLimit, Scheduler, Workers
 from lupi_flows.cli.predict import print_labelled
+from lupi_flows.cli.template import settings_template
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
+from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError
-
-if TYPE_CHECKING:
-    from lupi_flows.settings import Settings
+from lupi_flows.options import settings_from
+from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.settings import Settings, read_settings
+from lupi_flows.study.settings import StudySettings
 
 SettingsFile = Annotated[Path, Argument(metavar="SETTINGS", help="A file from `lupi init`.")]
 
@@ -22,21 +26,14 @@ _DEMO_LABELS = "labels.parquet"
 
 
 def demo(
+    cluster: ClusterSettings,
     out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("demo"),
-    scheduler: Scheduler = None,
-    workers: Workers = None,
 ) -> None:
     """Run the whole pipeline offline, on simulated galaxies."""
-    from lupi_catalogs import CatalogSettings
     from lupi_catalogs.sandbox import Sandbox
-    from lupi_flows.cluster import ClusterSettings
-    from lupi_flows.predict.settings import PredictSettings
     from lupi_flows.predict.stage import run_predict
-    from lupi_flows.settings import Settings
-    from lupi_flows.study.settings import StudySettings
 
     _keep_real_results_safe(out)
-    cluster = ClusterSettings(scheduler=scheduler, workers=workers)
     with Sandbox(_DEMO_GALAXIES) as sandbox:
         catalog = CatalogSettings(skyserver=sandbox.url, min_interval=0)
         study = StudySettings(splits=_DEMO_SPLITS, tune=False, model="best")
@@ -52,8 +49,6 @@ def init(
     ),
 ) -> None:
     """Write commented settings for the paper's galaxy study."""
-    from lupi_flows.cli.template import settings_template
-
     text = settings_template()
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -64,21 +59,14 @@ def init(
     stdout.print(f"Wrote {file}. Look it over, then start the study with `lupi run`.")
 
 
-def run(
-    file: SettingsFile,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    memory_limit: MemoryLimit = None,
-) -> None:
+def run(file: SettingsFile, cluster: Annotated[Given, ClusterSettings]) -> None:
     """Build the catalogue and study it, as a Prefect flow. Run it again to resume."""
-    from lupi_flows.settings import read_settings
-
     settings = read_settings(file)
-    settings.cluster = settings.cluster.with_flags(scheduler, workers, memory_limit)
+    settings.cluster = settings_from(ClusterSettings, settings.cluster, **cluster)
     _run_pipeline(settings)
 
 
-def _run_pipeline(settings: "Settings") -> None:
+def _run_pipeline(settings: Settings) -> None:
     from lupi_catalogs.building.folder import require_replaceable
     from lupi_flows.orchestration import silence_console
 

@@ -3,11 +3,12 @@
 import json
 import textwrap
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from lupi_flows.options import nested_settings
 from lupi_flows.settings import Settings
 
 _HEADER = """\
@@ -25,8 +26,7 @@ def settings_template() -> str:
 def _section(model: type[BaseModel], name: str) -> Iterator[str]:
     subsections = []
     for key, field in model.model_fields.items():
-        kinds = get_args(field.annotation) or (field.annotation,)
-        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+        inner = nested_settings(field.annotation)
         if inner is None:
             unset = field.is_required() or field.default is None
             yield from _comment(field.description)

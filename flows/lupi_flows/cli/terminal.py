@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import rich.progress
 from rich.console import Console
 
 from lupi_flows.cluster.progress import Progress
@@ -65,6 +64,8 @@ def progress_bars() -> Iterator[Progress]:
     if not stderr.is_terminal:
         yield _ProgressLines()
         return
+
+    import rich.progress
 
     with rich.progress.Progress(
         rich.progress.TextColumn("{task.description}", markup=False),

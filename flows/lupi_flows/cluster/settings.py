@@ -1,9 +1,13 @@
 """Where the work runs."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
+
+from lupi_catalogs.flags import Flag
+
+_OWN_WORKERS = ("workers", "memory_limit", "jobqueue")
 
 
 class JobQueue(BaseModel, extra="forbid"):
@@ -29,12 +33,18 @@ class Tls(BaseModel, extra="forbid"):
     key: Path | None = Field(default=None, description="Its key, unless `cert` holds it.")
 
 
-class ClusterSettings(BaseModel, extra="forbid"):
+class ClusterSettings(BaseModel, extra="forbid", title="Where the work runs"):
     """Where the work runs. By default, on one local worker for each core."""
 
-    scheduler: str | None = Field(default=None, description="A running Dask scheduler's address.")
-    workers: int | None = Field(default=None, ge=1, description="Local workers, or batch jobs.")
-    memory_limit: str | None = Field(default=None, description="For each worker, such as '2GB'.")
+    scheduler: Annotated[str | None, Flag("ADDRESS", replaces=_OWN_WORKERS)] = Field(
+        default=None, description="A running Dask scheduler's address."
+    )
+    workers: Annotated[int | None, Flag(replaces=("scheduler",))] = Field(
+        default=None, ge=1, description="Local workers, or batch jobs; by default one a core."
+    )
+    memory_limit: Annotated[str | None, Flag("SIZE", replaces=("scheduler",))] = Field(
+        default=None, description="For each worker, such as '2GB'."
+    )
     wait_seconds: float = Field(default=600, gt=0, description="Longest wait with no worker.")
     jobqueue: JobQueue | None = Field(default=None, description="Start workers as batch jobs.")
     tls: Tls | None = Field(default=None, description="Encrypt and authenticate connections.")
@@ -55,11 +65,3 @@ class ClusterSettings(BaseModel, extra="forbid"):
         if self.scheduler and (self.workers or self.memory_limit or self.jobqueue):
             raise ValueError("a scheduler has its own workers: give it, or the workers to start")
         return self
-
-    def with_flags(self, scheduler: str | None, workers: int | None, memory: str | None) -> Self:
-        """Let a command's flags override these settings."""
-        flags = {"scheduler": scheduler, "workers": workers, "memory_limit": memory}
-        kept = {"tls": self.tls, "wait_seconds": self.wait_seconds} if scheduler else dict(self)
-        if workers or memory:
-            kept["scheduler"] = None
-        return self.model_validate(kept | {k: v for k, v in flags.items() if v is not None})

@@ -5,7 +5,7 @@ from pydantic import Field
 from lupi_flows.intake.settings import TargetSettings
 
 
-class EvaluateSettings(TargetSettings):
+class EvaluateSettings(TargetSettings, title="Evaluating"):
     """How a saved model is scored. Whatever is left out is taken from its recipe."""
 
     recalibrate: bool = Field(

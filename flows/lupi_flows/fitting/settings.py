@@ -1,9 +1,10 @@
 """What training can be asked to do. A study takes the same, and more."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
+from lupi_catalogs.flags import Flag
 from lupi_flows.intake.settings import TargetSettings
 
 Goal = Literal["error", "balanced_error", "log_loss"]
@@ -24,7 +25,7 @@ class PercentileSettings(BaseModel, extra="forbid"):
     )
 
 
-class TrainSettings(TargetSettings):
+class TrainSettings(TargetSettings, title="Training"):
     """A catalogue knows its own columns; any other table needs features, and a label or votes."""
 
     features: list[str] | None = Field(default=None, description="Columns that prediction needs.")
@@ -38,11 +39,14 @@ class TrainSettings(TargetSettings):
     use_unlabelled: bool = Field(
         default=True, description="Let rows with a spectrum but no label teach."
     )
-    model: str | None = Field(
+    model: Annotated[str | None, Flag("VARIANT")] = Field(
         default=None, description="The variant saved as model.lupi; by default best, or the first."
     )
-    goal: Goal = Field(
+    goal: Annotated[Goal, Flag("SCORE")] = Field(
         default="error", description="What is judged: error, balanced_error or log_loss."
+    )
+    balanced: Annotated[bool, Flag(replaces=("goal",))] = Field(
+        default=False, exclude=True, description="Short for goal balanced_error."
     )
 
     tune: bool = Field(default=True, description="Search parameters inside each training split.")
@@ -50,14 +54,23 @@ class TrainSettings(TargetSettings):
     folds: int = Field(
         default=5, ge=2, le=20, description="Folds, for held-out predictions and for validation."
     )
-    parameters: dict[str, Fixed] = Field(
+    parameters: Annotated[dict[str, Fixed], Flag(offered=False)] = Field(
         default={}, description="Parameters to hold fixed, such as k = 5 or slack = 1."
     )
 
-    scratch: str | None = Field(
+    scratch: Annotated[str | None, Flag("DIR")] = Field(
         default=None,
         description="A folder or URL for the rows, if workers cannot see the output folder.",
     )
     percentiles: PercentileSettings = Field(
         default=PercentileSettings(), description="When pair percentiles are sampled."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _balanced_is_a_goal(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("balanced")):
+            return given
+        if given.get("goal", "balanced_error") != "balanced_error":
+            raise ValueError("balanced is short for the goal balanced_error; give one goal")
+        return given | {"goal": "balanced_error", "balanced": False}

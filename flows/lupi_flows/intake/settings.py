@@ -1,27 +1,28 @@
 """How a table is read, and which of its columns play which part."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from lupi_catalogs import Cleaning, ReadOptions
+from lupi_catalogs.flags import Column, Condition, Definitions, Flag
 
 
-class TableSettings(BaseModel, extra="forbid"):
+class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
     """How a table is read and prepared."""
 
-    id: str | None = Field(
+    id: Column = Field(
         default=None,
-        description="The column of IDs; by default dr7objid, objid, id or name. "
+        description="The column of IDs, or 'row' for row numbers; by default found by its name. "
         "In training, rows that repeat one stay on one side of every split.",
     )
-    define: dict[str, str] = Field(
+    define: Definitions = Field(
         default={},
-        description='New columns as SQL, such as u_g = "mag_u - mag_g". '
+        description="New columns as SQL, such as 'mag_u - mag_g' for u_g. "
         "Given with a saved model, they replace its own.",
     )
-    where: str | None = Field(
-        default=None, description='Use only the rows that meet this, such as "mag_r < 17.7".'
+    where: Condition = Field(
+        default=None, description="Use only the rows that meet this, such as 'mag_r < 17.7'."
     )
     cleaning: Cleaning = Field(
         default=Cleaning(), description="Which values count as missing, besides any a model knows."
@@ -31,21 +32,23 @@ class TableSettings(BaseModel, extra="forbid"):
     )
 
 
-class TargetSettings(TableSettings):
+class TargetSettings(TableSettings, title="Columns"):
     """Where a table keeps its classes."""
 
-    label: str | None = Field(default=None, description="The column of classes.")
-    votes: dict[str, str] = Field(
+    label: Annotated[Column, Flag("COLUMN", replaces=("votes", "vote_count"))] = Field(
+        default=None, description="The column of classes."
+    )
+    votes: Annotated[dict[str, str], Flag("CLASS=COLUMN,...", replaces=("label",))] = Field(
         default={},
         description="In place of a label, each class's column of votes: fractions, percentages or "
-        'counts, such as elliptical = "p_el".',
+        "counts.",
     )
-    vote_count: str | None = Field(default=None, description="The column of the number of votes.")
-    weight: str | None = Field(default=None, description="A column of weights for fits and scores.")
-    group: str | None = Field(
+    vote_count: Column = Field(default=None, description="The column of the number of votes.")
+    weight: Column = Field(default=None, description="A column of weights for fits and scores.")
+    group: Column = Field(
         default=None, description="Rows that share this column's value are never split up."
     )
-    magnitude: str | None = Field(
+    magnitude: Column = Field(
         default=None, description="A column to plot the scores against; by default mag_r, if any."
     )
     seed: int = Field(default=0, ge=0, description="Decides every random choice.")

@@ -4,16 +4,19 @@ from typing import Annotated
 
 from pydantic import Field
 
+from lupi_catalogs.flags import Flag
 from lupi_flows.intake.settings import TableSettings
 
+Purity = Annotated[float, Field(gt=0, lt=1)]
 
-class PredictSettings(TableSettings):
+
+class PredictSettings(TableSettings, title="Labelling"):
     """How a table is labelled."""
 
     uncertain_below: float = Field(
         default=0.8, ge=0, le=1, description="Flag a label whose probability is below this."
     )
     keep: list[str] = Field(default=[], description="Columns to carry to the output.")
-    pure: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(
-        default={}, description="Flag samples of at least these purities: elliptical = 0.95."
+    pure: Annotated[dict[str, Purity], Flag("CLASS=PURITY,...")] = Field(
+        default={}, description="Flag samples of at least these purities, such as 0.95, by class."
     )

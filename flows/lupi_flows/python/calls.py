@@ -1,44 +1,22 @@
-"""Between Python calls and the stages: keywords in as settings, tables out as they came in."""
+"""Between Python calls and the stages: tables go out as they came in."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from pydantic import ValidationError
 
-from lupi_catalogs import Cleaning, open_table, to_astropy, to_pandas
+from lupi_catalogs import ReadOptions, open_table, to_astropy, to_pandas
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.table import ROLES_NOTE, read_whole
-from lupi_flows.errors import LupiError, explain
-from lupi_flows.intake.settings import TableSettings
+from lupi_flows.errors import LupiError
 from lupi_flows.predict.settings import PredictSettings
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from lupi_core.protocol.variant import Variant
-
-Settings = TypeVar("Settings", bound=TableSettings)
-
-
-def settings_from(kind: type[Settings], **keywords: Any) -> Settings:
-    """Keywords that are None keep their defaults. `sentinels` and `ranges` add to the cleaning."""
-    given = {name: value for name, value in keywords.items() if value is not None}
-    added = {"sentinels": given.pop("sentinels", []), "ranges": given.pop("ranges", {})}
-    balanced = given.pop("balanced", False)
-    if balanced and given.setdefault("goal", "balanced_error") != "balanced_error":
-        raise LupiError('balanced=True is goal="balanced_error"; give one goal')
-    for name in ("votes", "pure"):
-        if isinstance(given.get(name), Mapping):  # classes may be integers
-            given[name] = {str(key): value for key, value in given[name].items()}
-    try:
-        settings = kind.model_validate(given)
-        settings.cleaning = settings.cleaning.joined_with(Cleaning.model_validate(added))
-    except ValidationError as error:
-        raise LupiError(explain(error)) from None
-    return settings
 
 
 def _is_data_frame(table: Any) -> bool:
@@ -67,8 +45,8 @@ def like_input_now(table: Any) -> Callable[[pa.Table, bool], Any]:
     return partial(like_input, table.iloc[:, :0].copy() if _is_data_frame(table) else None)
 
 
-def whole_table(path: Any, settings: TableSettings) -> Any:
-    table = open_table(path, settings.reading)
+def whole_table(path: Any, reading: ReadOptions) -> Any:
+    table = open_table(path, reading)
     whole = to_astropy(read_whole(table, table.columns))
     if table.roles:
         whole.meta[ROLES_NOTE] = table.roles.model_dump_json()

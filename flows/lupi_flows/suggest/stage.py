@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -22,32 +21,22 @@ from lupi_flows.intake.sampling import Reservoir
 from lupi_flows.intake.targets import class_names
 from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import BATCH_ROWS
-from lupi_flows.predict.settings import PredictSettings
+from lupi_flows.suggest.settings import SuggestSettings
 
 log = logging.getLogger(__name__)
 
 CANDIDATES = 100_000  # of a larger table, a random sample this large is considered
-MAX_COUNT = 10_000
 _LEFT_OUT = ("uncertain", "unusable", "reason", "trained_on")
 
 
 def run_suggest(
-    model: Any,
-    table: Any,
-    count: int,
-    settings: PredictSettings,
-    out: str | Path | None = None,
-    seed: int = 0,
+    model: Any, table: Any, settings: SuggestSettings, out: str | Path | None = None
 ) -> tuple[pa.Table, bool]:
     """Choose rows that are uncertain and unlike each other, the most worthwhile first.
 
     Rows that have a label in the table, or whose ID the model was trained on, are passed over.
     Also returns whether the model or the table is simulated.
     """
-    if not (isinstance(count, Integral) and 1 <= count <= MAX_COUNT):
-        raise LupiError(f"the count must be a whole number from 1 to {MAX_COUNT:,}, not {count!r}")
-    if seed < 0:
-        raise LupiError(f"the seed must be 0 or more, not {seed}")
     opened, source = open_model(model), open_table(table, settings.reading)
     target = None if out is None else Path(out).expanduser().resolve()
     if target:
@@ -59,12 +48,13 @@ def run_suggest(
     candidates = _candidates(labelling, source, recipe)
     if candidates is None or not len(candidates):
         raise LupiError(f"{source.source} has no usable row without a label")
-    if len(candidates) < count:
+    if len(candidates) < settings.count:
         log.warning("only %s rows have no label", f"{len(candidates):,}")
 
     model = opened.labeller
     p = np.column_stack([candidates[f"p_{name}"] for name in model.classes])
-    best = most_informative(matrix(candidates[""]), p, min(count, len(candidates)), seed)
+    count = min(settings.count, len(candidates))
+    best = most_informative(matrix(candidates[""]), p, count, settings.seed)
     chosen = candidates.take(best).drop_columns([""])
     simulated = model.origin["simulated"] or source.simulated
     if target:
