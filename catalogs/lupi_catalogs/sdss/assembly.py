@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lupi_catalogs.archives.pages import Pages
 from lupi_catalogs.building.database import join_database
 from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
-from lupi_catalogs.sdss.archive.pages import Pages
 from lupi_catalogs.sdss.columns.derived import derive
 from lupi_catalogs.sdss.columns.identifiers import plate_mjd_fiber
 from lupi_catalogs.sdss.columns.imaging import IMAGING, derive_imaging

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from lupi_catalogs.archives.pages import Pages
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.missing import Cleaning
-from lupi_catalogs.sdss.archive.pages import Pages
 from lupi_catalogs.sdss.columns import spectra
 from lupi_catalogs.sdss.columns.identifiers import names_a_spectrum, spec_obj_id
 from lupi_catalogs.sdss.columns.votes import FRACTIONS

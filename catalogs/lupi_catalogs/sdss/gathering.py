@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lupi_catalogs.archives.pages import Pages, first_of_each
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.archive.client import SkyServer
 from lupi_catalogs.sdss.archive.fetcher import Fetcher
-from lupi_catalogs.sdss.archive.pages import Pages, first_of_each
 from lupi_catalogs.sdss.archive.queries import Source, Sources
 from lupi_catalogs.sdss.bulk import SpectraFiles, read_zoo_table
 from lupi_catalogs.sdss.id_list import read_list

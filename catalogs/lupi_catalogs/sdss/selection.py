@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lupi_catalogs.archives.pages import Pages, first_of_each
 from lupi_catalogs.sdss.archive.fetcher import Fetcher
-from lupi_catalogs.sdss.archive.pages import Pages, first_of_each
 from lupi_catalogs.sdss.archive.queries import Source
 from lupi_catalogs.sdss.columns.identifiers import spec_obj_id
 from lupi_catalogs.sdss.columns.votes import FRACTIONS, labels

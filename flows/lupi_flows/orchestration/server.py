@@ -17,7 +17,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-from lupi_catalogs.sdss.archive.proxy import bypass_proxy
+from lupi_catalogs.archives.proxy import bypass_proxy
 from lupi_flows.errors import LupiError
 
 _START_SECONDS = 300

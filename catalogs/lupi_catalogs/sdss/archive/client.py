@@ -11,8 +11,8 @@ import pyarrow as pa
 import requests
 from astroquery.sdss import SDSSClass, conf
 
+from lupi_catalogs.archives.proxy import bypass_proxy
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
-from lupi_catalogs.sdss.archive.proxy import bypass_proxy
 from lupi_catalogs.sdss.archive.queries import Query, Source
 from lupi_catalogs.sdss.archive.replies import SANDBOX_HEADER, RateLimited, Retry, parse_reply
 from lupi_catalogs.settings import CatalogSettings

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lupi_catalogs.archives.pages import Pages, PageStore, first_of_each
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.archive.client import SkyServer, one_row
-from lupi_catalogs.sdss.archive.pages import Pages, PageStore, first_of_each
 from lupi_catalogs.sdss.archive.queries import Source, Sources
 from lupi_catalogs.sdss.archive.replies import NotFound, Retry, TooLarge
 
