@@ -7,7 +7,6 @@ from .metrics import PrivilegedITML as PrivilegedITML
 from .metrics import Whitening as Whitening
 from .metrics import itml as itml
 from .model.calibration import Calibrated as Calibrated
-from .model.labeller import Labeller as Labeller
 from .neighbours import NearestNeighbours as NearestNeighbours
 from .pairs import pairwise_percentiles as pairwise_percentiles
 from .pairs import sampled_percentiles as sampled_percentiles

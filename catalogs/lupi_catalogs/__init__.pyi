@@ -22,6 +22,7 @@ from .sdss.columns.imaging import IMAGING_FEATURES as IMAGING_FEATURES
 from .sdss.columns.imaging import RAW_IMAGING_COLUMNS as RAW_IMAGING_COLUMNS
 from .sdss.columns.imaging import derive_imaging as derive_imaging
 from .sdss.columns.imaging import imaging_inputs as imaging_inputs
+from .sdss.roles import known_roles as known_roles
 from .settings import BulkFiles as BulkFiles
 from .settings import CatalogSettings as CatalogSettings
 from .settings import Cuts as Cuts

@@ -9,7 +9,7 @@ from lupi_flows.python.calls import whole_table
 from lupi_flows.python.keywords import keywords_of
 
 if TYPE_CHECKING:
-    from lupi_core import Labeller
+    from lupi_flows.model.labeller import Labeller
 
 
 @keywords_of(ReadOptions)
@@ -68,7 +68,7 @@ def load_model(path: str | Path) -> "Labeller":
     ['x']
     """
     import lupi_core
-    from lupi_flows.intake.models import model_file
+    from lupi_flows.model.opening import model_file
 
     model: Labeller = lupi_core.load_model(model_file(path))
     return model

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lupi_core import Labeller
+from lupi_flows.model.labeller import Labeller
 from lupi_flows.options import settings_from
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lupi_core import Labeller
 from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.evaluate.stage import run_evaluate
 from lupi_flows.fitting.settings import TrainSettings
-from lupi_flows.intake.models import open_model
+from lupi_flows.model.labeller import Labeller
+from lupi_flows.model.opening import open_model
 from lupi_flows.options import settings_from
 from lupi_flows.python.calls import like_input_now, split_variants
 from lupi_flows.python.keywords import keywords_of

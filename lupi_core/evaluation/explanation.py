@@ -1,12 +1,16 @@
 """A prototype model in the terms of the table's own columns."""
 
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
+from pydantic import BaseModel
 
-from lupi_core.arrays import Floats, Ints
-from lupi_core.model.labeller import Labeller
+from lupi_core.arrays import Floats
+from lupi_core.inputs import Inputs
+from lupi_core.model.contract import Estimator
+from lupi_core.model.decider import Decider
+from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
 
 _POINTS_SHOWN = 1500
@@ -14,66 +18,81 @@ _EXAMPLES = 3
 _STEP = 0.1  # standard deviations; wide enough that many rows cross a sharp boundary
 
 
-class Prototype(NamedTuple):
+class Prototype(BaseModel):
     """A prototype, as the labelled rows that are nearest to it."""
 
     code: int
     rows: int
-    purity: float | None  # the share of them that are of its class
-    typical: Floats | None  # the medians of those that are
-    examples: Ints  # the places of the few that are closest to those medians
-    projected: Floats | None
+    share: float  # of all labelled rows
+    purity: float | None = None  # the share of them that are of its class
+    typical: list[float | None]  # the medians of those that are
+    examples: list[str] = []  # the IDs of the few that are closest to those medians
+    projected: list[float] | None = None
 
 
-class Explanation(NamedTuple):
-    relevances: Floats
+class Portrait(BaseModel):
+    """What a model learned: the features that it responds to, and its prototypes."""
+
+    relevances: list[float]
     prototypes: list[Prototype]
-    points: Floats  # some rows in the two directions to which the probabilities respond most
-    point_codes: Ints
+    points: list[list[float]] = []  # some rows, in the two directions of strongest response
+    point_codes: list[int] = []
 
 
-def explain(model: Labeller, data: Dataset) -> Explanation | None:
-    """Describe a model by its labelled rows. One with no prototypes gives None."""
-    if model.prototype_model is None:
+def explain(
+    decider: Decider,
+    region: Familiarity,
+    data: Dataset,
+    n_labelled: int,
+    name: Callable[[int], str],
+) -> Portrait | None:
+    """Describe a classifier by a sample of its `n_labelled` rows. Without prototypes, give None.
+
+    `name` gives the ID of a row of `data`.
+    """
+    if (owners := decider.classifier.prototype_labels_) is None:
         return None
-    places = np.flatnonzero(data.labelled & ~model.unusable(data.X))
-    X, codes = data.X[places], data.codes[places]
+    X, codes = data.X, data.codes
     shown = np.random.default_rng(0).permutation(len(X))[:_POINTS_SHOWN]
-    matrix = _relevance_matrix(model, X[shown])
+    matrix = _relevance_matrix(decider, region, data.inputs[shown])
     axes = np.zeros((len(matrix), 2))
     axes[:, : len(matrix)] = np.linalg.eigh(matrix).eigenvectors[:, ::-1][:, :2]
-    nearest = model.judge(X).nearest
-    prototypes = []
-    for number, code in enumerate(model.prototype_model.prototype_labels_):
+    nearest = decider.judge(data.inputs).nearest
+
+    def prototype(number: int, code: int) -> Prototype:
         won = np.flatnonzero(nearest == number)
-        own = won[codes[won] == code]
-        if not len(own):
-            purity = 0.0 if len(won) else None
-            prototypes.append(Prototype(int(code), len(won), purity, None, places[own], None))
-            continue
-        with warnings.catch_warnings(action="ignore"):  # all of them may lack a feature
+        own, share = won[codes[won] == code], len(won) / len(X)
+        with warnings.catch_warnings(action="ignore"):  # it may have no row, or none with a feature
             typical = np.nanmedian(X[own], axis=0)
-        offsets = np.nan_to_num(np.abs(X[own] - typical) / model.spread, nan=3)
-        examples = places[own[np.argsort(offsets.sum(axis=1), kind="stable")[:_EXAMPLES]]]
-        projected = model.standardised(typical[None])[0] @ axes
-        prototypes.append(
-            Prototype(int(code), len(won), len(own) / len(won), typical, examples, projected)
+        offsets = np.nan_to_num(np.abs(X[own] - typical) / region.spread, nan=3).sum(axis=1)
+        return Prototype(
+            code=code,
+            rows=round(share * n_labelled),
+            share=share,
+            purity=len(own) / len(won) if len(won) else None,
+            typical=[None if np.isnan(value) else value for value in typical],
+            examples=[name(row) for row in own[np.argsort(offsets, kind="stable")[:_EXAMPLES]]],
+            projected=(region.standardised(typical) @ axes).tolist() if len(own) else None,
         )
-    points = model.standardised(X[shown]) @ axes
-    return Explanation(matrix.diagonal(), prototypes, points, codes[shown])
+
+    return Portrait(
+        relevances=matrix.diagonal().tolist(),
+        prototypes=[prototype(*each) for each in enumerate(owners)],
+        points=(region.standardised(X[shown]) @ axes).round(3).tolist(),
+        point_codes=codes[shown].tolist(),
+    )
 
 
-def _relevance_matrix(model: Labeller, X: Floats) -> Floats:
+def _relevance_matrix(estimator: Estimator, region: Familiarity, inputs: Inputs) -> Floats:
     """The mean outer product of the probabilities' slopes in standardised features, of trace 1.
 
     GMLVQ's own matrices would not do. Regularised, they stay near the identity, and the label
     turns on their differences and on where the prototypes lie.
     """
-    slopes = np.array(
-        [
-            (model.judge(X + step).probabilities - model.judge(X - step).probabilities).ravel()
-            for step in np.diag(_STEP * model.spread)
-        ]
-    )
+
+    def moved(step: Floats) -> Floats:
+        return estimator.judge(inputs.moved(step)).p.ravel()
+
+    slopes = np.array([moved(step) - moved(-step) for step in np.diag(_STEP * region.spread)])
     matrix: Floats = slopes @ slopes.T
     return matrix / (matrix.trace() or 1)

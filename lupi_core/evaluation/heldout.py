@@ -1,16 +1,24 @@
 """Predictions for rows that the model was not fitted on. Every score is a function of these."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.arrays import Aligned, Floats, Ints
+
+Goal = Literal["error", "balanced_error", "log_loss"]
+
+# Keeps one row that was called impossible from making the mean infinite.
+_LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(Aligned):
     """The truth and the predictions, row for row. Classes are codes from 0 up.
+
+    Scores and their intervals need only `losses` and `row_shares`, which another kind of target
+    overrides.
 
     Attributes
     ----------
@@ -29,13 +37,6 @@ class HeldOut:
     weight: Floats | None = None
     group: Ints | None = None
 
-    def __len__(self) -> int:
-        return len(self.truth)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
-
     @property
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
@@ -46,3 +47,27 @@ class HeldOut:
         if self.probabilities is None:
             raise ValueError("these predictions have no probabilities")
         return self.probabilities
+
+    @property
+    def outcomes(self) -> Floats:
+        """What the probabilities estimate: the shares of the votes, or 1 for the true class."""
+        return np.eye(self.p.shape[1])[self.truth] if self.shares is None else self.shares
+
+    def losses(self, goal: Goal) -> Floats:
+        """Give each row's loss. With votes, the log loss is the cross-entropy of their shares."""
+        if goal != "log_loss":
+            return np.asarray(self.labels != self.truth, dtype=np.float64)
+        surprise = -np.log(self.p.clip(_LEAST_PROBABILITY))
+        if self.shares is None:
+            return np.asarray(surprise[np.arange(len(self)), self.truth])
+        return np.asarray((self.shares * surprise).sum(axis=1))
+
+    def row_shares(self, goal: Goal = "error") -> Floats:
+        """Give each row's share of a score. In the balanced error, every class has the same."""
+        weights = self.weights
+        if goal == "balanced_error":
+            weights = weights / np.bincount(self.truth, weights)[self.truth]
+        return np.asarray(weights / weights.sum())
+
+    def score(self, goal: Goal) -> float:
+        return float(self.row_shares(goal) @ self.losses(goal))

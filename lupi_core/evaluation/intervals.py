@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.scores import Goal, losses, row_shares
+from lupi_core.evaluation.heldout import Goal, HeldOut
 
 Verdict = Literal["helped", "no measurable gain", "hurt"]
 
@@ -16,12 +16,17 @@ ALPHA = 0.05
 POWER = 0.8
 
 
-class Estimate(NamedTuple):
-    """A mean with its 95% interval, where one can be given."""
+class Interval(BaseModel):
+    """An estimate with its 95% interval, where one can be given."""
 
     mean: float
     low: float | None = None
     high: float | None = None
+
+
+class Gain(Interval):
+    """A control's score less the variant's, with an interval corrected for the number of tests."""
+
     detectable: float | None = None  # the smallest true mean that is detected with 80% power
 
 
@@ -52,25 +57,25 @@ def over_splits(
     design: Design,
     less: Sequence[HeldOut] | None = None,
     comparisons: int = 1,
-) -> Estimate:
+) -> Gain:
     """Estimate a score, or by how much it exceeds that of the predictions `less`.
 
     The interval holds, with 95% confidence, for all of `comparisons` at once (Bonferroni).
     """
     means, counting, one_row = [], [], []
     for place, held in enumerate(splits):
-        values, shares = losses(held, goal), row_shares(held, goal)
+        values, shares = held.losses(goal), held.row_shares(goal)
         if less is not None:
-            values = values - losses(less[place], goal)
+            values = values - less[place].losses(goal)
         means.append(shares @ values)
         counting.append(_counting_variance(held, values, shares, goal == "balanced_error"))
         one_row.append(shares.max())
     mean, n_splits = float(np.mean(means)), len(means)
     if n_splits < 2:
-        return Estimate(mean)
-    # Scores move in whole rows, so splits that happen to agree do not prove there is no scatter.
+        return Gain(mean=mean)
+    # Scores move in steps of one row, so floor their variance at that of half a step.
     scatter = max(np.var(means, ddof=1), (np.mean(one_row) / 2) ** 2)
-    # However many splits there are, only so many rows were ever tested.
+    # Counting noise, which is set by the distinct rows tested and not by the number of splits.
     noise = np.mean(counting) * design.n_test / design.n_tested
     if design.overlap is None:
         # Nadeau & Bengio (2003): splits share most rows, and are far from independent.
@@ -80,12 +85,12 @@ def over_splits(
     error = float(np.sqrt(variance))
     reach = float(stdtrit(n_splits - 1, 1 - ALPHA / 2 / comparisons)) * error
     detectable = reach + float(stdtrit(n_splits - 1, POWER)) * error
-    return Estimate(mean, mean - reach, mean + reach, detectable)
+    return Gain(mean=mean, low=mean - reach, high=mean + reach, detectable=detectable)
 
 
-def over_rows(held: HeldOut, goal: Goal) -> Estimate:
+def over_rows(held: HeldOut, goal: Goal) -> Interval:
     """Estimate a score from one prediction for each row, allowing for counting noise alone."""
-    values, shares = losses(held, goal), row_shares(held, goal)
+    values, shares = held.losses(goal), held.row_shares(goal)
     if goal == "error":
         return proportion(held, values > 0)
     mean = float(shares @ values)
@@ -93,14 +98,14 @@ def over_rows(held: HeldOut, goal: Goal) -> Estimate:
     # One row's share is added, since a rare class that is all right or all wrong has no variance.
     reach = float(ndtri(1 - ALPHA / 2) * np.sqrt(variance + shares.max() ** 2))
     high = mean + reach if goal == "log_loss" else min(mean + reach, 1)
-    return Estimate(mean, max(mean - reach, 0), high)
+    return Interval(mean=mean, low=max(mean - reach, 0), high=high)
 
 
 def design_effect(held: HeldOut, successes: Bools) -> float | None:
     """Give how many rows of a group are worth one on its own. None if the rows cannot show it."""
     if held.group is None or successes.all() or not successes.any():
         return None
-    shares = row_shares(held, "error")
+    shares = held.row_shares()
     mean = float(shares @ successes)
     independent = mean * (1 - mean) * float(shares @ shares)
     if independent <= 0:
@@ -110,18 +115,18 @@ def design_effect(held: HeldOut, successes: Bools) -> float | None:
 
 def proportion(
     held: HeldOut, successes: Bools, tail: float = ALPHA / 2, effect: float | None = None
-) -> Estimate:
+) -> Interval:
     """Estimate a share of the rows, with Clopper-Pearson bounds at the effective sample size.
 
     `effect` stands in for the rows' own `design_effect`.
     """
-    shares = row_shares(held, "error")
+    shares = held.row_shares()
     mean = float(np.clip(shares @ successes, 0, 1))
     size = 1 / float(shares @ shares) / (effect or design_effect(held, successes) or 1)
     hits, misses = mean * size, (1 - mean) * size
     low = float(betaincinv(hits, misses + 1, tail)) if hits > 1e-9 else 0.0
     high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses > 1e-9 else 1.0
-    return Estimate(mean, low, high)
+    return Interval(mean=mean, low=low, high=high)
 
 
 def _counting_variance(
@@ -133,11 +138,11 @@ def _counting_variance(
     means = np.bincount(strata, shares * values) / np.where(totals > 0, totals, 1)
     deviations = shares * (values - means[strata])
     by_group = deviations if held.group is None else np.bincount(held.group, deviations)
-    # Few groups can agree by chance, and one always does, but the rows' own noise remains.
+    # Floor the clustered variance at the independent one, since few groups underestimate it.
     return float(max(deviations @ deviations, by_group @ by_group))
 
 
-def verdict(over_baseline: Estimate, over_placebo: Estimate) -> Verdict | None:
+def verdict(over_baseline: Interval, over_placebo: Interval) -> Verdict | None:
     """Judge a variant by its gains, each a control's score less its own. None without intervals."""
     if over_baseline.low is None or over_baseline.high is None or over_placebo.low is None:
         return None

@@ -1,9 +1,10 @@
 """Pure samples: the threshold on a class's probability that guarantees a purity."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.heldout import HeldOut
@@ -12,12 +13,12 @@ from lupi_core.evaluation.intervals import ALPHA, design_effect, proportion
 THRESHOLDS = np.r_[0:50:5, 50:100:2, 99, 99.5, 99.8, 99.9] / 100
 
 
-class Cut(NamedTuple):
+class Cut(BaseModel):
     """The rows whose probability is at least `threshold`, as held-out rows showed them."""
 
     threshold: float
     purity: float
-    least_purity: float
+    least_purity: float  # holds at all thresholds at once, with 95% confidence
     completeness: float
 
 
@@ -45,7 +46,7 @@ class PurityCurves:
                 if not (len(sample) and class_weight):
                     break
                 members = sample.truth == code
-                # A sample with no mistake cannot show how alike a group's rows are; a wider can.
+                # With no mistake the design effect is undefined, so take the wider sample's.
                 effect = design_effect(sample, members) or effect
                 found = proportion(sample, members, ALPHA / len(THRESHOLDS), effect)
                 purity[code, place], least[code, place] = found.mean, found.low
@@ -61,5 +62,9 @@ class PurityCurves:
         return self.at(code, int(self.least_purity[code].argmax()))
 
     def at(self, code: int, place: int) -> Cut:
-        curves = (self.purity, self.least_purity, self.completeness)
-        return Cut(float(self.thresholds[place]), *(float(c[code, place]) for c in curves))
+        return Cut(
+            threshold=self.thresholds[place],
+            purity=self.purity[code, place],
+            least_purity=self.least_purity[code, place],
+            completeness=self.completeness[code, place],
+        )

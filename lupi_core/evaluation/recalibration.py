@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.model.calibration import calibrated
-from lupi_core.model.labeller import log_probabilities
+from lupi_core.model.decider import log_probabilities
 
 # Precisions of Gaussian priors about "no change", so that a few labels can do little harm.
 _SHARPNESS_PRIOR, _OFFSET_PRIOR = 4.0, 0.5
@@ -21,7 +21,7 @@ def fit_correction(held: HeldOut) -> Floats:
     Returns a calibration of the log probabilities, of shape (n_classes + 1, n_classes).
     """
     logs, n_classes = log_probabilities(held.p), held.p.shape[1]
-    targets = np.eye(n_classes)[held.truth] if held.shares is None else held.shares
+    targets = held.outcomes
     weights = (held.weights / held.weights.mean())[:, None]
     precisions = np.r_[_SHARPNESS_PRIOR, np.full(n_classes, _OFFSET_PRIOR)]
 
@@ -38,11 +38,11 @@ def fit_correction(held: HeldOut) -> Floats:
     return np.vstack([np.exp(best[0]) * np.eye(n_classes), best[1:]])
 
 
-def composed(calibration: Floats | None, correction: Floats) -> Floats:
-    """Give the one calibration that has the effect of a model's own followed by a correction."""
-    if calibration is None:
+def composed(earlier: Floats | None, correction: Floats) -> Floats:
+    """Give the one correction that has the effect of two in turn."""
+    if earlier is None:
         return correction
-    both: Floats = correction[0, 0] * calibration
+    both: Floats = correction[0, 0] * earlier
     both[-1] += correction[-1]
     return both
 

@@ -1,1 +1,1 @@
-"""A finished model, and the parts that it is built from."""
+"""What makes any estimator fit to be a model: raw inputs in, and a `Judgement` out."""

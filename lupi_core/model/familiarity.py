@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from lupi_core.arrays import Floats
+from lupi_core.arrays import Bools, Floats
+from lupi_core.storage.kinds import Description
 
 # The share of rows like its training rows that a model finds unfamiliar.
 UNFAMILIAR_SHARE = 0.005
@@ -20,7 +21,7 @@ class Familiarity:
     Attributes
     ----------
     mean, spread : ndarray of shape (n_features,)
-        Of the training rows, without their outliers. Format 1 has no spread.
+        Of the training rows, without their outliers.
     whitening : ndarray of shape (n_features, n_features)
     limit : float
         The squared distance beyond which a row is unfamiliar.
@@ -29,7 +30,12 @@ class Familiarity:
     mean: Floats
     whitening: Floats
     limit: float
-    spread: Floats | None = None
+    spread: Floats
+
+    @classmethod
+    def migrated(cls, old: Description, version: int) -> Description:
+        """Format 1 had no spread. The model that holds this supplies its scaler's."""
+        return old._replace(parameters={"spread": None} | old.parameters)
 
     @classmethod
     def of(cls, X: Floats) -> Self:
@@ -44,9 +50,16 @@ class Familiarity:
         variances, axes = np.linalg.eigh(scaled.T @ scaled / len(X))
         region = cls(mean, (axes / np.sqrt(variances.clip(1e-6))).T / spread, 0.0, spread)
         inside = float(np.quantile(region.distances(tame), 1 - UNFAMILIAR_SHARE))
-        # A row draws the ellipsoid towards itself; this is its leave-one-out distance.
+        # Convert the in-sample distance to its leave-one-out value.
         region.limit = inside * (len(X) + 1) / max(len(X) - 1 - inside, 0.01)
         return region
+
+    def standardised(self, X: Floats) -> Floats:
+        """Return rows in standard deviations from the training mean, with 0 for a missing value."""
+        return np.nan_to_num((X - self.mean) / self.spread, copy=False)
+
+    def excludes(self, X: Floats) -> Bools:
+        return self.distances(X) > self.limit
 
     def distances(self, X: Floats) -> Floats:
         """Give squared distances, each over the features that its row has."""

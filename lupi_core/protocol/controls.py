@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from lupi_core.inputs import Inputs
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.splits import shuffled_within, with_fewer_labels
 
@@ -21,7 +22,7 @@ class CurvePoint(NamedTuple):
 def under_control(data: Dataset, control: Control, seed: int) -> Dataset:
     """Treat the spectra as a control asks. A shuffle keeps which rows have a whole one, or none."""
     if control == "sees-spectra":
-        return replace(data, X=np.hstack([data.X, data.Z]))
+        return replace(data, inputs=Inputs(np.hstack([data.X, data.Z])))
     if control not in ("shuffled", "shuffled-in-class"):
         return data
     alike = data.codes if control == "shuffled-in-class" else data.labelled.astype(np.int64)

@@ -1,25 +1,25 @@
 """The rows that a variant learns from, or is tested on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from lupi_core.arrays import Bools, Floats, Ints, row_sums
+from lupi_core.arrays import Aligned, Bools, Floats, Ints, row_sums
+from lupi_core.inputs import Inputs
 
 UNLABELLED = -1
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Aligned):
     """Features, targets and privileged columns, row for row.
 
     Attributes
     ----------
-    X : array of shape (n_rows, n_features)
-        NaN where a value is missing.
+    inputs : Inputs
     codes : array of shape (n_rows,)
-        Classes from 0 up, or -1 for no label. With votes, the class that has most.
+        Strata from 0 up, or -1 for no label: a class, or with votes the class that has most.
     Z : array of shape (n_rows, n_privileged)
         NaN where a value is missing.
     votes : array of shape (n_rows, n_classes), optional
@@ -32,7 +32,7 @@ class Dataset:
         The rows to test on, in place of a random share.
     """
 
-    X: Floats
+    inputs: Inputs
     codes: Ints
     Z: Floats
     votes: Floats | None = None
@@ -40,14 +40,9 @@ class Dataset:
     group: Ints | None = None
     reserved: Bools | None = None
 
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Bools | Ints) -> Self:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        places = np.arange(len(self))[rows]  # taking by place is the faster way
-        taken = {name: a.take(places, axis=0) for name, a in arrays.items() if a is not None}
-        return replace(self, **taken)
+    @property
+    def X(self) -> Floats:
+        return self.inputs.values
 
     @property
     def labelled(self) -> Bools:
@@ -66,6 +61,14 @@ class Dataset:
             return None
         totals = row_sums(self.votes)[:, None]
         return np.asarray(self.votes / np.where(totals > 0, totals, 1))
+
+    @property
+    def evidence(self) -> Floats | None:
+        """The weight of each row for a learner of vote shares: more votes count for more."""
+        if self.votes is None:
+            return self.weight
+        worth = np.where(self.labelled, row_sums(self.votes), 1.0)
+        return worth if self.weight is None else worth * self.weight
 
     def with_labels_hidden(self, hidden: Bools) -> Self:
         votes = None if self.votes is None else self.votes * ~hidden[:, None]

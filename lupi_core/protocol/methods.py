@@ -217,10 +217,11 @@ TRANSFER = Method(
     uses_spectra=True,
     uses_unlabelled=True,
 )
-SOFT_GMLVQ = Method("soft-gmlvq", lambda p, c: SoftGMLVQ(random_state=c.seed))
+SOFT_GMLVQ = Method("soft-gmlvq", lambda p, c: SoftGMLVQ(random_state=c.seed), refines=True)
 TAUGHT_GMLVQ = Method(
     "taught-gmlvq",
     lambda p, c: TaughtGMLVQ(unlabelled=UNLABELLED, random_state=c.seed),
     uses_spectra=True,
     uses_unlabelled=True,
+    refines=True,
 )

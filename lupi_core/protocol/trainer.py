@@ -4,14 +4,19 @@ import hashlib
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from lupi_core.arrays import Floats, Ints, row_sums
-from lupi_core.evaluation.scores import Goal, confusion, error_of
-from lupi_core.model.calibration import class_scores, out_of_fold_calibration
+from lupi_core.arrays import Floats, Ints
+from lupi_core.evaluation.heldout import Goal
+from lupi_core.evaluation.scores import confusion, error_of
+from lupi_core.inputs import Inputs
+from lupi_core.model.calibration import out_of_fold_calibration
+from lupi_core.model.decider import Decider
+from lupi_core.model.scaled import Scaled
 from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.search import Parameters, candidates, halve
@@ -37,33 +42,17 @@ class Tuning:
     sample_pairs: int = 1_000_000
 
 
-class Fitted(NamedTuple):
-    """A fitted classifier, with the way that it takes its features."""
-
-    variant: Variant
-    parameters: Parameters
-    scaler: Standardiser
-    classifier: Any
-
-    def prepared(self, X: Floats) -> Floats:
-        if self.variant.raw:
-            return X
-        scaled = self.scaler.transform(X)
-        # A reference that cannot take gaps gets the mean.
-        return scaled if self.variant.takes_gaps else np.nan_to_num(scaled)
-
-    def predict(self, X: Floats) -> Ints:
-        return np.asarray(self.classifier.predict(self.prepared(X)))
-
-
 class Trainer:
     """Fits variants on one dataset. Variants that ask for the same teacher share one fit of it."""
 
     def __init__(self, data: Dataset, tuning: Tuning, seed: int) -> None:
         if data.weight is not None:
-            # An unlabelled row may have no weight, and then gets the average.
-            relative = data.weight / data.weight[data.labelled].mean()
-            data = replace(data, weight=np.nan_to_num(relative, nan=1))
+            # Weights sum to their effective sample size (Kish), so that a fit is no surer than its
+            # rows allow. An unlabelled row may have none, and then gets the average.
+            known = data.weight[data.labelled] / data.weight[data.labelled].max()
+            scale = known.sum() / (known @ known)
+            scaled = data.weight / data.weight[data.labelled].max() * scale
+            data = replace(data, weight=np.nan_to_num(scaled, nan=known.mean() * scale))
         self.data, self.tuning, self.seed = data, tuning, seed
         self.class_sizes = np.bincount(data.codes[data.labelled])
         self.thresholds: dict[tuple[bool, float], Thresholds] = {}
@@ -77,13 +66,15 @@ class Trainer:
     def _held(self, fold: int) -> Dataset:
         return self.data[(self._folds == fold) & self.data.labelled]
 
-    def fit(self, variant: Variant) -> Fitted:
-        """Fit on all rows, with the parameters that validation prefers."""
+    def fit(self, variant: Variant) -> tuple[Any, Parameters]:
+        """Fit a classifier of raw inputs on all rows, with the parameters that validate best."""
         choices, n_classes = self._candidates(variant), len(self.class_sizes)
 
         def validate(candidate: int, fold: int) -> Floats:
             held = self._held(fold)
-            predicted = self._fit_without(fold, variant, choices[candidate], True).predict(held.X)
+            predicted = self._fit_without(fold, variant, choices[candidate], True).predict(
+                held.inputs
+            )
             return confusion(held.codes, predicted, n_classes, held.weight)
 
         chosen = 0
@@ -91,19 +82,24 @@ class Trainer:
             balanced = self.tuning.goal == "balanced_error"
             n_folds = int(self._folds.max()) + 1
             chosen = halve(len(choices), n_folds, validate, lambda c: error_of(c, balanced))
-        return self._fit(variant, choices[chosen], None)
+        return self._fit(variant, choices[chosen], None), choices[chosen]
 
-    def calibration(self, fitted: Fitted) -> Floats | None:
-        """Learn to turn a fit's scores into probabilities, from out-of-fold scores."""
-        if fitted.variant.raw:
-            return None
+    def calibrated(self, variant: Variant, classifier: Any, parameters: Parameters) -> Decider:
+        """Finish a fit as a model's estimator. Scores become probabilities, learned out of fold."""
 
         def scores_without(fold: int) -> Floats:
-            other = self._fit_without(fold, fitted.variant, fitted.parameters, False)
-            return class_scores(other.classifier, other.prepared(self._held(fold).X))
+            other: Scaled = self._fit_without(fold, variant, parameters, False)
+            return other.scores(self._held(fold).inputs)
 
-        folds = np.where(self.data.labelled, self._folds, -1)
-        return out_of_fold_calibration(scores_without, folds, self.data.codes, self.data.weight)
+        data = self.data
+        if isinstance(classifier, Scaled):
+            folds = np.where(data.labelled, self._folds, -1)
+            calibration = out_of_fold_calibration(scores_without, folds, data.codes, data.weight)
+            classifier = replace(classifier, calibration=calibration)
+        labelled = data[data.labelled]
+        sizes = np.bincount(labelled.codes, labelled.weight)
+        balanced = self.tuning.goal == "balanced_error"
+        return Decider(classifier, 1 / sizes if balanced else np.ones(len(sizes)))
 
     def _candidates(self, variant: Variant) -> list[Parameters]:
         """Draw each method's candidates by its name, so that variants and controls try the same."""
@@ -121,20 +117,19 @@ class Trainer:
 
     def _fit_without(
         self, fold: int, variant: Variant, parameters: Parameters, validating: bool
-    ) -> Fitted:
-        # A candidate that struggles will lose; only the final fit's warnings are news.
+    ) -> Any:
+        # Suppress warnings from validation fits; only the final fit's concern the user.
         with warnings.catch_warnings(action="ignore"):
             return self._fit(variant, parameters, fold, validating)
 
     def _fit(
         self, variant: Variant, parameters: Parameters, fold: int | None, validating: bool = False
-    ) -> Fitted:
+    ) -> Any:
         rows = self.data if fold is None else self.data[self._folds != fold]
         labelled = rows[rows.labelled]
         sizes = np.bincount(labelled.codes, minlength=len(self.class_sizes))
         if not sizes.all():
             raise ValueError("a class has too few rows, or groups, to be in more than one fold")
-        scaler = Standardiser(variant.cap, variant.joint_scale).fit(labelled.X)
         given = rows if variant.learner.uses_unlabelled else labelled
         context = FitContext(
             seed=self.seed,
@@ -144,9 +139,17 @@ class Trainer:
             n_privileged=labelled.Z.shape[1],
             class_weight="balanced" if self.tuning.goal == "balanced_error" else None,
             validating=validating,
-            thresholds=partial(self._shared_thresholds, variant.joint_scale),
+            thresholds=partial(
+                self._shared_thresholds, bool(variant.scaler and variant.scaler.jointly)
+            ),
         )
         classifier = variant.learner.build(parameters, context)
+        if variant.scaler is None:
+            metadata = _metadata(
+                classifier, given, given.Z if variant.learner.uses_spectra else None
+            )
+            return fit_with(classifier, given.inputs, given.codes, **metadata)
+        scaler = clone(variant.scaler).fit(labelled.X)
         if validating and variant.joined_by == "extension":
             classifier = _first_run(
                 classifier, scaler.transform(given.X), given.codes, given.weight
@@ -157,17 +160,18 @@ class Trainer:
             if key not in self._teachers:
                 self._teachers[key] = _teach(method, own, context, rows, scaler)
             classifier = _joined(variant, FrozenEstimator(self._teachers[key]), classifier)
-        fitted = Fitted(variant, parameters, scaler, classifier)
-        fit_with(classifier, fitted.prepared(given.X), given.codes, **_metadata(fitted, given))
-        return fitted
+        scaled = Scaled(scaler, classifier)
+        Z = Standardiser().fit_transform(given.Z) if variant.learner.uses_spectra else None
+        X = scaled.standardised(given.inputs)
+        fit_with(classifier, X, given.codes, **_metadata(classifier, given, Z))
+        return scaled
 
     def _shared_thresholds(self, joint_scale: bool, shrinkage: float) -> Thresholds:
         if (key := (joint_scale, shrinkage)) not in self.thresholds:
             tuning, labelled = self.tuning, self.data[self.data.labelled]
             fixed = [tuning.fixed[name] for name in PERCENTILE_NAMES if name in tuning.fixed]
-            scaled = replace(
-                labelled, X=Standardiser(jointly=joint_scale).fit_transform(labelled.X)
-            )
+            X = Standardiser(jointly=joint_scale).fit_transform(labelled.X)
+            scaled = replace(labelled, inputs=Inputs(X))
             self.thresholds[key] = pair_thresholds(
                 scaled, fixed, tuning.exact_up_to, tuning.sample_pairs, shrinkage
             )
@@ -189,24 +193,13 @@ def _first_run(gmlvq: Any, X: Floats, codes: Ints, weight: Floats | None) -> Any
     return FrozenEstimator(_FIRST_RUNS[key])
 
 
-def evidence_weights(data: Dataset) -> Floats | None:
-    """The weight of each row for a learner of vote shares: more votes count for more."""
-    if data.votes is None:
-        return data.weight
-    worth = np.where(data.labelled, row_sums(data.votes), 1.0)
-    return worth if data.weight is None else worth * data.weight
-
-
-def _metadata(fitted: Fitted, given: Dataset) -> dict[str, Any]:
+def _metadata(classifier: Any, given: Dataset, privileged: Floats | None) -> dict[str, Any]:
     """What a classifier's `fit` gets besides the features and the labels."""
-    variant, classifier = fitted.variant, fitted.classifier
-    metadata: dict[str, Any] = {}
-    if variant.learner.uses_spectra:
-        metadata["privileged"] = given.Z if variant.raw else Standardiser().fit_transform(given.Z)
+    metadata: dict[str, Any] = {"privileged": privileged}
     if given.group is not None and takes(classifier, "groups"):
         metadata["groups"] = given.group
     if given.votes is not None and takes(classifier, "shares"):
-        metadata |= {"shares": given.shares, "sample_weight": evidence_weights(given)}
+        metadata |= {"shares": given.shares, "sample_weight": given.evidence}
     elif given.weight is not None and takes(classifier, "sample_weight"):
         metadata["sample_weight"] = given.weight
     elif given.weight is not None:

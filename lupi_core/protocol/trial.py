@@ -5,20 +5,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lupi_core.arrays import Bools, Floats
-from lupi_core.model.calibration import calibrated, class_scores
-from lupi_core.model.familiarity import Familiarity
-from lupi_core.model.labeller import Labeller
+from lupi_core.arrays import Bools
+from lupi_core.inputs import Inputs
+from lupi_core.model.contract import Estimator, Judgement
+from lupi_core.model.scaled import Scaled
 from lupi_core.protocol.controls import CurvePoint, thinned, under_control
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.privileged_selection import select_privileged
+from lupi_core.protocol.search import Parameters
 from lupi_core.protocol.splits import held_out
-from lupi_core.protocol.trainer import Fitted, Trainer, Tuning
+from lupi_core.protocol.trainer import Trainer, Tuning
 from lupi_core.protocol.variant import Variant
 from lupi_core.seeds import seed_from
 
@@ -50,6 +50,7 @@ class Split:
 class FitRecord(TypedDict):
     parameters: dict[str, Any]
     privileged: list[int]  # the places of the columns that it was given
+    teaching: str | None  # how a method that may do without them chose to use them
     rank_error: float  # of its pair percentiles
     seconds: float
     warnings: list[str]
@@ -58,8 +59,7 @@ class FitRecord(TypedDict):
 class Outcome(TypedDict):
     """A fit's predictions for the test rows, in order."""
 
-    labels: NDArray[Any]  # small integers, since a study keeps hundreds of these
-    probabilities: Floats | None
+    judged: Judgement
     metric: tuple[Matrix, Matrix] | None  # the prior, and what a teacher made of it
     fit: FitRecord
 
@@ -83,34 +83,29 @@ class Trials:
     def run(self, variant: Variant) -> Outcome:
         """Tune and fit a variant, and predict the test rows."""
         with _recording() as record:
-            trainer, fitted, columns = self._fit(variant, record)
-            X = under_control(replace(self.test, Z=self.test.Z[:, columns]), variant.control, 0).X
-            if variant.raw or variant.probabilities == "calibrated":
-                found = _as_model(trainer, fitted).judge(X)
-                labels, probabilities = found.codes, cast(Floats | None, found.probabilities)
-            else:
-                labels, probabilities = fitted.predict(X), _probabilities(trainer, fitted, X)
-            metric = _metric(fitted, trainer.data) if self.split.number == 0 else None
-        return Outcome(
-            labels=labels.astype(np.int8), probabilities=probabilities, metric=metric, fit=record
-        )
+            trainer, classifier, columns = self._fit(variant, record)
+            test = under_control(replace(self.test, Z=self.test.Z[:, columns]), variant.control, 0)
+            judged = _judged(trainer, variant, classifier, record["parameters"], test.inputs)
+            first = self.split.number == 0 and not variant.control
+            metric = _metric(classifier, trainer.data) if first and variant.teacher else None
+        return Outcome(judged=judged, metric=metric, fit=record)
 
-    def model(self, variant: Variant) -> tuple[Labeller, FitRecord]:
-        """Tune, fit and calibrate a variant. The model does not yet know its columns' names."""
+    def estimator(self, variant: Variant) -> tuple[Estimator, FitRecord]:
+        """Tune, fit and calibrate a variant."""
         with _recording() as record:
-            trainer, fitted, _ = self._fit(variant, record)
-            return _as_model(trainer, fitted), record
+            trainer, classifier, _ = self._fit(variant, record)
+            return trainer.calibrated(variant, classifier, record["parameters"]), record
 
-    def _fit(self, variant: Variant, record: FitRecord) -> tuple[Trainer, Fitted, list[int]]:
+    def _fit(self, variant: Variant, record: FitRecord) -> tuple[Trainer, Any, list[int]]:
         trainer, columns = self._trainer(variant)
-        fitted = trainer.fit(variant)
-        record["parameters"] = fitted.parameters
+        classifier, record["parameters"] = trainer.fit(variant)
         record["privileged"] = columns if variant.uses_spectra else []
+        record["teaching"] = getattr(classifier, "teaching_", None)
         record["rank_error"] = max((t.rank_error for t in trainer.thresholds.values()), default=0.0)
-        return trainer, fitted, columns
+        return trainer, classifier, columns
 
     def _trainer(self, variant: Variant) -> tuple[Trainer, list[int]]:
-        key = (variant.uses_spectra, variant.treatment, variant.takes_gaps, variant.raw)
+        key = (variant.uses_spectra, variant.treatment, variant.takes_gaps)
         if key not in self._trainers:
             data = self._training if variant.takes_gaps else self._training[self._training.complete]
             if len(np.unique(data.codes[data.labelled])) < self.n_classes:
@@ -119,7 +114,7 @@ class Trials:
             seed = seed_from(self.split.seed, "select", self.split.number)
             columns = select_privileged(data, count, seed)
             Z = data.Z[:, columns]
-            if not variant.raw:
+            if not variant.takes_gaps:
                 Z[np.isnan(Z).any(axis=1)] = np.nan  # these methods take a spectrum whole
             seed = seed_from(self.seed, variant.treatment)
             treated = under_control(replace(data, Z=Z), variant.treatment, seed)
@@ -129,7 +124,9 @@ class Trials:
 
 @contextmanager
 def _recording() -> Iterator[FitRecord]:
-    record = FitRecord(parameters={}, privileged=[], rank_error=0, seconds=0, warnings=[])
+    record = FitRecord(
+        parameters={}, privileged=[], teaching=None, rank_error=0, seconds=0, warnings=[]
+    )
     started = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always") as caught:
         yield record
@@ -137,37 +134,27 @@ def _recording() -> Iterator[FitRecord]:
     record["warnings"] = sorted({str(warning.message) for warning in caught})
 
 
-def _probabilities(trainer: Trainer, fitted: Fitted, X: Floats) -> Floats | None:
-    if fitted.variant.probabilities == "own":
-        return np.asarray(fitted.classifier.predict_proba(fitted.prepared(X)), dtype=np.float64)
-    calibration = trainer.calibration(fitted) if trainer.tuning.goal == "log_loss" else None
-    if calibration is None:
-        return None
-    return calibrated(class_scores(fitted.classifier, fitted.prepared(X)), calibration)
+def _judged(
+    trainer: Trainer, variant: Variant, classifier: Any, parameters: Parameters, inputs: Inputs
+) -> Judgement:
+    """Predict compactly, since a study keeps hundreds of predictions."""
+    if variant.probabilities == "calibrated":
+        found = trainer.calibrated(variant, classifier, parameters).judge(inputs)
+        return Judgement(found.labels.astype(np.int8), found.p)
+    p = None
+    if variant.probabilities == "own":
+        p = classifier.probabilities_and_nearest(inputs)[0]
+    elif trainer.tuning.goal == "log_loss":
+        p = trainer.calibrated(variant, classifier, parameters).judge(inputs).p
+    return Judgement(classifier.predict(inputs).astype(np.int8), p)
 
 
-def _as_model(trainer: Trainer, fitted: Fitted) -> Labeller:
-    labelled = trainer.data[trainer.data.labelled]
-    sizes = np.bincount(labelled.codes, labelled.weight)
-    balanced = trainer.tuning.goal == "balanced_error"
-    return Labeller(
-        features=[f"x{place}" for place in range(labelled.X.shape[1])],
-        classes=list(range(len(sizes))),
-        scaler=fitted.scaler,
-        classifier=fitted.classifier,
-        calibration=trainer.calibration(fitted),
-        class_values=1 / sizes if balanced else np.ones(len(sizes)),
-        familiarity=Familiarity.of(labelled.X),
-        raw=fitted.variant.raw,
-    )
-
-
-def _metric(fitted: Fitted, training: Dataset) -> tuple[Matrix, Matrix] | None:
-    learned = getattr(getattr(fitted.classifier, "metric_", None), "metric_", None)
-    if learned is None or fitted.variant.control or len(learned) > _LARGEST_METRIC_KEPT:
+def _metric(scaled: Scaled, training: Dataset) -> tuple[Matrix, Matrix] | None:
+    learned = getattr(scaled.classifier.metric_, "metric_", None)
+    if learned is None or len(learned) > _LARGEST_METRIC_KEPT:
         return None
     from lupi_core.metrics import Whitening
 
     with warnings.catch_warnings(action="ignore"):
-        prior = Whitening().fit(fitted.prepared(training.X[training.labelled])).metric_
+        prior = Whitening().fit(scaled.standardised(training.X[training.labelled])).metric_
     return prior.tolist(), np.asarray(learned).tolist()

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from lupi_core.arrays import Ints
+from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol.controls import Control
 from lupi_core.protocol.search import Grid, Parameters
 from lupi_core.routing import takes
@@ -45,6 +46,7 @@ class Method:
     grids: Sequence[Grid] = ({},)
     uses_spectra: bool = False
     uses_unlabelled: bool = False
+    refines: bool = False  # on a large table: fitted to a sample, and then refined on every row
     # Beyond the shuffles: controls, each with the method that then stands in for this one.
     controls: dict[Control, "Method"] = field(default_factory=dict)
 
@@ -64,16 +66,12 @@ class Variant:
         The same without privileged columns. A variant that has one gets a verdict.
     joined_by : {"basis", "extension"}
         Whether the learner is fitted in the teacher's basis, or GMLVQ adopts its metric.
-    cap : float or None
-        A limit on the standardised features.
-    joint_scale : bool
-        Whether all features share one scale.
-    raw : bool
-        Whether the learner takes features unscaled, and gives calibrated probabilities itself.
+    scaler : Standardiser or None
+        For the features of a learner that does not scale them itself.
     takes_gaps : bool
         Whether rows may lack features.
     probabilities : {"none", "own", "calibrated"}
-        Their source. Calibrated ones, from out-of-fold scores, also decide the labels.
+        Their source. Calibrated ones also decide the labels.
     savable, built_in : bool
         Whether a model file can hold it, and whether all its code is lupi's or scikit-learn's.
     control : str
@@ -88,9 +86,7 @@ class Variant:
     teacher: Method | None = None
     baseline: "Variant | None" = None
     joined_by: Literal["basis", "extension"] = "basis"
-    cap: float | None = None
-    joint_scale: bool = False
-    raw: bool = False
+    scaler: Standardiser | None = field(default_factory=Standardiser, compare=False)
     takes_gaps: bool = False
     probabilities: Literal["none", "own", "calibrated"] = "none"
     savable: bool = False
@@ -161,7 +157,7 @@ class Variant:
     def identity(self) -> tuple[object, ...]:
         """Equal for variants that are the same fit, as it-tb and mf-tb are once whitened."""
         methods = [(method.name, method.default, method.grids) for method in self.methods]
-        scaling = (self.cap, self.joint_scale, self.raw, self.takes_gaps)
+        scaling = (self.scaler and self.scaler.get_params(), self.takes_gaps)
         return methods, self.joined_by, scaling, self.probabilities, self.treatment
 
     def renamed(self, name: str) -> Self:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol import methods
 from lupi_core.protocol.variant import Method, Variant
 
@@ -84,7 +85,7 @@ _local = _add(
     "local-gmlvq",
     "GMLVQ with a metric for each class or prototype, without spectra.",
     methods.LOCAL_GMLVQ,
-    cap=4.0,
+    scaler=Standardiser(cap=4.0),
     probabilities="calibrated",
     cites=("schneider2009",),
 )
@@ -108,9 +109,9 @@ _soft = _add(
     "soft-gmlvq",
     "lupi's default model without spectra: probabilistic prototypes with local metrics.",
     methods.SOFT_GMLVQ,
-    raw=True,
+    scaler=None,
     takes_gaps=True,
-    probabilities="own",
+    probabilities="calibrated",
     cites=("schneider2009",),
 )
 _add_taught(

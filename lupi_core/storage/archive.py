@@ -16,8 +16,7 @@ import numpy as np
 from boltons.fileutils import atomic_save
 
 from lupi_core.storage.encoding import MAX_DEPTH, decode, encode
-from lupi_core.storage.kinds import ModelFileError
-from lupi_core.storage.migrations import FORMAT_VERSION
+from lupi_core.storage.kinds import FORMAT_VERSION, ModelFileError
 
 MAX_BYTES = 4 << 30
 MAX_DESCRIPTION_BYTES = 128 << 20
@@ -153,7 +152,8 @@ def _read(file: BinaryIO, name: str) -> Any:
     except RecursionError:
         raise ModelFileError(f"{name} is nested beyond the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
-        raise ModelFileError(f"{name} is a damaged lupi model: {error}") from None
+        cause = " ".join(str(error).splitlines()[:3])  # pydantic goes on to quote its manual
+        raise ModelFileError(f"{name} is a damaged lupi model: {cause:.300}") from None
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError) as error:
         raise ModelFileError(f"{name} is a damaged lupi model: {error!r}") from None
 

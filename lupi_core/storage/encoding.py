@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lupi_core.storage.kinds import Description, ModelFileError, build, describe
-from lupi_core.storage.migrations import migrate
 
 MAX_DEPTH = 100
 
@@ -31,7 +30,11 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"objects": encode(value.tolist(), arrays)}
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if dataclasses.is_dataclass(value) or hasattr(value, "get_params"):
+    if (
+        dataclasses.is_dataclass(value)
+        or hasattr(value, "get_params")
+        or hasattr(value, "model_dump")
+    ):
         kind, parameters, state = describe(value)
         return {
             "kind": kind,
@@ -67,7 +70,7 @@ def decode(encoded: Any, read_array: Callable[[int], np.ndarray], version: int) 
                     {name: visit(item, depth + 1) for name, item in parameters.items()},
                     {name: visit(item, depth + 1) for name, item in state.items()},
                 )
-                return build(migrate(stored, version))
+                return build(stored, version)
             case dict():
                 raise ValueError(f"unknown entry {list(value)[:5]}")
         return value

@@ -9,11 +9,17 @@ from lupi_core.storage.sklearn_checks import FITTED_CHECKS, WRAPPERS, check_wrap
 
 Values = dict[str, Any]
 
-# Each kind's module is imported only when a file names it. The names are part of the file format:
-# a class that is renamed needs a step in migrations.py.
+FORMAT_VERSION = 3
+
+# Each kind's module is imported only when a file names it, so a kind may lie in any package. The
+# names are part of the file format. A class whose fields change gets a class method
+# `migrated(description, version)`, which takes what an older file holds and returns today's form.
 KINDS: dict[str, str] = {
     "Calibrated": "lupi_core.model.calibration",
+    "Classes": "lupi_flows.targets.classes",
+    "ClassRecord": "lupi_flows.targets.classes",
     "ClassResponse": "lupi_core.evaluation.class_shares",
+    "Decider": "lupi_core.model.decider",
     "Distilled": "lupi_core.teaching",
     "DSVMPlus": "lupi_core.svm",
     "Encoder": "lupi_core.soft.encoder",
@@ -23,9 +29,10 @@ KINDS: dict[str, str] = {
     "GLVQ": "lupi_core.lvq",
     "GMLVQ": "lupi_core.lvq",
     "GRLVQ": "lupi_core.lvq",
+    "Judgement": "lupi_core.model.contract",
     "KNeighborsClassifier": "sklearn.neighbors",
     "KnowledgeTransfer": "lupi_core.teaching",
-    "Labeller": "lupi_core.model.labeller",
+    "Labeller": "lupi_flows.model.labeller",
     "LogisticRegression": "sklearn.linear_model",
     "LVQ1": "lupi_core.lvq",
     "MetricFusion": "lupi_core.metrics",
@@ -33,8 +40,11 @@ KINDS: dict[str, str] = {
     "OracleSVM": "lupi_core.svm",
     "Photometry": "lupi_core.soft.photometry",
     "Pipeline": "sklearn.pipeline",
+    "Portrait": "lupi_core.evaluation.explanation",
     "PrivilegedITML": "lupi_core.metrics",
     "PurityCurves": "lupi_core.evaluation.purity",
+    "Recipe": "lupi_catalogs.recipe.recipe",
+    "Scaled": "lupi_core.model.scaled",
     "SMOClassifier": "lupi_core.svm",
     "SoftGMLVQ": "lupi_core.soft",
     "Standardiser": "lupi_core.model.scaling",
@@ -44,6 +54,7 @@ KINDS: dict[str, str] = {
     "SVMPlus": "lupi_core.svm",
     "TaughtGMLVQ": "lupi_core.soft",
     "TransformedBasis": "lupi_core.teaching",
+    "Votes": "lupi_flows.targets.votes",
     "Whitening": "lupi_core.metrics",
 }
 
@@ -73,6 +84,8 @@ def describe(model: Any) -> Description:
         )
     if kind == "SVC" and hasattr(model, "support_"):
         return describe(_class_of("StoredSVC").of(model))
+    if hasattr(model, "model_dump"):
+        return Description(kind, model.model_dump(), {})
     if dataclasses.is_dataclass(model):
         fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
         return Description(kind, fields, {})
@@ -92,11 +105,13 @@ def describe(model: Any) -> Description:
     return Description(kind, parameters, state)
 
 
-def build(description: Description) -> Any:
-    """Return the model that a description stands for, after checking what it has learned."""
-    kind, parameters, state = description
-    if kind not in KINDS:
+def build(description: Description, version: int) -> Any:
+    """Return the model that a description in some format stands for, checking what it learned."""
+    if (kind := description.kind) not in KINDS:
         raise ModelFileError(f"the file holds a {kind!r}, which this lupi does not know")
+    if version < FORMAT_VERSION and hasattr(_class_of(kind), "migrated"):
+        description = _class_of(kind).migrated(description, version)
+    _, parameters, state = description
     model = _class_of(kind)(**parameters)
     fitted = bool(state) or dataclasses.is_dataclass(model)
     if kind == "KNeighborsClassifier" and fitted:
@@ -109,10 +124,6 @@ def build(description: Description) -> Any:
 
     if kind in WRAPPERS:
         check_wrapper(model)
-    elif kind == "Labeller":
-        from lupi_core.storage.labeller_checks import check_labeller
-
-        check_labeller(model)
     elif fitted and kind in FITTED_CHECKS:
         FITTED_CHECKS[kind](model)
     elif fitted and hasattr(model, "check_fitted_arrays"):

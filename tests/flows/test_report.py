@@ -14,6 +14,7 @@ from matplotlib.image import imread
 from sklearn.metrics import precision_recall_fscore_support
 
 import lupi
+from lupi_core.evaluation.intervals import Gain, Interval
 from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.cli.learning import print_summary
 from lupi_flows.fitting.heldout import SCORED_ROWS
@@ -22,9 +23,10 @@ from lupi_flows.report.figures.style import legible
 from lupi_flows.report.latex import as_latex, escaped
 from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
-from lupi_flows.report.summary import CurvePoint, Gain, Interval, read_summary, write_summary
+from lupi_flows.report.summary import CurvePoint, write_summary
 from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
+from lupi_flows.study.outputs import read_summary
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-folder-format-1" / "study"
 CLASSES = ["<script>alert(1)</script>", "=1+1 $\\input{x}$ & 50%", "[_渦巻 Hβ] #~^"]

@@ -15,6 +15,8 @@ from lupi_catalogs.tables.cells import parse, parses, tidy
 
 Floats = NDArray[np.float64]
 
+_LARGEST = np.float64(1e100)  # squares of larger values could overflow
+
 
 def clean_numbers(
     batch: pa.RecordBatch, columns: Sequence[str], cleaning: Cleaning
@@ -48,12 +50,12 @@ def clean_numbers(
         with np.errstate(over="ignore"):
             # Most columns are clean, and their extremes alone can show it; a NaN fails every test.
             least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
-            in_range = stored(low) < least and most < stored(high)
+            in_range = max(stored(low), -_LARGEST) < least and most < min(stored(high), _LARGEST)
             if in_range and not any(least <= stored(v) <= most for v in cleaning.sentinels):
                 continue
             causes = {
                 "missing": np.isnan(values),
-                "infinite": np.isinf(values),
+                "infinite": np.abs(values) >= _LARGEST,
                 **{f"sentinel {v:g}": values == stored(v) for v in cleaning.sentinels},
                 f"outside {low:g}:{high:g}": (values < stored(low)) | (values > stored(high)),
             }

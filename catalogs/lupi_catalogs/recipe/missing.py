@@ -10,19 +10,6 @@ from lupi_catalogs.tables.names import find_column
 
 Ranges = dict[str, tuple[float, float]]
 
-_SDSS_RANGES = {
-    **{f"dered_{band}": (5.0, 35.0) for band in "ugriz"},
-    "deVAB_i": (0.0, 1.0),
-    "expAB_i": (0.0, 1.0),
-    "petroR50_i": (0.01, 1000.0),
-    "petroR90_i": (0.01, 1000.0),
-    "mRrCc_i": (0.01, 100_000.0),
-    "mCr4_i": (0.0, 100.0),
-    # A failed fit of the velocity dispersion ends on one of its bounds, 0 and 850 km/s.
-    "v_disp": (1.0, 849.0),
-    "velDisp": (1.0, 849.0),
-}
-
 
 def _parse_range(text: str) -> tuple[str, tuple[float, float]]:
     column, _, limits = text.rpartition("=")
@@ -47,13 +34,13 @@ _RANGE = Flag("COLUMN=LOW:HIGH", "--range", repeated=True, parse=_parse_range, m
 
 
 class Cleaning(BaseModel, extra="forbid", title="Missing values"):
-    """The values to read as missing. The defaults are SDSS's."""
+    """The values to read as missing."""
 
     sentinels: Annotated[list[FiniteFloat], _SENTINEL] = Field(
         default=[-9999.0, -1000.0], description="Values that mean 'not measured' in any column."
     )
     ranges: Annotated[Ranges, _RANGE] = Field(
-        default=_SDSS_RANGES,
+        default={},
         description="The lowest and highest valid value of a column; others count as missing.",
     )
 
@@ -73,12 +60,9 @@ class Cleaning(BaseModel, extra="forbid", title="Missing values"):
         }
 
     def joined_with(self, other: "Cleaning") -> "Cleaning":
-        """Add another's sentinels, and let the ranges that it sets itself replace ours."""
-        theirs = {
-            name: span for name, span in other.ranges.items() if _SDSS_RANGES.get(name) != span
-        }
+        """Add another's sentinels, and let its ranges replace ours."""
         sentinels = _more_sentinels(self.sentinels, other.sentinels)
-        return Cleaning(sentinels=sentinels, ranges=_more_ranges(self.ranges, theirs))
+        return Cleaning(sentinels=sentinels, ranges=_more_ranges(self.ranges, other.ranges))
 
     def range_of(self, column: str) -> tuple[float, float]:
         """Give the lowest and highest valid value of a column, named in any letter case."""

@@ -1,5 +1,7 @@
 """A table's columns as a recipe makes them, one batch at a time."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -78,10 +80,10 @@ class View:
     def definitions_used(self) -> list[str]:
         return list(self._steps)
 
-    def check_ranges(self, cleaning: Cleaning) -> None:
-        """Refuse a range that names no column, since it would silently clean nothing."""
+    def check_ranges(self, cleaning: Cleaning, known: Iterable[str]) -> None:
+        """Refuse a new range that names no column, since it would silently clean nothing."""
         for name in cleaning.ranges:
-            if not self.has(name) and not find_column(name, list(Cleaning().ranges)):
+            if not self.has(name) and not find_column(name, list(known)):
                 try:
                     resolve_column(name, [*self._schema.names, *self._offered], self._source)
                 except CatalogError as error:
@@ -134,7 +136,7 @@ class View:
             if find_column(outer, self._schema.names):
                 message += f" To use the table's own {outer}, add --define '{outer}={outer}'"
             elif outer not in self._offered:
-                message += f" That is SDSS's {outer}; give yours with --define '{outer}=...'"
+                message += f" That is the survey's formula; give yours with --define '{outer}=...'"
             raise CatalogError(message) from None
 
     def _compile(self, text: str, within: tuple[str, ...]) -> Expression:

@@ -6,11 +6,12 @@ import pyarrow as pa
 
 from lupi_catalogs.building.manifest import read_manifest
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.sdss.columns.imaging import IMAGING_DEFINITIONS
+from lupi_catalogs.sdss.columns.imaging import IMAGING_DEFINITIONS, RAW_IMAGING_COLUMNS
 from lupi_catalogs.sdss.columns.ranges import RANGES
 from lupi_catalogs.sdss.columns.schema import PHOTOMETRY
+from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.parquet import CATALOG_FILE
-from lupi_catalogs.tables.table import Roles
+from lupi_catalogs.tables.table import Roles, Table
 
 _SURVEYS = ["galaxy-zoo", "sdss-dr7", "mpa-jhu"]
 
@@ -31,6 +32,26 @@ def stated(roles: Roles, ranges: dict[str, tuple[float, float]], left_out: int) 
             "caution": caution if left_out else None,
         }
     )
+
+
+def known_roles(table: Table) -> Roles:
+    """Give what a table says of its columns, and what their survey says of them.
+
+    Parameters
+    ----------
+    table : Table
+        One with SDSS's raw imaging columns gains their ranges, and the features' formulas.
+
+    Returns
+    -------
+    Roles
+    """
+    roles = table.roles or Roles()
+    raw = [name for name in RAW_IMAGING_COLUMNS if find_column(name, table.columns)]
+    if roles.derive or not raw:
+        return roles
+    ranges = {name: RANGES[name] for name in raw if name in RANGES}
+    return roles.model_copy(update={"derive": IMAGING_DEFINITIONS, "ranges": ranges | roles.ranges})
 
 
 def from_format_1(roles: Roles, schema: pa.Schema, source: str) -> Roles:

@@ -1,6 +1,8 @@
 """Treating alike the several ways in which Arrow can store one kind of value."""
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -18,3 +20,14 @@ def decoded(array: pa.Array) -> pa.Array:
     """Give an array its `decoded_type`."""
     kind = decoded_type(array.type)
     return array if kind == array.type else array.cast(kind)
+
+
+def matrix_column(values: NDArray[np.float64]) -> pa.Array:
+    flat = pa.array(np.ascontiguousarray(values).ravel())
+    return pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def matrix(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return np.asarray(column.flatten().to_numpy().reshape(-1, column.type.list_size))

@@ -10,7 +10,7 @@ from lupi_flows.cli.terminal import print_table, stdout
 
 if TYPE_CHECKING:
     from lupi_catalogs import Table
-    from lupi_flows.intake.models import OpenModel
+    from lupi_flows.model.opening import OpenModel
 
 _WIDEST_VALUE = 24
 
@@ -23,7 +23,7 @@ def inspect(
     from lupi_catalogs import open_table
 
     if is_a_model(model):
-        from lupi_flows.intake.models import open_model
+        from lupi_flows.model.opening import open_model
 
         _show_model(open_model(model))
     else:
@@ -69,7 +69,7 @@ def _shown(value: Any) -> str:
 
 
 def _show_model(opened: "OpenModel") -> None:
-    model, recipe = opened.labeller, opened.recipe
+    model, recipe = opened.labeller, opened.labeller.recipe
     origin, test = model.origin, model.origin["test"]
     sizes = zip(model.classes, origin["class_sizes"], strict=True)
     scores = f"error {test['error']:.2%}, balanced error {test['balanced_error']:.2%}, "
@@ -95,20 +95,17 @@ def _show_model(opened: "OpenModel") -> None:
     for name, value in facts.items():
         if value:
             stdout.print(f"{name:<14}{value}")
-    if portrait := origin["portrait"]:
-        ranked = sorted(portrait["relevances"].items(), key=lambda item: -item[1])
+    if portrait := model.portrait:
+        pairs = zip(model.features, portrait.relevances, strict=True)
+        ranked = sorted(pairs, key=lambda item: -item[1])
         stdout.print()
         print_table([{"column": name, "relevance": f"{value:.3f}"} for name, value in ranked])
         rows = []
-        for number, prototype in enumerate(portrait["prototypes"]):
-            values = ("" if value is None else f"{value:.3g}" for value in prototype["position"])
-            row = {"prototype": f"{number} {model.classes[prototype['code']]}"}
-            row["rows"] = f"{prototype['rows']:,}"
-            if "share" in prototype:
-                row["share"] = f"{prototype['share']:.1%}"
+        for number, each in enumerate(portrait.prototypes):
+            values = ("" if value is None else f"{value:.3g}" for value in each.typical)
+            row = {"prototype": f"{number} {model.classes[each.code]}", "rows": f"{each.rows:,}"}
+            row["share"] = f"{each.share:.1%}"
             # A space keeps a feature's name apart from those of the other columns.
             row |= {f" {n}": value for n, value in zip(model.features, values, strict=True)}
-            if "examples" in prototype:
-                row["for example"] = ", ".join(prototype["examples"])
-            rows.append(row)
+            rows.append(row | {"for example": ", ".join(each.examples)})
         print_table(rows)

@@ -94,7 +94,7 @@ def evaluate(
     from lupi_catalogs import open_table
     from lupi_flows.cluster.placement import client_for
     from lupi_flows.evaluate.stage import run_evaluate
-    from lupi_flows.intake.models import open_model
+    from lupi_flows.model.opening import open_model
 
     opened, source = open_model(model), open_table(table, settings.reading)
     with client_for(cluster, source, "predict") as client, progress_bars() as progress:
@@ -106,14 +106,15 @@ def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="From train, study or evaluate.")],
 ) -> None:
     """Draw a finished folder's report again."""
-    from lupi_flows.report import run_report
+    from lupi_flows.run.run import redraw_report
+    from lupi_flows.study.outputs import read_summary
 
-    stdout.print(f"Report: {run_report(folder)}")
+    stdout.print(f"Report: {redraw_report(folder, read_summary(folder))}")
 
 
 def print_summary(summary: "Summary", out: Path) -> None:
-    from lupi_flows.report import words
-    from lupi_flows.run.folder import MODEL, REPORT
+    from lupi_flows.report import REPORT, words
+    from lupi_flows.run.folder import MODEL
 
     if summary.simulated:
         stdout.print(words.SIMULATED, style="bold red")

@@ -37,7 +37,7 @@ def predict(
     source = open_table(table, settings.reading)
     placement = client_for(cluster, source, "predict")
 
-    from lupi_flows.intake.models import open_model
+    from lupi_flows.model.opening import open_model
     from lupi_flows.predict.stage import run_predict
 
     opened = open_model(model)

@@ -10,7 +10,7 @@ from lupi_core.protocol.variant import Variant
 from lupi_core.protocol.variants import BEST_WITHOUT_SPECTRA, VARIANTS
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
-from lupi_flows.report.summary import About, Account
+from lupi_flows.intake.account import Account
 
 _FEWEST_SPECTRA = 4
 
@@ -41,9 +41,9 @@ def require_savable(variant: Variant) -> Variant:
 
 
 def require_whole_spectra(variants: Sequence[Variant], account: Account) -> None:
-    """All but the default model can use a row's privileged columns only if it has them all."""
+    """A method that takes no gaps can use a row's privileged columns only if it has them all."""
     columns, count = account.columns, account.counts["labelled_with_spectra"]
-    needed = any(variant.uses_spectra and not variant.raw for variant in variants)
+    needed = any(variant.uses_spectra and not variant.takes_gaps for variant in variants)
     if needed and not columns.select and count < _FEWEST_SPECTRA:
         raise LupiError(
             f"only {count} labelled rows have all the privileged columns "
@@ -69,14 +69,3 @@ def base_split(settings: TrainSettings, select: int | None) -> Split:
     )
     use_unlabelled = settings.use_unlabelled
     return Split(0, settings.seed, select=select, use_unlabelled=use_unlabelled, tuning=tuning)
-
-
-def about(variants: Sequence[Variant]) -> dict[str, About]:
-    return {
-        variant.name: About(
-            description=variant.description,
-            baseline=variant.baseline.name if variant.baseline else None,
-            cites=list(variant.cites),
-        )
-        for variant in variants
-    }

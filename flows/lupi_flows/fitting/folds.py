@@ -1,15 +1,12 @@
 """Fitting a variant on all rows, and without each fold. Large tables are fitted out of core."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lupi_core.arrays import Floats
-from lupi_core.model.labeller import Labeller
 from lupi_core.protocol.dataset import Dataset
-from lupi_core.protocol.trainer import evidence_weights
 from lupi_core.protocol.trial import FitRecord, Split, Trials
 from lupi_core.protocol.variant import Variant
 from lupi_flows.cluster.executor import Executor, Job
@@ -17,16 +14,16 @@ from lupi_flows.cluster.fingerprint import code_digest, digest
 from lupi_flows.fitting.keys import fit_key, naming_failure
 from lupi_flows.intake.rows_file import RowsFile
 
-# The default model is tuned and taught on a sample this large, and then refined on every row.
+# A method that refines is tuned and taught on a sample this large, and then sees every row.
 SAMPLE_ROWS = 100_000
 _JOBS_A_WORKER = 2  # in each pass
 NO_FOLD = -2  # held out by the fit on all rows; -1 marks the rows that are in no fold
 
-Fit = tuple[Labeller, FitRecord]
+Fit = tuple[Any, FitRecord]  # an `Estimator`, and how it came about
 
 
 def sample_size(variant: Variant) -> int | None:
-    return SAMPLE_ROWS if variant.raw else None
+    return SAMPLE_ROWS if variant.learner.refines else None
 
 
 def fit_folds(
@@ -42,7 +39,7 @@ def fit_folds(
         key = fit_key(f"model of {sample_size(variant)}", rows, split, variant)
         jobs.append(Job(f"{variant} on {where}", key, (rows, split, variant, fold, where)))
     fits = executor.map("Fitting the model", _fit, jobs)
-    if variant.raw and sum(rows.class_sizes) > SAMPLE_ROWS:
+    if variant.learner.refines and sum(rows.class_sizes) > SAMPLE_ROWS:
         code = code_digest("lupi_flows.fitting")
         refinements = [
             Job(job.name, job.key and digest(job.key, code), (executor, rows, fit, fold))
@@ -55,13 +52,12 @@ def fit_folds(
 def _fit(rows: RowsFile, split: Split, variant: Variant, fold: int, where: str) -> Fit:
     data, folds, _ = rows.load(sample_size(variant))
     with naming_failure(variant, where):
-        return Trials(replace(data, reserved=None), split, folds == fold).model(variant)
+        return Trials(replace(data, reserved=None), split, folds == fold).estimator(variant)
 
 
 def _refine(executor: Executor, rows: RowsFile, fit: Fit, fold: int) -> Fit:
     """Go on optimising, with costs and gradients that workers sum over their own batches."""
-    model, record = fit
-    classifier = copy.deepcopy(model.classifier)
+    estimator, record = fit
 
     def summed(function: Any, *arguments: Any) -> Floats:
         count = min(rows.n_batches, _JOBS_A_WORKER * executor.n_workers)
@@ -73,15 +69,15 @@ def _refine(executor: Executor, rows: RowsFile, fit: Fit, fold: int) -> Fit:
         # Each batch has its own term, so the sum does not depend on how they were shared out.
         return np.asarray(np.vstack(executor.map("", _for_each_batch, jobs)).sum(axis=0))
 
-    count, weight, evidence = summed(_totals)
+    weight, squares, evidence = summed(_totals)
+    # Weights count as they do in the sample's fit: they sum to the effective sample size.
+    scale = weight / squares
 
     def cost_and_gradient(parameters: Floats) -> tuple[float, Floats]:
-        # A user's weights count as they do in the sample's fit, with a mean of 1.
-        both = summed(_cost_and_gradient, model.classifier, parameters) * (count / weight)
+        both = summed(_cost_and_gradient, estimator, parameters) * scale
         return float(both[0]), both[1:]
 
-    classifier.refine(cost_and_gradient, evidence * count / weight)
-    return replace(model, classifier=classifier), record
+    return estimator.refined(cost_and_gradient, evidence * scale), record
 
 
 def _for_each_batch(
@@ -92,11 +88,9 @@ def _for_each_batch(
 
 
 def _totals(data: Dataset) -> list[float]:
-    weights = (None, data.weight, evidence_weights(data))
+    weights = (data.weight, None if data.weight is None else data.weight**2, data.evidence)
     return [len(data) if each is None else each.sum() for each in weights]
 
 
-def _cost_and_gradient(data: Dataset, classifier: Any, parameters: Floats) -> Floats:
-    shares = np.eye(len(classifier.classes_))[data.codes] if data.votes is None else data.shares
-    cost, gradient = classifier.block_cost(parameters, data.X, shares, evidence_weights(data))
-    return np.concatenate([[cost], gradient])
+def _cost_and_gradient(data: Dataset, estimator: Any, parameters: Floats) -> Floats:
+    return np.hstack(estimator.block_cost(parameters, data))

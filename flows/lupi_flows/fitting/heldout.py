@@ -1,136 +1,104 @@
-"""Predicting each labelled row by a model that never saw it, and writing heldout.parquet."""
+"""Predicting each labelled row by a fit that never saw it, and writing heldout.parquet."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import write_table
+from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_catalogs.tables.fields import described
-from lupi_core.arrays import Floats, Ints
-from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.model.labeller import Labeller
+from lupi_core.arrays import Ints
+from lupi_core.model.contract import Estimator, Judgement
 from lupi_core.protocol.dataset import Dataset
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.intake.prepare import Prepared
-from lupi_flows.intake.rows_file import RowsFile, matrix, matrix_column
+from lupi_flows.intake.rows_file import DESCRIPTORS, RowsFile
 from lupi_flows.intake.sampling import Reservoir
+from lupi_flows.targets.scores import Scored
 
 # Beyond this many rows, scores come from a random sample; the file always has every row.
 SCORED_ROWS = 500_000
 _BATCHES_A_JOB, _JOBS_AT_ONCE = 4, 32
-_CARRIED = ("row", "id", "ra", "dec", "magnitude", "code", "fold", "votes", "weight", "group")
-
-
-class Scored(NamedTuple):
-    held: HeldOut
-    rows: pa.Table  # which row is which, and its fold
 
 
 def predict_held_out(
     executor: Executor,
     prepared: Prepared,
-    models: Sequence[Labeller],
+    estimators: Sequence[Estimator],
     path: Path,
     notes: dict[str, Any],
 ) -> Scored:
-    """Label each fold by its own model, or every fold by one, and write the predictions."""
-    sample = Reservoir(SCORED_ROWS)
-    schema = _schema(prepared)
-    spool = path.parent.with_name("heldout.arrows")
-    with pa.ipc.new_stream(str(spool), schema) as writer:
-        for batch in _predicted_batches(executor, prepared.file, models):
+    """Label each fold by its own estimator, or every fold by one, and write the predictions."""
+    sample, spool = Reservoir(SCORED_ROWS), path.parent.with_name("heldout.arrows")
+    with pa.OSFile(str(spool), "wb") as sink:
+        writer = None
+        for batch in _predicted_batches(executor, prepared.file, estimators):
             sample.add(batch, batch["row"].to_numpy())
-            writer.write_batch(_published(batch, prepared, schema))
+            published = _published(pa.table(batch), prepared)
+            writer = writer or pa.ipc.new_stream(sink, published.schema)
+            writer.write_table(published)
 
     def batches() -> Iterator[pa.RecordBatch]:
         with pa.OSFile(str(spool)) as file:
             yield from pa.ipc.open_stream(file)
 
-    write_table(path, schema, batches, notes)
-    rows = sample.table()
-    assert rows is not None
-    optional = {n: rows[n].to_numpy() for n in ("weight", "group") if n in rows.column_names}
-    held = HeldOut(
-        truth=rows["code"].to_numpy().astype(np.int64),
-        labels=rows["label"].to_numpy().astype(np.int64),
-        probabilities=matrix(rows["p"]),
-        shares=_shares(rows),
-        **optional,
-    )
-    return Scored(held, rows)
+    write_table(path, published.schema, batches, notes)
+    rows: pa.Table = sample.table()
+    return Scored(prepared.target.held_out(rows, _judgement(rows)), rows)
 
 
-def _shares(rows: pa.Table | pa.RecordBatch) -> Floats | None:
-    if "votes" not in rows.schema.names:
-        return None
-    votes = matrix(rows["votes"])
-    return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+def _judgement(rows: pa.Table) -> Judgement:
+    return Judgement(rows["label"].to_numpy(), matrix(rows["p"]))
 
 
 def _predicted_batches(
-    executor: Executor, file: RowsFile, models: Sequence[Labeller]
+    executor: Executor, file: RowsFile, estimators: Sequence[Estimator]
 ) -> Iterator[pa.RecordBatch]:
     numbers = range(file.n_batches)
     runs = [numbers[first : first + _BATCHES_A_JOB] for first in numbers[::_BATCHES_A_JOB]]
     for first in range(0, len(runs), _JOBS_AT_ONCE):
         now = runs[first : first + _JOBS_AT_ONCE]
-        jobs = [Job(f"predicting batches from {r[0]}", None, (file, r, models)) for r in now]
+        jobs = [Job(f"predicting batches from {r[0]}", None, (file, r, estimators)) for r in now]
         for run, found in zip(now, executor.map("", _predict, jobs), strict=True):
-            for batch, (places, labels, p) in zip(file.batches(_CARRIED, run), found, strict=True):
-                labelled = batch.take(places).append_column("label", pa.array(labels))
-                yield labelled.append_column("p", matrix_column(p))
+            for batch, (places, judged) in zip(file.batches(DESCRIPTORS, run), found, strict=True):
+                if judged is not None:
+                    labelled = batch.take(places).append_column("label", pa.array(judged.labels))
+                    yield labelled.append_column("p", matrix_column(judged.p))
 
 
-def _predict(file: RowsFile, run: range, models: Sequence[Labeller]) -> list[Any]:
-    return [_predict_batch(data, folds, models) for data, folds, _ in file.batch_rows(run)]
+def _predict(file: RowsFile, run: range, estimators: Sequence[Estimator]) -> list[Any]:
+    return [_predict_batch(data, folds, estimators) for data, folds, _ in file.batch_rows(run)]
 
 
-def _predict_batch(data: Dataset, folds: Ints, models: Sequence[Labeller]) -> Any:
-    places = np.flatnonzero(data.labelled & (models[0].raw | data.complete)).astype(np.int32)
-    labels = np.empty(len(places), np.int8)
-    probabilities = np.empty((len(places), len(models[0].classes)))
-    owners = folds[places] % len(models)
-    for number in np.unique(owners):
-        found = models[number].judge(data.X[places[owners == number]])
-        labels[owners == number], probabilities[owners == number] = found.codes, found.probabilities
-    return places, labels, probabilities
+def _predict_batch(
+    data: Dataset, folds: Ints, estimators: Sequence[Estimator]
+) -> tuple[Ints, Judgement | None]:
+    places = np.flatnonzero(data.labelled & data.inputs.usable(estimators[0].takes_gaps))
+    owners = folds[places] % len(estimators)
+    parts = [estimators[n].judge(data.inputs[places[owners == n]]) for n in np.unique(owners)]
+    if not parts:
+        return places, None
+    by_owner = Judgement(np.hstack([e.labels for e in parts]), np.vstack([e.p for e in parts]))
+    return places, by_owner[np.argsort(np.argsort(owners, kind="stable"))]
 
 
-def _schema(prepared: Prepared) -> pa.Schema:
-    classes, stored = prepared.account.classes, next(prepared.file.batches(_CARRIED)).schema
-    kind = pa.array(classes).type
+def _published(rows: pa.Table, prepared: Prepared) -> pa.Table:
+    target, recipe, judged = prepared.target, prepared.recipe, _judgement(rows)
+    truth, *more_truth = target.truth_columns(target.held_out(rows, judged))
     own = [
-        described("truth", kind, "", "The label given, or the class with most votes"),
-        described("label", kind, "", "The class predicted without this row"),
-        *(described(f"p_{name}", pa.float64(), "", f"Probability of {name}") for name in classes),
-        described("row", pa.int64(), "", "Row of the input, from 0"),
+        truth,
+        *zip(target.fields(recipe), target.columns(judged), strict=True),
+        (described("row", pa.int64(), "", "Row of the input, from 0"), rows["row"]),
+        *more_truth,
     ]
-    if prepared.recipe.votes:
-        own += [described(f"votes_{n}", pa.float64(), "", f"Vote share of {n}") for n in classes]
-    if prepared.recipe.weight:
-        own.append(described("weight", pa.float64(), "", f"From {prepared.recipe.weight}"))
-    taken = {field.name.lower() for field in own}
-    carried = [
-        field.with_type(stored.field(part).type)
-        .with_nullable(True)
-        .with_name(f"input_{field.name}" if field.name.lower() in taken else field.name)
-        for part, field in prepared.fields.items()
-    ]
-    return pa.schema([*carried, *own])
-
-
-def _published(batch: pa.RecordBatch, prepared: Prepared, schema: pa.Schema) -> pa.RecordBatch:
-    classes, shares = pa.array(prepared.account.classes), _shares(batch)
-    columns = [
-        *(batch[part] for part in prepared.fields),
-        classes.take(batch["code"]),
-        classes.take(batch["label"]),
-        *matrix(batch["p"]).T,
-        batch["row"],
-        *([] if shares is None else shares.T),
-        *([batch["weight"]] if prepared.recipe.weight else []),
-    ]
-    return pa.record_batch(columns, schema=schema)
+    if recipe.weight:
+        own.append((described("weight", pa.float64(), "", f"From {recipe.weight}"), rows["weight"]))
+    taken, carried = {field.name.lower() for field, _ in own}, []
+    for part, field in prepared.fields.items():
+        name = f"input_{field.name}" if field.name.lower() in taken else field.name
+        carried.append((pa.field(name, rows[part].type, metadata=field.metadata), rows[part]))
+    fields, columns = zip(*carried, *own, strict=True)
+    return pa.table(list(columns), schema=pa.schema(fields))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, model_validator
 
 from lupi_catalogs.flags import Flag
-from lupi_flows.intake.settings import TargetSettings
+from lupi_flows.intake.settings import RecipeSettings
 
 Goal = Literal["error", "balanced_error", "log_loss"]
 Fixed = int | float | str | list[int] | list[float]
@@ -25,17 +25,9 @@ class PercentileSettings(BaseModel, extra="forbid"):
     )
 
 
-class TrainSettings(TargetSettings, title="Training"):
+class TrainSettings(RecipeSettings, title="Training"):
     """A catalogue knows its own columns; any other table needs features, and a label or votes."""
 
-    features: list[str] | None = Field(default=None, description="Columns that prediction needs.")
-    privileged: list[str] | None = Field(default=None, description="Columns for training only.")
-    select: int | None = Field(
-        default=None,
-        ge=1,
-        description="Keep this many privileged columns, the most relevant in each split. "
-        "A tuned study of a catalogue keeps 8 of its spectral candidates.",
-    )
     use_unlabelled: bool = Field(
         default=True, description="Let rows with a spectrum but no label teach."
     )

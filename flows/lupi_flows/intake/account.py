@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from lupi_catalogs import Recipe, far_out_warnings
+from lupi_catalogs.tables.arrow_types import matrix
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.selection import compare
-from lupi_flows.intake.rows_file import RowsFile, matrix
+from lupi_flows.intake.rows_file import RowsFile
 from lupi_flows.intake.scan import Scan
-from lupi_flows.report.summary import Account, Columns, FeatureDifference, SelectionEffect
+from lupi_flows.targets import Target
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +31,68 @@ _COUNTS = {
 }
 
 
+class FeatureDifference(BaseModel):
+    name: str
+    distance: float  # Kolmogorov-Smirnov
+    labelled_median: float | None
+    unlabelled_median: float | None
+
+
+class SelectionEffect(BaseModel):
+    """How the labelled rows compare with the unlabelled ones."""
+
+    differs: bool
+    auc: float  # of boosted trees that tell them apart
+    unlabelled: int
+    features: list[FeatureDifference]
+
+    def warning(self) -> str | None:
+        if not self.differs:
+            return None
+        named = [
+            f"{f.name} (median {f.labelled_median:.3g} against {f.unlabelled_median:.3g})"
+            if f.labelled_median is not None and f.unlabelled_median is not None
+            else f.name
+            for f in self.features[:3]
+        ]
+        how = f"most in {', '.join(named)}" if named else "in how their features go together"
+        return (
+            f"The labelled rows differ from the {self.unlabelled:,} unlabelled ones, {how}, so "
+            "errors and purities measured on them may not hold for the rest. Train on the votes "
+            "of all rows, or label a random sample."
+        )
+
+
+class Columns(BaseModel):
+    label: str
+    features: list[str]
+    privileged: list[str]
+    select: int | None = None  # how many of the privileged columns each fit kept
+    id: str | None
+    magnitude: str | None
+    units: dict[str, str]
+
+
+class Account(BaseModel):
+    """What became of the table's rows and columns."""
+
+    columns: Columns
+    classes: list[str] | list[int]  # the target's strata
+    class_sizes: list[int]
+    counts: dict[str, int]
+    bad_values: dict[str, dict[str, int]]
+    magnitude_edges: list[float]
+    notes: list[str]
+    content: str
+
+
 def account_of(
-    scan: Scan, recipe: Recipe, file: RowsFile, classes: list[Any], notes: list[str]
+    scan: Scan, recipe: Recipe, target: Target, file: RowsFile, notes: list[str]
 ) -> Account:
     """Gather the counts and the warnings, and log them."""
     labelled, unlabelled = scan.sample(labelled=True), scan.sample(labelled=False)
     far_out = far_out_warnings(np.vstack([labelled, unlabelled]), scan.names, recipe.cleaning)
-    notes = [*far_out, *notes, *_cautions(labelled, recipe, classes)]
+    notes = [*far_out, *notes, *_cautions(labelled, recipe, target.strata)]
     if recipe.votes and scan.table.roles and (cut := scan.table.roles.caution):
         notes.append(cut)
     bad_values: dict[str, dict[str, int]] = defaultdict(dict)
@@ -48,26 +105,22 @@ def account_of(
         log.info("%s: %s", column, ", ".join(f"{n:,} {cause}" for cause, n in causes.items()))
     for note in notes:
         log.warning("%s", note)
-    if recipe.votes:
-        log.info("The votes are read as %s.", scan.vote_scale.kind)
     said = [f"{counts[key]:,} {words}" for key, words in _COUNTS.items() if counts.get(key)]
     log.info("Read %s rows: %s.", f"{counts['read']:,}", ", ".join(said))
 
-    units = {name: (scan.view.field(name).metadata or {}).get(b"unit") for name in scan.names}
+    fields = {name: scan.view.field(scan.view.add(name)) for name in scan.names}
+    units = {name: (field.metadata or {}).get(b"unit") for name, field in fields.items()}
     return Account(
         columns=Columns(
-            label=recipe.label or "the votes",
+            label=target.name(recipe),
             features=recipe.features,
             privileged=recipe.privileged,
-            select=None,
             id=recipe.id,
             magnitude=recipe.magnitude,
             units={name: unit.decode() for name, unit in units.items() if unit},
         ),
-        classes=classes,
+        classes=target.strata,
         class_sizes=list(file.class_sizes),
-        n_train=0,
-        n_test=counts["labelled"],
         counts=counts,
         bad_values=bad_values,
         magnitude_edges=_magnitude_edges(file) if recipe.magnitude else [],

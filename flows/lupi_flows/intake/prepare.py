@@ -1,80 +1,64 @@
-"""Preparing a table's rows: classes coded, groups and folds drawn, and all written to one file."""
+"""Preparing a table's rows: the target coded, groups and folds drawn, all written to one file."""
 
 import hashlib
-import logging
 import re
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lupi_catalogs import Recipe
-from lupi_core.arrays import Ints
+from lupi_catalogs import Recipe, Table
+from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_core.protocol.dataset import UNLABELLED
-from lupi_core.protocol.splits import FEWEST_ROWS, fold_numbers
+from lupi_core.protocol.splits import fold_numbers
 from lupi_core.seeds import seed_from
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.account import account_of, selection_effect
+from lupi_flows.intake.account import Account, SelectionEffect, account_of, selection_effect
 from lupi_flows.intake.groups import group_numbers, repeats
-from lupi_flows.intake.rows_file import BATCH_ROWS, LEARNED_FROM, RowsFile, matrix, matrix_column
+from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, LEARNED_FROM, RowsFile
 from lupi_flows.intake.scan import Scan
-from lupi_flows.intake.targets import sorted_classes, typed_classes
-from lupi_flows.report.summary import Account, SelectionEffect
-
-log = logging.getLogger(__name__)
+from lupi_flows.targets import Target
 
 _ROWS_FILE = re.compile(r"rows-[0-9a-f]{32}\.(arrow|parquet)(\.[0-9a-f]{12})?")
 
 
 class Prepared(NamedTuple):
+    table: Table
     file: RowsFile
     recipe: Recipe  # without the columns that proved useless
+    target: Target
     account: Account
     selection: SelectionEffect | None
     fields: dict[str, pa.Field]  # how the table describes the file's id, ra and dec
 
 
 def prepare(
-    scan: Scan,
-    temporary: Path,
-    folder: str,
-    *,
-    seed: int,
-    n_folds: int,
-    classes: Sequence[Any] | None = None,
+    scan: Scan, temporary: Path, folder: str, *, seed: int, n_folds: int, learning: bool
 ) -> Prepared:
     """Read a table, and write its rows under `folder`.
 
-    To score a model, give its `classes`: then no column is dropped, and a class may be rare.
+    Unless they are for `learning`, no column is dropped, and a stratum may be rare.
     """
     copy = temporary / "usable.arrows"
-    scan.copy_to(copy)
-    recipe, notes = scan.recipe, list[str]()
-    _require_labelled_rows(scan)
-    if classes is None:
-        names = _classes_to_learn(scan)
-        recipe, notes = _without_useless(scan)
-        if recipe.features != scan.recipe.features:
-            # A feature that is left out must have no say in which rows are usable.
-            scan = scan.with_recipe(recipe)
-            scan.copy_to(copy)
-            _require_labelled_rows(scan)
-            names = _classes_to_learn(scan)
-    else:
-        names = _known_classes(scan, classes)
+    target = _scanned(scan, copy)
+    recipe, notes = _without_useless(scan) if learning else (scan.recipe, [])
+    if recipe.features != scan.recipe.features:
+        # A feature that is left out must have no say in which rows are usable.
+        scan = replace(scan, recipe=recipe)
+        target = _scanned(scan, copy)
 
     def column(name: str) -> pa.ChunkedArray:
         # Taking copies the column out of its batch, whose memory can then be freed.
         return pa.chunked_array([b[name].take(np.arange(len(b))) for b in _read(copy)])
 
-    coded = (pc.index_in(b["label"], pa.array(names)).fill_null(UNLABELLED) for b in _read(copy))
+    coded = (target.codes(batch["truth"]).fill_null(UNLABELLED) for batch in _read(copy))
     codes = np.concatenate([part.cast(pa.int8()).to_numpy() for part in coded])
     links = {
         part: repeats(column(part), recipe.cleaning.sentinels)
@@ -84,21 +68,23 @@ def prepare(
     group = group_numbers(list(links.values()), len(codes))
     if "id" in links and (n_repeats := links["id"].shape[1]):
         notes.append(f"{n_repeats:,} rows repeat an ID in {recipe.id}, and no split divides them")
-    if classes is None and group is not None:
-        _require_groups(codes, group, names, recipe)
+    if learning:
+        target.require_learnable(codes, group, recipe)
     folds = fold_numbers(codes, n_folds, seed_from(seed, "held-out folds"), group).astype(np.int8)
     added = {"code": codes, "fold": folds} | ({} if group is None else {"group": group})
-    path, content = _write(_final_batches(copy, scan, recipe, added), folder)
+    teaching = [scan.recipe.privileged.index(name) for name in recipe.privileged]
+    path, content = _write(_final_batches(copy, target, teaching, added), folder)
     copy.unlink()
 
-    sizes = tuple(scan.class_sizes[name] for name in names)
-    file = RowsFile(path, content, sizes, scan.counts["unlabelled"])
-    typed = typed_classes(names) if classes is None else list(classes)
+    sizes = np.bincount(codes[codes != UNLABELLED], minlength=len(target.strata))
+    file = RowsFile(path, content, tuple(sizes.tolist()), scan.counts["unlabelled"])
     described = {"id": recipe.id, **dict(zip(("ra", "dec"), scan.position, strict=False))}
     return Prepared(
+        scan.table,
         file,
         recipe,
-        account_of(scan, recipe, file, typed, notes),
+        target,
+        account_of(scan, recipe, target, file, notes),
         selection_effect(scan, recipe, seed),
         {part: scan.view.field(name) for part, name in described.items() if name},
     )
@@ -110,9 +96,11 @@ def remove_other_rows_files(folder: Path, current: RowsFile) -> None:
             file.unlink()
 
 
-def _require_labelled_rows(scan: Scan) -> None:
-    if scan.class_sizes:
-        return
+def _scanned(scan: Scan, copy: Path) -> Target:
+    """Copy the usable rows, and let the target survey them."""
+    scan.copy_to(copy)
+    if scan.counts["labelled"]:
+        return scan.target.surveyed(_read(copy), scan.recipe)
     recipe, counts = scan.recipe, scan.counts
     if counts["read"] and counts["read"] == counts["filtered"]:
         raise LupiError(f"none of the {counts['read']:,} rows meets --where {recipe.where}")
@@ -120,40 +108,10 @@ def _require_labelled_rows(scan: Scan) -> None:
     for (name, _), count in scan.bad_values.items():
         lacking[name] += count * (name in recipe.features)
     worst = "".join(f"; {name} is bad in {n:,}" for name, n in (+lacking).most_common(1))
-    target = f"a label in {recipe.label}" if recipe.label else "votes"
     raise LupiError(
-        f"none of the {counts['read']:,} rows has both {target} and valid features{worst}"
+        f"none of the {counts['read']:,} rows has both a label in {scan.target.name(recipe)} and "
+        f"valid features{worst}"
     )
-
-
-def _classes_to_learn(scan: Scan) -> list[str]:
-    recipe, sizes = scan.recipe, scan.class_sizes
-    names = sorted_classes(recipe.votes or sizes)
-    if len(names) == 1:
-        raise LupiError(f"{recipe.label} has only one class, {names[0]!r}; learning needs two")
-    if small := [f"{name!r} has {sizes[name]}" for name in names if sizes[name] < FEWEST_ROWS]:
-        if recipe.votes:
-            raise LupiError(
-                f"a class needs {FEWEST_ROWS} rows in which it has the most votes, but "
-                f"{', '.join(small[:5])}; leave it out of --votes"
-            )
-        raise LupiError(
-            f"a class of {recipe.label} needs {FEWEST_ROWS} usable rows to be split, but "
-            f"{', '.join(small[:5])}; merge it with another or blank its labels"
-        )
-    return names
-
-
-def _known_classes(scan: Scan, classes: Sequence[Any]) -> list[str]:
-    names, recipe = list(map(str, classes)), scan.recipe
-    if recipe.votes and sorted_classes(recipe.votes) != names:
-        raise LupiError(f"--votes must name each of the model's classes: {', '.join(names)}")
-    if strangers := sorted(set(scan.class_sizes) - set(names)):
-        raise LupiError(
-            f"{recipe.label} has {', '.join(map(repr, strangers[:5]))}, but the model knows only "
-            f"{', '.join(names)}; rename classes with --define, or leave rows out with --where"
-        )
-    return names
 
 
 def _without_useless(scan: Scan) -> tuple[Recipe, list[str]]:
@@ -168,16 +126,6 @@ def _without_useless(scan: Scan) -> tuple[Recipe, list[str]]:
             raise LupiError(f"no column is left in --{part}: {reasons}")
     notes = [f"{name} {reason}, and is left out" for name, reason in useless.items()]
     return given.model_copy(update=kept), notes
-
-
-def _require_groups(codes: Ints, group: Ints, names: list[str], recipe: Recipe) -> None:
-    for code, name in enumerate(names):
-        if (count := len(np.unique(group[codes == code]))) < FEWEST_ROWS:
-            columns = " and ".join(filter(None, [recipe.group, recipe.id]))
-            raise LupiError(
-                f"a class must lie in {FEWEST_ROWS} groups to be split, but by {columns} "
-                f"{name!r} lies in {count}; choose another --group, or --id row"
-            )
 
 
 def _read(copy: Path) -> Iterator[pa.RecordBatch]:
@@ -199,18 +147,15 @@ def _even_batches(copy: Path) -> Iterator[pa.RecordBatch]:
 
 
 def _final_batches(
-    copy: Path, scan: Scan, recipe: Recipe, added: dict[str, Any]
+    copy: Path, target: Target, teaching: list[int], added: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
+    """`teaching` gives the places of the privileged columns to keep."""
     for number, batch in enumerate(_even_batches(copy)):
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        values = matrix(columns.pop("values"))
-        del columns["label"]
-        columns.pop("group", None)
-        for part in ("features", "privileged"):
-            if places := [scan.names.index(name) for name in getattr(recipe, part)]:
-                columns[part] = values.take(places, axis=1)
-        if recipe.votes:
-            columns["votes"] = scan.vote_scale.evidence(matrix(columns["votes"]))
+        kept = (name for name in batch.schema.names if name not in ("truth", "group"))
+        columns = {name: batch[name] for name in kept} | target.coded(batch)
+        columns |= {name: matrix(batch[name]) for name in INPUTS if name in columns}
+        if teaching:
+            columns["privileged"] = matrix(batch["privileged"]).take(teaching, axis=1)
         rows = slice(number * BATCH_ROWS, (number + 1) * BATCH_ROWS)
         yield columns | {name: whole[rows] for name, whole in added.items()}
 

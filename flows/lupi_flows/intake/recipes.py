@@ -2,32 +2,37 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs import IMAGING_DEFINITIONS, CatalogError, Recipe, Roles, Table, View, exact_ids
+from lupi_catalogs import CatalogError, Cleaning, Recipe, Table, View, exact_ids, known_roles
+from lupi_catalogs.recipe.roles import ColumnRoles
 from lupi_flows.errors import LupiError
-from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.intake.settings import RecipeSettings
+from lupi_flows.targets import KINDS, kind_of
 
 ROW = "row"
 MAX_FEATURES = 1_000
-_SINGLE_PARTS = ("label", "vote_count", "weight", "group", "id", "magnitude")
 _USUAL_IDS = ("dr7objid", "objid", "id", "name")
 
 
 def training_recipe(
-    table: Table, settings: TrainSettings, widen: bool = False
+    table: Table, settings: RecipeSettings, widen: bool = False
 ) -> tuple[Recipe, int | None]:
     """Take each column from the settings, or else from the catalogue.
 
     With `widen`, a catalogue offers all its spectral candidates. Also returns how many of the
     privileged columns to select.
     """
-    roles = table.roles or Roles()
-    label = None if settings.votes else settings.label or roles.label
+    roles = known_roles(table)
+    recipe = Recipe(**settings.model_dump(include={*ColumnRoles.model_fields}, exclude_none=True))
+    if not any(getattr(recipe, kind.roles[0]) for kind in KINDS):
+        recipe.label = roles.label
     features = settings.features or roles.features
-    for flag, value in (("--label or --votes", label or settings.votes), ("--features", features)):
+    has_target = getattr(recipe, kind_of(recipe).roles[0])
+    for flag, value in (("--label or --votes", has_target), ("--features", features)):
         if not value:
             raise LupiError(f"give {flag}: {table.source} has {', '.join(table.columns[:40])}")
     privileged, select = settings.privileged, settings.select
@@ -39,44 +44,34 @@ def training_recipe(
         if len(names) > MAX_FEATURES:
             raise LupiError(f"there are {len(names):,} {what}, and the limit is {MAX_FEATURES:,}")
 
-    shared = ("votes", "vote_count", "weight", "group", "define", "where", "cleaning")
-    recipe = Recipe(
-        **{name: getattr(settings, name) for name in shared},
-        features=features,
-        privileged=privileged,
-        label=label,
-        magnitude=settings.magnitude or roles.magnitude,
-        derive=IMAGING_DEFINITIONS,
-    )
+    recipe.features, recipe.privileged, recipe.derive = features, privileged, roles.derive
+    recipe.define, recipe.where = settings.define, settings.where
+    recipe.cleaning = Cleaning(sentinels=[], ranges=roles.ranges).joined_with(settings.cleaning)
+    recipe.magnitude = recipe.magnitude or roles.magnitude or usual_magnitude(table, recipe)
     view = View(table.schema, table.source, recipe)
-    view.check_ranges(settings.cleaning)
+    view.check_ranges(settings.cleaning, known=roles.ranges)
     for name in recipe.define:
         view.add(name)  # a mistake in one that only a later table will use is still a mistake
-    if recipe.magnitude is None and "mag_r" in map(str.lower, [*table.columns, *recipe.define]):
-        recipe.magnitude = "mag_r"
-    taken = {name.lower() for name in (*features, *privileged, label or "")}
+    taken = {name.lower() for _, name in recipe.columns(_exclusive_roles(recipe))}
     likely = [name for name in (roles.id, *_USUAL_IDS) if name and name.lower() not in taken]
     recipe.id = chosen_id(table, recipe, settings.id, likely, skip_spoiled=True)
-    recipe = spelled(recipe, view)
+    recipe = recipe.renamed(view.add)
+    # A later table may lack a column that the recipe uses, but needs no other formula.
+    used = {name.lower() for name in (*view.inputs, *view.definitions_used)}
+    recipe.derive = {name: sql for name, sql in roles.derive.items() if name.lower() in used}
     _refuse_double_parts(recipe)
     return recipe, select
 
 
-def spelled(recipe: Recipe, view: View) -> Recipe:
-    """Add a recipe's columns to a view, and spell them as it does."""
-    changes: dict[str, object] = {
-        part: view.add(name) for part in _SINGLE_PARTS if (name := getattr(recipe, part))
-    }
-    for part in ("features", "privileged"):
-        changes[part] = list(dict.fromkeys(map(view.add, getattr(recipe, part))))
-    changes["votes"] = {name: view.add(column) for name, column in recipe.votes.items()}
-    return recipe.model_copy(update=changes)
+def usual_magnitude(table: Table, recipe: Recipe) -> str | None:
+    with suppress(CatalogError):
+        return View(table.schema, table.source, recipe).add("mag_r")
+    return None
 
 
 def refuse_unused_definitions(given: Iterable[str], view: View, stored: Recipe) -> None:
     """A misspelt name would leave a model's own definition, or column, silently in force."""
-    parts = [getattr(stored, part) or "" for part in _SINGLE_PARTS]
-    parts += [*stored.privileged, *stored.votes.values(), *stored.define, *stored.define.values()]
+    parts = [*(name for _, name in stored.columns()), *stored.define, *stored.define.values()]
     for name in given:
         named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", " ".join(parts))
         if not named and name not in view.definitions_used:
@@ -126,16 +121,15 @@ def _identifies(ids: pa.Array) -> bool:
     return bool(2 * ids.null_count <= len(ids) and 100 * distinct >= len(ids))
 
 
+def _exclusive_roles(recipe: Recipe) -> tuple[str, ...]:
+    return kind_of(recipe).roles[0], "id", "features", "privileged"
+
+
 def _refuse_double_parts(recipe: Recipe) -> None:
+    words = {"id": "the ID", "features": "a feature", "privileged": "privileged"}
     parts: dict[str, str] = {}
-    roles: Iterable[tuple[str, Iterable[str | None]]] = (
-        ("the label", [recipe.label]),
-        *((f"the votes for {name}", [column]) for name, column in recipe.votes.items()),
-        ("the ID", [recipe.id]),
-        ("a feature", recipe.features),
-        ("privileged", recipe.privileged),
-    )
-    for part, names in roles:
-        for name in filter(None, names):
-            if parts.setdefault(name, part) != part:
-                raise LupiError(f"column {name} cannot be both {parts[name]} and {part}")
+    for role, name in recipe.columns(_exclusive_roles(recipe)):
+        part = words.get(role, f"the {role}")
+        if name in parts:
+            raise LupiError(f"column {name} cannot be both {parts[name]} and {part}")
+        parts[name] = part

@@ -1,33 +1,39 @@
 """The prepared rows as workers read them: one Arrow file, named by its content."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
 import pyarrow as pa
 
+from lupi_catalogs.tables.arrow_types import matrix
 from lupi_core.arrays import Floats, Ints
+from lupi_core.inputs import Inputs
 from lupi_core.protocol.dataset import Dataset
 from lupi_flows.intake.sampling import uniform
 
 BATCH_ROWS = 65_536
+INPUTS = ("features", *(field.name for field in fields(Inputs)[1:]))
+_OPTIONAL = tuple(field.name for field in fields(Dataset) if field.default is None)
 # What a fit can depend on. The file's other columns only say which row is which.
-LEARNED_FROM = ("features", "privileged", "code", "votes", "weight", "group", "reserved", "fold")
+LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
+# What scores need: all but the wide columns.
+DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold")
 _FEWEST_OF_A_CLASS = 500
 
 
-def matrix_column(values: Floats) -> pa.Array:
-    flat = pa.array(np.ascontiguousarray(values).ravel())
-    return pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+def inputs_columns(inputs: Inputs) -> dict[str, Floats]:
+    parts = zip(INPUTS, vars(inputs).values(), strict=True)
+    return {name: part for name, part in parts if part is not None}
 
 
-def matrix(column: pa.Array | pa.ChunkedArray) -> Floats:
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return np.asarray(column.flatten().to_numpy().reshape(-1, column.type.list_size))
+def _array(table: pa.Table, name: str) -> Any:
+    if name not in table.column_names:
+        return None
+    return matrix(table[name]) if pa.types.is_nested(table[name].type) else table[name].to_numpy()
 
 
 class Rows(NamedTuple):
@@ -101,13 +107,11 @@ def _load(file: RowsFile, most: int | None) -> Rows:
 
 
 def _as_rows(table: pa.Table, places: Ints) -> Rows:
-    names = table.column_names
-    X = matrix(table["features"])
+    Z = _array(table, "privileged")
     data = Dataset(
-        X,
+        Inputs(*(_array(table, name) for name in INPUTS)),
         table["code"].to_numpy().astype(np.int64),
-        matrix(table["privileged"]) if "privileged" in names else np.empty((len(X), 0)),
-        matrix(table["votes"]) if "votes" in names else None,
-        **{n: table[n].to_numpy() for n in ("weight", "group", "reserved") if n in names},
+        np.empty((len(table), 0)) if Z is None else Z,
+        **{name: _array(table, name) for name in _OPTIONAL},
     )
     return Rows(data, table["fold"].to_numpy().astype(np.int64), places)

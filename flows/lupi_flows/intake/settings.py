@@ -1,11 +1,10 @@
 """How a table is read, and which of its columns play which part."""
 
-from typing import Annotated, Self
-
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from lupi_catalogs import Cleaning, ReadOptions
-from lupi_catalogs.flags import Column, Condition, Definitions, Flag
+from lupi_catalogs.flags import Column, Condition, Definitions
+from lupi_catalogs.recipe.roles import ColumnRoles, TruthRoles
 
 
 class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
@@ -32,33 +31,18 @@ class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
     )
 
 
-class TargetSettings(TableSettings, title="Columns"):
+class TargetSettings(TruthRoles, TableSettings, title="Columns"):
     """Where a table keeps its classes."""
 
-    label: Annotated[Column, Flag("COLUMN", replaces=("votes", "vote_count"))] = Field(
-        default=None, description="The column of classes."
-    )
-    votes: Annotated[dict[str, str], Flag("CLASS=COLUMN,...", replaces=("label",))] = Field(
-        default={},
-        description="In place of a label, each class's column of votes: fractions, percentages or "
-        "counts.",
-    )
-    vote_count: Column = Field(default=None, description="The column of the number of votes.")
-    weight: Column = Field(default=None, description="A column of weights for fits and scores.")
-    group: Column = Field(
-        default=None, description="Rows that share this column's value are never split up."
-    )
-    magnitude: Column = Field(
-        default=None, description="A column to plot the scores against; by default mag_r, if any."
-    )
     seed: int = Field(default=0, ge=0, description="Decides every random choice.")
 
-    @model_validator(mode="after")
-    def _one_target(self) -> Self:
-        if self.label and self.votes:
-            raise ValueError("give a label or votes, not both")
-        if len(self.votes) == 1:
-            raise ValueError("votes need two classes or more, as in elliptical=p_el,spiral=p_cs")
-        if self.vote_count and not self.votes:
-            raise ValueError("a vote count needs votes")
-        return self
+
+class RecipeSettings(ColumnRoles, TargetSettings, title="Columns"):
+    """All that a new recipe is made from."""
+
+    select: int | None = Field(
+        default=None,
+        ge=1,
+        description="Keep this many privileged columns, the most relevant in each split. "
+        "A tuned study of a catalogue keeps 8 of its spectral candidates.",
+    )

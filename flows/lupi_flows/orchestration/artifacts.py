@@ -9,10 +9,9 @@ from prefect.artifacts import create_image_artifact, create_markdown_artifact, c
 
 from lupi_catalogs import Manifest
 from lupi_flows.predict.stage import Labelled
-from lupi_flows.report import words
+from lupi_flows.report import REPORT, words
 from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.summary import Summary
-from lupi_flows.run.folder import REPORT
 
 
 def verbatim(text: object) -> str:

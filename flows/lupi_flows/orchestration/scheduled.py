@@ -15,7 +15,7 @@ from prefect.states import Cancelled, Completed
 from lupi_catalogs import CatalogError
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.models import open_model
+from lupi_flows.model.opening import open_model
 from lupi_flows.orchestration import artifacts, tasks
 from lupi_flows.orchestration.paths import require_absolute
 from lupi_flows.orchestration.watching import ProgressArtifacts

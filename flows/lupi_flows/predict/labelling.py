@@ -5,20 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lupi_catalogs import Table, View, clean_numbers, exact_ids
+from lupi_catalogs import Table, View, exact_ids
 from lupi_catalogs.tables.fields import described, description_of
 from lupi_core.arrays import Floats, Ints
-from lupi_core.evaluation.purity import Cut
-from lupi_core.model.labeller import LARGEST_VALUE, Labeller
+from lupi_core.evaluation.purity import Cut, PurityCurves
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.models import OpenModel, among_ids, can_trust_ids, find_features
+from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
+from lupi_flows.model.labeller import Labeller
+from lupi_flows.model.training_rows import among_ids, can_trust_ids
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, tally_of
 
 log = logging.getLogger(__name__)
 
+_UCDS = {"missing": "meta.number", "reason": "meta.note"}
 _POSITION_UCDS = ("pos.eq.ra;meta.main", "pos.eq.dec;meta.main")
 
 
@@ -43,14 +46,14 @@ class Labelling:
     """
 
     def __init__(
-        self, model: OpenModel, table: Table, settings: PredictSettings, also: tuple[str, ...] = ()
+        self, model: Labeller, table: Table, settings: PredictSettings, also: tuple[str, ...] = ()
     ) -> None:
         """`also` names columns that the output must keep under their own names."""
-        self.model, self._uncertain_below = model.labeller, settings.uncertain_below
+        self.model, self._uncertain_below = model, settings.uncertain_below
         recipe = model.recipe.for_another_table(settings.define, settings.where, settings.cleaning)
-        self._view, self._cleaning = View(table.schema, table.source, recipe), recipe.cleaning
-        self._view.check_ranges(settings.cleaning)
-        self._features = find_features(self.model, self._view)
+        self._view = View(table.schema, table.source, recipe)
+        self._view.check_ranges(settings.cleaning, model.recipe.cleaning.ranges)
+        self._reader = InputReader(recipe, self._view)
         self.cuts = {name: _cut(self.model, name, purity) for name, purity in settings.pure.items()}
 
         likely = (table.roles.id if table.roles else None, recipe.id)
@@ -74,8 +77,6 @@ class Labelling:
     def _schema(self) -> pa.Schema:
         model, text, flag = self.model, pa.string(), pa.bool_()
         own = [
-            ("label", pa.array(model.classes).type, f"Predicted {model.origin['label']}"),
-            *((f"p_{c}", pa.float64(), f"Calibrated probability of {c}") for c in model.classes),
             ("prototype", pa.int32(), "The nearest prototype, as lupi inspect numbers them"),
             ("uncertain", flag, f"The label's probability is below {self._uncertain_below:g}"),
             ("unfamiliar", flag, "Farther out than 99.5% of the training rows"),
@@ -92,7 +93,8 @@ class Labelling:
             own.append(("trained_on", flag, "The model was trained on a label of this ID"))
         number = described(ROW, pa.int64(), "", "Row of the input, from 0", "meta.record")
         first = [] if self.id else [number]
-        last = [described(name, kind, "", about, _ucd(name)) for name, kind, about in own]
+        last = model.target.fields(model.recipe)
+        last += [described(n, kind, "", about, _UCDS.get(n, "meta.code")) for n, kind, about in own]
         taken = {field.name.lower() for field in (*first, *last)}
         return pa.schema([*first, *(self._carried_field(n, taken) for n in self._carried), *last])
 
@@ -117,29 +119,24 @@ class Labelling:
     def label(self, stored: pa.RecordBatch, first_row: int) -> LabelledBatch:
         model = self.model
         batch, places = self._view.apply(stored)
-        named = pa.record_batch([batch[name] for name in self._features], model.features)
-        X = clean_numbers(named, model.features, self._cleaning)[0]
-        gaps = ~(np.abs(X) < LARGEST_VALUE)
-        missing, unusable = gaps.sum(axis=1, dtype=np.int32), np.zeros(len(X), dtype=bool)
-        if missing.any():
-            X[gaps] = np.nan
-            unusable = model.unusable(X)
-            # These rows are judged as the training mean, and their results masked below.
-            X[unusable] = model.familiarity.mean
+        inputs = self._reader.read(batch)[0]
+        X, gaps, missing = inputs.values, np.isnan(inputs.values), inputs.n_missing
+        unusable = ~inputs.usable(model.estimator.takes_gaps)
+        # These rows are judged as the training mean, and their results masked below.
+        X[unusable] = model.familiarity.mean
         if not len(X):
             empty = pa.RecordBatch.from_pylist([], self.schema)
             return LabelledBatch(empty, places, X, tally_of(model, None, X, {}, len(stored)))
 
-        found, usable = model.judge(X), ~unusable
-        p = found.probabilities
+        found, usable = model.estimator.judge(inputs), ~unusable
         flags = {
-            "uncertain": (p[np.arange(len(X)), found.codes] < self._uncertain_below) & usable,
-            "unfamiliar": found.unfamiliar & usable,
+            "uncertain": model.target.uncertain(found, self._uncertain_below) & usable,
+            "unfamiliar": model.familiarity.excludes(X) & usable,
             "unusable": unusable,
         }
         names = list(map(str, model.classes))
         extra = {
-            f"pure_{name}": (p[:, names.index(name)] >= cut.threshold) & usable
+            f"pure_{name}": (found.p[:, names.index(name)] >= cut.threshold) & usable
             for name, cut in self.cuts.items()
         }
         carried = {name: batch[name] for name in self._carried}
@@ -149,13 +146,14 @@ class Labelling:
                 extra["trained_on"] = among_ids(carried[self.id], self._trained_ids)
         reasons = np.zeros(len(X), dtype=np.int64)
         reasons[unusable] = 1 + gaps[unusable].argmax(axis=1)
-        mask = unusable if unusable.any() else None
+        answers = model.target.columns(found)
+        answers.append(pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest))
+        if unusable.any():
+            answers = [pc.if_else(unusable, None, column) for column in answers]
         columns: list[Any] = [
             *([] if self.id else [first_row + places]),
             *carried.values(),
-            pa.array(model.classes).take(pa.array(found.codes, mask=mask)),
-            *(pa.array(column, mask=mask) for column in p.T),
-            pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest, mask=mask),
+            *answers,
             *flags.values(),
             pa.array(["", *(f"no valid {name}" for name in model.features)]).take(reasons),
             missing,
@@ -168,26 +166,19 @@ class Labelling:
         return LabelledBatch(output, first_row + places, X, tally)
 
 
-def _ucd(name: str) -> str:
-    if name.startswith("p_"):
-        return "stat.probability"
-    return {"label": "src.class", "missing": "meta.number", "reason": "meta.note"}.get(
-        name, "meta.code"
-    )
-
-
 def _cut(model: Labeller, name: str, purity: float) -> Cut:
     names = list(map(str, model.classes))
     if name not in names:
         raise LupiError(f"--pure {name}: the model's classes are {', '.join(names)}")
-    if model.purity is None:
+    if model.record is None:
         raise LupiError(
             "this model, of format 1, has no held-out record to set a threshold by; train it "
             "again, or run `lupi evaluate --recalibrate` on labelled rows that it has not seen"
         )
-    if cut := model.purity.cut(names.index(name), purity):
+    curves: PurityCurves = model.record.purity
+    if cut := curves.cut(names.index(name), purity):
         return cut
-    best = model.purity.purest(names.index(name))
+    best = curves.purest(names.index(name))
     raise LupiError(
         f"no sample of {name} is surely {100 * purity:g}% pure. The best that the held-out rows "
         f"can vouch for is {np.floor(100 * best.least_purity):.0f}% ({best.purity:.0%} measured, "

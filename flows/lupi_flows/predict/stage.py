@@ -19,7 +19,8 @@ from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import code_digest, digest
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.models import OpenModel, open_model, paths_of, provenance, table_name
+from lupi_flows.intake.sources import paths_of, provenance, table_name
+from lupi_flows.model.opening import OpenModel, open_model
 from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, stored_batches
 from lupi_flows.predict.settings import PredictSettings
@@ -70,7 +71,7 @@ def run_predict(
     for given in (*opened.paths, *paths_of(source)):
         keep_input_safe(given, [out])
     carried = tuple(source.hats.carried) if as_hats and source.hats else ()
-    labelling = Labelling(opened, source, settings, carried)
+    labelling = Labelling(opened.labeller, source, settings, carried)
     with working_beside(out) as work:
         # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
         unfinished = work / "output" / out.name
@@ -138,7 +139,7 @@ def _labelled_pieces(
     model: Any, table: Any, settings: PredictSettings, client: "Client | None"
 ) -> Iterator[tuple[pa.Schema, list[Path], Labelled]]:
     opened, source = open_model(model), open_table(table, settings.reading)
-    labelling = Labelling(opened, source, settings)
+    labelling = Labelling(opened.labeller, source, settings)
     with tempfile.TemporaryDirectory(prefix="lupi-") as work:
         files, tally = label_pieces(Executor(client, Path(work)), labelling, source, "")
         yield labelling.schema, files, _result(labelling, tally, source)
@@ -155,7 +156,7 @@ def _wants_hats(source: Table, out: Path) -> bool:
 
 
 def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> str:
-    code = code_digest("lupi_core", "lupi_catalogs", "lupi_flows.predict")
+    code = code_digest("lupi_core", "lupi_catalogs", "lupi_flows")
     return digest(code, model.sha256, settings.model_dump(), labelling.schema)
 
 

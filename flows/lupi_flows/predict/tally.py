@@ -3,17 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from pydantic import BaseModel
 
 from lupi_core.arrays import Floats, Ints
+from lupi_core.evaluation.purity import Cut
+from lupi_core.model.contract import Judgement
 from lupi_core.model.familiarity import UNFAMILIAR_SHARE
-from lupi_core.model.labeller import Assessment, Labeller
-
-if TYPE_CHECKING:
-    from lupi_core.evaluation.purity import Cut
+from lupi_flows.model.labeller import Labeller
 
 _SHIFT_CAP = 5.0
 _NOTABLY_RARER = 0.8
@@ -36,14 +35,10 @@ class ClassShare(BaseModel):
     high: float
 
 
-class PureSample(BaseModel):
+class PureSample(Cut):
     """The rows flagged for a class, with the purity and completeness that held-out rows showed."""
 
     rows: int
-    threshold: float
-    purity: float
-    least_purity: float
-    completeness: float
 
 
 class Labelled(BaseModel):
@@ -82,20 +77,20 @@ class Labelled(BaseModel):
 
 
 def tally_of(
-    model: Labeller, found: Assessment | None, X: Floats, flags: dict[str, Any], n_read: int
+    model: Labeller, found: Judgement | None, X: Floats, flags: dict[str, Any], n_read: int
 ) -> Tally:
     """Count a batch. `flags` marks rows, and under "reasons" numbers the first missing feature."""
     n_features, n_classes = len(model.features), len(model.classes)
     usable = ~flags["unusable"] if found else np.empty(0, dtype=bool)
-    codes, p = (found.codes, found.probabilities) if found else _nothing(n_classes)
+    codes, p = (found.labels, found.p) if found else _nothing(n_classes)
     reasons = flags.get("reasons", np.empty(0, dtype=np.int64))
     marked = {name: int(np.count_nonzero(f)) for name, f in flags.items() if name != "reasons"}
     return Tally(
         rows=marked | {"all": len(X), "filtered": n_read - len(X)},
         labels=np.bincount(codes[usable], minlength=n_classes),
         reasons=np.bincount(reasons, minlength=1 + n_features)[1:],
-        shifts=model.standardised(X).clip(-_SHIFT_CAP, _SHIFT_CAP).sum(axis=0),
-        cells=model.response.tally(p, 1.0 * usable) if model.response else np.empty(0),
+        shifts=model.familiarity.standardised(X).clip(-_SHIFT_CAP, _SHIFT_CAP).sum(axis=0),
+        cells=model.record.response.tally(p, 1.0 * usable) if model.record else np.empty(0),
     )
 
 
@@ -113,15 +108,15 @@ def total(model: Labeller, tallies: Iterable[Tally]) -> Tally:
     return {**whole, "rows": dict(rows)}
 
 
-def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: bool) -> Labelled:
+def findings(model: Labeller, tally: Tally, cuts: dict[str, Cut], simulated: bool) -> Labelled:
     rows, names = Counter(tally["rows"]), list(map(str, model.classes))
     usable = rows["all"] - rows["unusable"]
     warnings, shares = _differences(model, tally, usable), {}
     measured = model.origin.get("recalibrated_on", "training")
     if model.origin["simulated"] and not simulated:
         warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
-    if model.response and usable:
-        found = model.response.shares(tally["cells"])
+    if model.record and usable:
+        found = model.record.response.shares(tally["cells"])
         shares = {
             name: ClassShare(share=share, low=low, high=high)
             for name, share, low, high in zip(names, *found[:3], strict=True)
@@ -136,7 +131,7 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
             )
     if cuts and (selection := model.origin.get("selection")):
         warnings.append(f"the purity was measured on the labelled rows. {selection}")
-    mix = dict(zip(names, model.response.mix, strict=True)) if model.response else {}
+    mix = dict(zip(names, model.record.response.mix, strict=True)) if model.record else {}
     warnings += [
         f"{name} is rarer here ({shares[name].share:.1%}) than in {measured} ({mix[name]:.1%}), "
         "so its sample is less pure than it was there"
@@ -154,7 +149,7 @@ def findings(model: Labeller, tally: Tally, cuts: "dict[str, Cut]", simulated: b
         simulated=model.origin["simulated"] or simulated,
         warnings=warnings,
         shares=shares,
-        pure={n: PureSample(rows=rows[f"pure_{n}"], **cut._asdict()) for n, cut in cuts.items()},
+        pure={n: PureSample(rows=rows[f"pure_{n}"], **dict(cut)) for n, cut in cuts.items()},
         **{n: rows[n] for n in ("uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on")},
     )
 

@@ -63,11 +63,11 @@ def labelled_table(
 
 
 def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Client | None") -> Any:
-    from lupi_flows.intake.models import open_model
+    from lupi_flows.model.opening import open_model
     from lupi_flows.predict.stage import tally_table
 
     opened = open_model(model)
-    if opened.labeller.response is None:
+    if opened.labeller.record is None:
         raise LupiError(
             "this model, of format 1, has no held-out record to correct the shares by; train it "
             "again, or recalibrate it with lupi.evaluate on labelled rows that it has not seen"

@@ -14,20 +14,14 @@ import pyarrow as pa
 from lupi_catalogs import open_table
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.tables.table import read_whole
-from lupi_core import Labeller, load_model
+from lupi_core import load_model
 from lupi_flows.errors import LupiError
-from lupi_flows.report import REPORT_FILES, run_report, words
+from lupi_flows.model.labeller import Labeller
+from lupi_flows.report import REPORT, words
 from lupi_flows.report.formatting import aligned
 from lupi_flows.report.summary import SUMMARY, Summary
-from lupi_flows.run.folder import (
-    DATA_FILES,
-    EARLIER_MODEL,
-    HELDOUT,
-    MODEL,
-    REPORT,
-    published_files,
-    results_folder,
-)
+from lupi_flows.run.folder import EARLIER_MODEL, HELDOUT, MODEL, published_files, results_folder
+from lupi_flows.run.run import RUN_FILES, redraw_report
 
 
 class Result:
@@ -100,7 +94,7 @@ class Result:
     def report(self) -> Path:
         """The report's page."""
         page = self._file(REPORT)
-        return page if page.exists() else run_report(self.folder)
+        return page if page.exists() else redraw_report(self.folder, self.summary)
 
     def save(self, folder: str | Path) -> Path:
         """Write the model, the predictions and the report, as the command would have.
@@ -116,7 +110,7 @@ class Result:
             The folder.
         """
         source = self.report.parent
-        with results_folder(folder, [*DATA_FILES, *REPORT_FILES]) as target:
+        with results_folder(folder, RUN_FILES) as target:
             if self.summary.kind == "evaluate":
                 target.require_no_training()
             for name in published_files(source) - {EARLIER_MODEL}:

@@ -1,13 +1,10 @@
 """What a finished folder holds, in words, tables and figures."""
 
 from pathlib import Path
-from typing import Any
 
-from lupi_flows.report.summary import Summary, read_summary
-from lupi_flows.run.folder import DATA_FILES, REPORT, results_folder
+from lupi_flows.report.summary import Summary
 
-__all__ = ["REPORT_FILES", "draw_report", "run_report", "write_report"]
-
+REPORT = "report.html"
 _FIGURES = (
     "errors label_curve spectra_curve metrics magnitude "
     "class_magnitude thresholds reliability relevances projection"
@@ -25,52 +22,8 @@ REPORT_FILES = (
 )
 
 
-def draw_report(folder: Path, target: Path) -> None:
-    """Write the report of a finished folder.
+def draw_report(summary: Summary, folder: Path) -> None:
+    """Write the page, its figures and tables, and the files for a paper."""
+    from lupi_flows.report.page import draw_page  # matplotlib is slow to import
 
-    Parameters
-    ----------
-    folder, target : pathlib.Path
-        The folder to read, and the one to write into.
-    """
-    from lupi_flows.report.page import draw_page
-
-    draw_page(read_summary(folder), target)
-
-
-def write_report(
-    out: Path, summary: Summary, labeller: Any = None, portrait: Any = None, metrics: Any = None
-) -> None:
-    """Write a summary's report into a folder.
-
-    Parameters
-    ----------
-    out : pathlib.Path
-        The folder.
-    summary : Summary
-        Of training, a study or an evaluation.
-    labeller, portrait, metrics : object, optional
-        Ignored; the summary holds all that is drawn.
-    """
-    from lupi_flows.report.page import draw_page
-
-    with results_folder(out, REPORT_FILES) as locked:
-        draw_page(summary, locked.staging)
-        locked.publish(keep=[*DATA_FILES, *REPORT_FILES])
-
-
-def run_report(folder: str | Path) -> Path:
-    """Draw a finished folder's report again.
-
-    Parameters
-    ----------
-    folder : str or path
-        Where `train`, `study` or `evaluate` wrote, in this version of lupi or an earlier one.
-
-    Returns
-    -------
-    pathlib.Path
-        The page. The figures, tables and files for a paper are beside it.
-    """
-    write_report(Path(folder), read_summary(folder))
-    return Path(folder, REPORT)
+    draw_page(summary, folder, folder / REPORT)

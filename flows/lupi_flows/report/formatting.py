@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from lupi_flows.report.summary import Interval, Summary
+from lupi_core.evaluation.intervals import Interval
+from lupi_flows.report.summary import Summary
 
 GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
 NOTHING = "\N{EN DASH}"

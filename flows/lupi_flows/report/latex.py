@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
-from lupi_flows.report.summary import Interval
+from lupi_core.evaluation.intervals import Interval
 from lupi_flows.report.tables.table import Cell, Column, Table
 
 _GREEK = (

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from lupi_flows.report import words
 from lupi_flows.report.formatting import GOALS, counted, listed, stated
 from lupi_flows.report.references import REFERENCES, SURVEYS, cited
-from lupi_flows.report.summary import SavedModel, Summary
+from lupi_flows.report.summary import Summary
+from lupi_flows.targets.scores import ModelScores
 
 _NAMES_LISTED = 30
 # The first words of descriptions that are not names, and so lose their capital in a sentence.
@@ -130,7 +131,7 @@ def _comparison(summary: Summary) -> Iterator[Clause]:
         yield Clause(words.headline(summary), end="")
 
 
-def _validation(summary: Summary, model: SavedModel) -> Iterator[Clause]:
+def _validation(summary: Summary, model: ModelScores) -> Iterator[Clause]:
     goal, folds = summary.settings.goal, summary.settings.folds
     result = f"{GOALS[goal]} was {stated(words.model_score(model, goal), goal)}"
     if summary.kind == "evaluate":

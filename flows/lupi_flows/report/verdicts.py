@@ -1,7 +1,8 @@
 """Whether the spectra helped, in sentences."""
 
+from lupi_core.evaluation.intervals import Gain
 from lupi_flows.report.formatting import GOALS, gain_unit, listed, number, score, with_interval
-from lupi_flows.report.summary import BASELINE, CurvePoint, Gain, Summary
+from lupi_flows.report.summary import BASELINE, CurvePoint, Summary
 
 _DEFAULT_MODEL = 'the default model ("best")'
 

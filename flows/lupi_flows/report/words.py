@@ -1,10 +1,10 @@
 """What a run found, as text for the terminal, the page, a notebook and Prefect alike."""
 
+from lupi_core.evaluation.intervals import Interval
 from lupi_flows.report import verdicts
 from lupi_flows.report.formatting import GOALS, listed, number, percent, score, stated
-from lupi_flows.report.summary import BASELINE, Interval, Recalibration, SavedModel, Summary
-
-__all__ = ["SIMULATED", "findings", "headline", "percent", "results_table", "selection_warning"]
+from lupi_flows.report.summary import BASELINE, Recalibration, Summary
+from lupi_flows.targets.scores import ModelScores
 
 SIMULATED = "SIMULATED DATA: these figures say nothing about real galaxies."
 _MOST_ROWS_SCORED = 500_000
@@ -12,17 +12,7 @@ _CLASSES_NAMED = 6
 
 
 def headline(summary: Summary) -> str:
-    """Give the one thing to know: a study's verdict, or a model's score.
-
-    Parameters
-    ----------
-    summary : Summary
-        Of training, a study or an evaluation.
-
-    Returns
-    -------
-    str
-    """
+    """Give the one thing to know: a study's verdict, or a model's score."""
     model, goal = summary.model, summary.settings.goal
     if summary.kind == "study" or model is None:
         return verdicts.headline(summary)
@@ -33,17 +23,7 @@ def headline(summary: Summary) -> str:
 
 
 def findings(summary: Summary) -> list[str]:
-    """Give the sentences that follow the headline. The selection warning follows the error.
-
-    Parameters
-    ----------
-    summary : Summary
-        Of training, a study or an evaluation.
-
-    Returns
-    -------
-    list of str
-    """
+    """Give the sentences that follow the headline. The selection warning follows the error."""
     model, warning = summary.model, selection_warning(summary)
     if summary.kind == "study":
         saved = model and _saved_by_study(summary, model)
@@ -59,17 +39,7 @@ def findings(summary: Summary) -> list[str]:
 
 
 def results_table(summary: Summary) -> list[dict[str, str]]:
-    """Give one row of text for each variant.
-
-    Parameters
-    ----------
-    summary : Summary
-        Of training, a study or an evaluation.
-
-    Returns
-    -------
-    list of dict
-    """
+    """Give one row of text for each variant."""
     goal, rows = summary.settings.goal, []
     for name, scores in summary.variants.items():
         row = {
@@ -90,17 +60,7 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
 
 
 def selection_warning(summary: Summary) -> str | None:
-    """Say how the labelled rows differ from the others, if they do.
-
-    Parameters
-    ----------
-    summary : Summary
-        Of training, a study or an evaluation.
-
-    Returns
-    -------
-    str or None
-    """
+    """Say how the labelled rows differ from the others, if they do."""
     return summary.selection.warning() if summary.selection else None
 
 
@@ -109,17 +69,17 @@ def doubt(summary: Summary) -> str:
     return ", but it may have been trained on them" if summary.seen_in_training else ""
 
 
-def model_score(model: SavedModel, goal: str) -> Interval:
+def model_score(model: ModelScores, goal: str) -> Interval:
     """Give a score with its interval, which a format 1 summary lacks."""
     return model.intervals.get(goal) or Interval(mean=getattr(model, goal))
 
 
-def true_shares(model: SavedModel) -> list[float]:
+def true_shares(model: ModelScores) -> list[float]:
     """Give what each class's mean probability estimates: its share of the rows, or of the votes."""
     return [sum(successes) / sum(rows) for rows, _, successes in model.reliability]
 
 
-def _saved_by_study(summary: Summary, model: SavedModel) -> str:
+def _saved_by_study(summary: Summary, model: ModelScores) -> str:
     name = "lupi's default" if model.variant == "best" else model.variant
     which = ' (the variant named "best", whatever its rank here)' if model.variant == "best" else ""
     how = "In cross-validation" if model.rows else "On test rows"
@@ -130,7 +90,7 @@ def _saved_by_study(summary: Summary, model: SavedModel) -> str:
     return f"The saved model is {name}{which}. {how} {listed(scores)}."
 
 
-def _other_scores(summary: Summary, model: SavedModel) -> str:
+def _other_scores(summary: Summary, model: ModelScores) -> str:
     first, second = (goal for goal in GOALS if goal != summary.settings.goal)
     scores = (
         f"The {GOALS[first]} is {stated(model_score(model, first), first)}, "
@@ -157,7 +117,7 @@ def _test_rows(summary: Summary) -> str | None:
     )
 
 
-def _never_called(summary: Summary, model: SavedModel) -> str | None:
+def _never_called(summary: Summary, model: ModelScores) -> str | None:
     """A low error can hide a rare class that is never found."""
     missed = [
         str(name)
@@ -167,7 +127,7 @@ def _never_called(summary: Summary, model: SavedModel) -> str | None:
     return f"The model never predicted {listed(missed, _CLASSES_NAMED)}." if missed else None
 
 
-def _rows_left_out(summary: Summary, model: SavedModel) -> str | None:
+def _rows_left_out(summary: Summary, model: ModelScores) -> str | None:
     labelled = summary.rows.counts["labelled"]
     if model.rows is None or model.rows >= labelled:
         return None
@@ -181,13 +141,13 @@ def _rows_left_out(summary: Summary, model: SavedModel) -> str | None:
     return f"The model's scores {how}."
 
 
-def _untaught(summary: Summary, model: SavedModel) -> str | None:
+def _untaught(summary: Summary, model: ModelScores) -> str | None:
     if model.teaching == "none" and summary.rows.columns.privileged:
         return "Fitted on all the labels, the saved model made no use of the spectra."
     return None
 
 
-def _vote_shares(summary: Summary, model: SavedModel) -> list[str]:
+def _vote_shares(summary: Summary, model: ModelScores) -> list[str]:
     if model.share_error is None:
         return []
     shares = [

@@ -15,6 +15,8 @@ from lupi_catalogs import Cleaning, clean_numbers, open_table
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_core.arrays import Floats
+from lupi_core.inputs import Inputs
+from lupi_core.model.scaling import Standardiser
 from lupi_core.protocol.controls import under_control
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.splits import with_fewer_labels
@@ -25,7 +27,7 @@ from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import code_digest
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
-from lupi_flows.report.figures import COLOURS, STYLE
+from lupi_flows.report.figures.style import COLOURS, STYLE
 from lupi_flows.reproduce.comparison import Comparison, find_data, store
 from lupi_flows.study.settings import StudySettings
 
@@ -110,8 +112,8 @@ def _load(paths: tuple[Path, ...], content: str) -> tuple[Dataset, Dataset]:
     if not np.array_equal(train[:, 0], poetic[:, 0]):
         raise LupiError(f"{paths[1]} must describe the rows of {paths[0]}, in the same order")
     return (
-        Dataset(train[:, 1:], (train[:, 0] == 8).astype(np.int64), poetic[:, 1:]),
-        Dataset(test[:, 1:], (test[:, 0] == 8).astype(np.int64), np.empty((len(test), 0))),
+        Dataset(Inputs(train[:, 1:]), (train[:, 0] == 8).astype(np.int64), poetic[:, 1:]),
+        Dataset(Inputs(test[:, 1:]), (test[:, 0] == 8).astype(np.int64), np.empty((len(test), 0))),
     )
 
 
@@ -133,7 +135,7 @@ def _count_mistakes(
         # Fewer images than pixels: every covariance is singular, and every fit would say so.
         with warnings.catch_warnings(action="ignore"):
             # Pixels share a unit, and scaling each alone would blow up those that are rarely lit.
-            fitted = trainer.fit(replace(variant, joint_scale=True))
+            fitted, _ = trainer.fit(replace(variant, scaler=Standardiser(jointly=True)))
         counts.append(int((fitted.predict(test.X) != test.codes).sum()))
     return counts
 

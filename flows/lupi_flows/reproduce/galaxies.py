@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.cluster.progress import Progress
-from lupi_flows.report.words import SIMULATED, percent
+from lupi_flows.report.formatting import percent
+from lupi_flows.report.words import SIMULATED
 from lupi_flows.reproduce.comparison import Comparison, store
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study

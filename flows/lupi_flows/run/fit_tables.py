@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.scores import score
 from lupi_flows.report.summary import Summary
 
 _SCHEMA = pa.schema(
@@ -31,9 +30,9 @@ _UNUSED = {"results": ["control", "curve", "value"], "controls": ["curve", "valu
 
 def fit_row(held: HeldOut, parameters: dict[str, Any], **columns: Any) -> dict[str, Any]:
     return columns | {
-        "error": score(held, "error"),
-        "balanced_error": score(held, "balanced_error"),
-        "log_loss": None if held.probabilities is None else score(held, "log_loss"),
+        "error": held.score("error"),
+        "balanced_error": held.score("balanced_error"),
+        "log_loss": None if held.probabilities is None else held.score("log_loss"),
         "parameters": json.dumps(parameters),
     }
 

@@ -17,12 +17,13 @@ from lupi_catalogs.outputs.ledger import Ledger
 from lupi_catalogs.outputs.locking import exclusive, scratch_in
 from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_flows.errors import LupiError
-from lupi_flows.report.summary import SUMMARY, read_summary
+from lupi_flows.report import REPORT
+from lupi_flows.report.summary import SUMMARY
 
 log = logging.getLogger(__name__)
 
 MODEL, EARLIER_MODEL = "model.lupi", "earlier-model.lupi"
-HELDOUT, REPORT = "heldout.parquet", "report.html"
+HELDOUT = "heldout.parquet"
 FIT_TABLES = ("results.parquet", "controls.parquet", "curves.parquet")
 DATA_FILES = (SUMMARY, MODEL, EARLIER_MODEL, HELDOUT, *FIT_TABLES)
 
@@ -50,7 +51,10 @@ class ResultsFolder:
 
     def require_no_training(self) -> None:
         """An evaluation must not take the place of a trained model's record."""
-        if self._ledger.owns(SUMMARY) and read_summary(self.path).kind != "evaluate":
+        if (
+            self._ledger.owns(SUMMARY)
+            and read_finished(self.path / SUMMARY).get("kind") != "evaluate"
+        ):
             raise LupiError(f"{self.path} holds a model or a study; choose another folder")
 
     def publish(self, keep: Collection[str] = ()) -> None:

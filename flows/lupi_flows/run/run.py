@@ -1,5 +1,6 @@
-"""What training and a study both do around their fits: read the table, and publish a folder."""
+"""What training, a study and an evaluation do around their fits: read a table, publish a folder."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,106 +8,124 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lupi_catalogs import Recipe, Table
+from pydantic import BaseModel
+
 from lupi_core import save_model
-from lupi_core.protocol.trial import Split
-from lupi_core.protocol.variant import Variant
 from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.cluster.progress import Progress
-from lupi_flows.fitting.choices import require_whole_spectra
-from lupi_flows.fitting.trained import Trained, train_model
-from lupi_flows.intake.models import paths_of, surveys_of, table_name
 from lupi_flows.intake.prepare import Prepared, prepare, remove_other_rows_files
 from lupi_flows.intake.scan import Scan
-from lupi_flows.report import REPORT_FILES, draw_report
-from lupi_flows.report.summary import Summary, write_summary
+from lupi_flows.intake.sources import paths_of, table_name
+from lupi_flows.model.labeller import Labeller
+from lupi_flows.report import REPORT, REPORT_FILES, draw_report
+from lupi_flows.report.summary import Asked, Rows, Summary, write_summary
 from lupi_flows.run.fit_tables import write_fit_tables
-from lupi_flows.run.folder import DATA_FILES, MODEL, ResultsFolder, require_free, results_folder
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.run.folder import (
+    DATA_FILES,
+    HELDOUT,
+    MODEL,
+    ResultsFolder,
+    require_free,
+    results_folder,
+)
 
 if TYPE_CHECKING:
     from distributed import Client
 
 log = logging.getLogger(__name__)
 
+RUN_FILES = (*DATA_FILES, *REPORT_FILES)
+
 
 @dataclass
 class Run:
     """A locked folder, the prepared rows in it, and the means to fit them."""
 
-    table: Table
-    settings: StudySettings
+    asked: Asked
     folder: ResultsFolder
     prepared: Prepared
     executor: Executor
 
-    def train(self, base: Split, variant: Variant) -> Trained:
-        table = (table_name(self.table), self.table.simulated)
-        return train_model(self.executor, self.prepared, base, variant, self.folder.staging, table)
+    @property
+    def heldout(self) -> Path:
+        return self.folder.staging / HELDOUT
+
+    def rows(self, n_train: int, n_test: int) -> Rows:
+        return Rows(**dict(self.prepared.account), n_train=n_train, n_test=n_test)
 
     def finish(
-        self, trained: Trained | None, fits: list[dict[str, Any]], report: bool, **found: Any
+        self, saved: Labeller | None, fits: list[dict[str, Any]], report: bool, **found: Any
     ) -> Summary:
         """Write and publish everything. `found` holds the summary's fields that the fits gave."""
         if not self.executor.computed and any(self.executor.folder.glob("*.lupi")):
             log.info("Nothing had changed, so no stored fit was repeated.")
+        table, staging = self.prepared.table, self.folder.staging
+        found.setdefault("simulated", table.simulated)
         summary = Summary(
-            table=table_name(self.table),
-            simulated=self.table.simulated,
-            sources=surveys_of(self.table),
-            model=trained.scores if trained else None,
-            portrait=trained.portrait if trained else None,
+            **found,
+            table=table_name(table),
+            sources=table.roles.sources if table.roles else [],
             recipe=self.prepared.recipe,
             selection=self.prepared.selection,
-            settings=self.settings,
+            settings=self.asked,
             versions=versions(),
-            **found,
         )
         for warning in summary.warnings:
             log.warning("%s", warning)
-        staging = self.folder.staging
-        if trained:
-            save_model(trained.labeller(self.prepared, summary), staging / MODEL)
+        if saved:
+            save_model(saved, staging / MODEL)
         write_fit_tables(staging, fits, summary)
         write_summary(staging, summary)
         if report:
-            draw_report(staging, staging)
+            draw_report(summary, staging)
         self.folder.publish()
         return summary
 
 
-def require_room(out: Path) -> None:
-    """Refuse a folder that a run could not publish in, before hours of fetching lead up to it."""
-    require_free(out, [*DATA_FILES, *REPORT_FILES])
+def as_asked(settings: BaseModel, **implied: Any) -> Asked:
+    # Only pydantic's own JSON spells out the infinite end of a range.
+    return Asked(**json.loads(settings.model_dump_json()) | implied)
 
 
 @contextmanager
 def running(
-    table: Table,
+    scan: Scan,
     out: str | Path,
-    settings: StudySettings,
-    recipe: Recipe,
-    select: int | None,
-    variants: Sequence[Variant],
+    asked: Asked,
     client: "Client | None",
     progress: Progress,
+    *,
+    scratch: str | None = None,
+    scoring: Sequence[str] | None = None,
 ) -> Iterator[Run]:
-    scan = Scan(
-        table,
-        recipe,
-        allows_gaps=any(variant.takes_gaps for variant in variants),
-        use_unlabelled=settings.use_unlabelled,
-        test_where=settings.test_where,
-    )
-    with results_folder(out, [*DATA_FILES, *REPORT_FILES], paths_of(table)) as folder:
-        rows_folder = settings.scratch or str(folder.work)
+    """Lock a folder and prepare a table's rows in it.
+
+    A run that is only `scoring` a model, which these files hold, keeps no work for a later run.
+    """
+    learning = scoring is None
+    with results_folder(out, RUN_FILES, [*paths_of(scan.table), *(scoring or ())]) as folder:
+        if not learning:
+            folder.require_no_training()
+        work = folder.work if learning else folder.temporary
+        options = {"seed": asked.seed, "n_folds": asked.folds}
         prepared = prepare(
-            scan, folder.temporary, rows_folder, seed=settings.seed, n_folds=settings.folds
+            scan, folder.temporary, scratch or str(work), **options, learning=learning
         )
-        prepared.account.columns.select = select
-        require_whole_spectra(variants, prepared.account)
-        executor = Executor(client, folder.work / "fits", progress)
+        executor = Executor(client, work / "fits", progress)
         executor.require_visible([prepared.file.path])
-        remove_other_rows_files(folder.work, prepared.file)
-        yield Run(table, settings, folder, prepared, executor)
+        remove_other_rows_files(work, prepared.file)
+        yield Run(asked, folder, prepared, executor)
+
+
+def require_room(out: Path) -> None:
+    """Refuse a folder that a run could not publish in, before hours of fetching lead up to it."""
+    require_free(out, RUN_FILES)
+
+
+def redraw_report(folder: str | Path, summary: Summary) -> Path:
+    """Draw a finished folder's report again, and return the page."""
+    with results_folder(folder, REPORT_FILES) as locked:
+        draw_report(summary, locked.staging)
+        locked.publish(keep=RUN_FILES)
+    return Path(folder, REPORT)

@@ -1,30 +1,29 @@
 """From the trials' held-out predictions to scores, gains and verdicts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from lupi_core.arrays import Bools, Floats
-from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.intervals import Design, labels_needed, over_splits, verdict
-from lupi_core.protocol import controls
-from lupi_core.protocol.dataset import Dataset
-from lupi_core.protocol.variant import Variant
-from lupi_flows.fitting.scoring import confusion_counts, mistakes_by_magnitude
-from lupi_flows.fitting.settings import Goal
-from lupi_flows.report.summary import (
-    BASELINE,
-    Account,
-    CurvePoint,
+from lupi_core.arrays import Bools
+from lupi_core.evaluation.heldout import Goal, HeldOut
+from lupi_core.evaluation.intervals import (
+    Design,
     Gain,
     Interval,
-    Scores,
     Verdict,
+    labels_needed,
+    over_splits,
+    verdict,
 )
+from lupi_core.protocol import controls
+from lupi_core.protocol.variant import Variant
+from lupi_flows.intake.prepare import Prepared
+from lupi_flows.intake.rows_file import DESCRIPTORS
+from lupi_flows.report.summary import BASELINE, CurvePoint, Rows
 from lupi_flows.run.fit_tables import fit_row
 from lupi_flows.study.trials import Series
+from lupi_flows.targets.scores import GOALS, Scored, Scores
 
 Point = controls.CurvePoint | None
 
@@ -35,26 +34,21 @@ class Comparison:
     def __init__(
         self,
         series: Sequence[Series],
-        data: Dataset,
+        prepared: Prepared,
         tests: Sequence[Bools],
-        account: Account,
+        account: Rows,
         goal: Goal,
     ) -> None:
         self._series = {(str(each.variant), each.point): each for each in series}
-        self._tests, self._account, self._goal = tests, account, goal
-        self._truths = [
-            HeldOut(rows.codes, rows.codes, None, rows.shares, rows.weight, rows.group)
-            for rows in (data[test] for test in tests)
-        ]
-        self._fixed_test = data.reserved is not None
+        self._target, self._account, self._goal = prepared.target, account, goal
+        rows = prepared.file.table(DESCRIPTORS).combine_chunks()
+        self._tests = [rows.filter(test) for test in tests]
+        self._fixed_test = "reserved" in rows.column_names
         self._n_tested = int(np.any(tests, axis=0).sum())
 
     def _held(self, variant: Variant, point: Point = None) -> list[HeldOut]:
-        outcomes = self._series[str(variant), point].outcomes
-        return [
-            replace(truth, labels=outcome["labels"], probabilities=outcome["probabilities"])
-            for outcome, truth in zip(outcomes, self._truths, strict=True)
-        ]
+        pairs = zip(self._tests, self._series[str(variant), point].outcomes, strict=True)
+        return [self._target.held_out(rows, outcome["judged"]) for rows, outcome in pairs]
 
     def _design(self, point: Point) -> Design:
         n_train, n_test = self._account.n_train, self._account.n_test
@@ -67,27 +61,19 @@ class Comparison:
         splits = self._held(variant, point)
         if goal == "log_loss" and splits[0].probabilities is None:
             return None
-        mean, low, high, _ = over_splits(splits, goal, self._design(point))
-        if low is None or high is None:
-            return Interval(mean=mean)
-        return Interval(
-            mean=mean, low=max(low, 0), high=high if goal == "log_loss" else min(high, 1)
-        )
+        found = over_splits(splits, goal, self._design(point))
+        if found.low is None or found.high is None:
+            return Interval(mean=found.mean)
+        high = found.high if goal == "log_loss" else min(found.high, 1)
+        return Interval(mean=found.mean, low=max(found.low, 0), high=high)
 
-    def scores(self, variant: Variant, magnitudes: Floats) -> Scores:
-        splits, account = self._held(variant), self._account
+    def scores(self, variant: Variant) -> Scores:
+        splits = list(map(Scored, self._held(variant), self._tests))
         outcomes = self._series[str(variant), None].outcomes
-        by_magnitude = [
-            mistakes_by_magnitude(held, magnitudes[test], account)
-            for held, test in zip(splits, self._tests, strict=True)
-        ]
         return Scores.model_validate(
-            {goal: self._interval(variant, goal) for goal in get_args(Goal)}
-            | {
-                "confusion": np.sum([confusion_counts(h, account) for h in splits], 0).tolist(),
-                "by_magnitude": np.sum(by_magnitude, axis=0).tolist(),
-                "seconds": sum(outcome["fit"]["seconds"] for outcome in outcomes),
-            }
+            {goal: self._interval(variant, goal) for goal in GOALS}
+            | self._target.breakdown(splits, self._account.magnitude_edges)
+            | {"seconds": sum(outcome["fit"]["seconds"] for outcome in outcomes)}
         )
 
     def judge(
@@ -102,8 +88,7 @@ class Comparison:
             for other in variant.controls()
             if (str(other), point) in self._series
         }
-        found = verdict(gains[BASELINE], gains["shuffled"])
-        return found, {name: Gain(**gain._asdict()) for name, gain in gains.items()}
+        return verdict(gains[BASELINE], gains["shuffled"]), gains
 
     def curves(self, judged: Sequence[Variant], saved: Variant | None) -> list[CurvePoint]:
         """Score every point, and judge those of the label curve.

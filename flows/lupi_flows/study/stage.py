@@ -16,14 +16,17 @@ from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
-from lupi_flows.fitting.scoring import magnitudes_of
+from lupi_flows.fitting.trained import train_model
+from lupi_flows.intake.account import Account
 from lupi_flows.intake.recipes import training_recipe
-from lupi_flows.report.summary import Account, Summary
-from lupi_flows.run.run import running
+from lupi_flows.intake.scan import Scan
+from lupi_flows.report.summary import About, Summary
+from lupi_flows.run.run import as_asked, running
 from lupi_flows.study.comparison import Comparison
 from lupi_flows.study.plan import plan_study
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.trials import Series, run_trials
+from lupi_flows.targets import kind_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -66,34 +69,44 @@ def run_study(
     recipe, select = training_recipe(source, settings, widen=settings.tune)
     plan = plan_study(settings, bool(recipe.privileged), own)
     base = choices.base_split(settings, select)
-    with running(source, out, settings, recipe, select, plan.variants, client, progress) as run:
+    takes_gaps = any(variant.takes_gaps for variant in plan.variants)
+    scan = Scan(
+        source, recipe, kind_of(recipe)(), takes_gaps, settings.use_unlabelled, settings.test_where
+    )
+    with running(scan, out, as_asked(settings), client, progress, scratch=settings.scratch) as run:
         rows = run.prepared.file
+        run.prepared.account.columns.select = select
+        choices.require_whole_spectra(plan.variants, run.prepared.account)
         data = rows.load().data
         # All variants must meet the same test rows, so one that takes no gaps rules them out.
         tests_gaps = all(variant.takes_gaps for variant in plan.variants) or data.complete.all()
         tested = replace(base, test_share=settings.test_share, tests_gaps=bool(tests_gaps))
         splits = [replace(tested, number=number) for number in range(settings.splits)]
         tests = [split.test_rows(data) for split in splits]
-        account = _with_split_sizes(run.prepared.account, data, tests, settings)
+        account = run.rows(*_split_sizes(run.prepared.account, data, tests, settings))
 
         series = run_trials(run.executor, rows, plan, splits, settings.tune_curves)
-        trained = run.train(base, plan.saved) if plan.saved else None
-
-        comparison = Comparison(series, data, tests, account, settings.goal)
+        comparison = Comparison(series, run.prepared, tests, account, settings.goal)
         judged = [v for v in plan.variants if v.baseline] if settings.controls else []
         verdicts = {variant.name: comparison.judge(variant, len(judged)) for variant in judged}
-        magnitudes = magnitudes_of(rows.table(["code", "magnitude"]))
+        trained = None
+        if saved := plan.saved:
+            verdict = verdicts[saved.name][0] if saved.name in verdicts else None
+            trained = train_model(run.executor, run.prepared, base, saved, run.heldout, verdict)
+
         fits = [(each.variant, outcome["fit"]) for each in series for outcome in each.outcomes]
         return run.finish(
-            trained,
+            trained.model if trained else None,
             list(comparison.fit_rows()),
             report,
+            model=trained and trained.scores,
+            portrait=trained and trained.portrait,
             verdicts={name: found for name, (found, _) in verdicts.items() if found},
             gains={name: gains for name, (_, gains) in verdicts.items()},
-            variants={str(v): comparison.scores(v, magnitudes) for v in plan.variants},
-            controls={str(v): comparison.scores(v, magnitudes) for v in plan.controls},
+            variants={str(v): comparison.scores(v) for v in plan.variants},
+            controls={str(v): comparison.scores(v) for v in plan.controls},
             curves=comparison.curves(judged, plan.saved),
-            about=choices.about([*plan.variants, *plan.controls]),
+            about={v.name: About.of(v) for v in (*plan.variants, *plan.controls)},
             metrics=_learned_metrics(series),
             selected=_selected(series, account),
             percentile_rank_error=max(record["rank_error"] for _, record in fits),
@@ -102,9 +115,10 @@ def run_study(
         )
 
 
-def _with_split_sizes(
+def _split_sizes(
     account: Account, data: Dataset, tests: list[Bools], settings: StudySettings
-) -> Account:
+) -> tuple[int, int]:
+    """Count the labelled rows that a split trains and tests on, or refuse if they are too few."""
     if not all(test.any() for test in tests):
         if data.reserved is None:
             cause = "too few are usable"
@@ -124,7 +138,7 @@ def _with_split_sizes(
         raise LupiError(
             f"the label curve asks for {too_many[0]:,} labels, but a split has {sizes.sum():,}"
         )
-    return account.model_copy(update={"n_train": int(sizes.sum()), "n_test": int(tests[0].sum())})
+    return int(sizes.sum()), int(tests[0].sum())
 
 
 def _selected(series: list[Series], account: Account) -> dict[str, int]:

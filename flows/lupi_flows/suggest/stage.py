@@ -11,17 +11,18 @@ import pyarrow as pa
 from lupi_catalogs import CatalogError, Recipe, Table, View, check_writable, open_table, write_table
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.paths import keep_input_safe
+from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_catalogs.tables.fields import described
 from lupi_core.suggestion import most_informative
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.models import open_model, paths_of, provenance, table_name
-from lupi_flows.intake.recipes import ROW, spelled
-from lupi_flows.intake.rows_file import matrix, matrix_column
+from lupi_flows.intake.recipes import ROW
 from lupi_flows.intake.sampling import Reservoir
-from lupi_flows.intake.targets import class_names
+from lupi_flows.intake.sources import paths_of, provenance, table_name
+from lupi_flows.model.opening import open_model
 from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.pieces import BATCH_ROWS
 from lupi_flows.suggest.settings import SuggestSettings
+from lupi_flows.targets import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +44,8 @@ def run_suggest(
         check_writable(target)
         for given in (*opened.paths, *paths_of(source)):
             keep_input_safe(given, [target])
-    labelling = Labelling(opened, source, settings)
-    recipe = opened.recipe.for_another_table(settings.define, None, settings.cleaning)
+    labelling = Labelling(opened.labeller, source, settings)
+    recipe = opened.labeller.recipe.for_another_table(settings.define, None, settings.cleaning)
     candidates = _candidates(labelling, source, recipe)
     if candidates is None or not len(candidates):
         raise LupiError(f"{source.source} has no usable row without a label")
@@ -68,11 +69,13 @@ def run_suggest(
 
 def _labels_in(source: Table, recipe: Recipe) -> tuple[View | None, Recipe]:
     """Find the model's label or votes. A table that lacks them has no labelled rows."""
-    parts = {"label", "votes", "cleaning"}
-    for wanted in (parts | {"vote_count"}, parts):
+    roles = kind_of(recipe).roles
+    for wanted in (roles, roles[:1]):
         view = View(source.schema, source.source, recipe)
         with suppress(CatalogError):
-            return view, spelled(Recipe(**recipe.model_dump(include=wanted)), view)
+            return view, Recipe(**recipe.model_dump(include={*wanted, "cleaning"})).renamed(
+                view.add
+            )
     return None, recipe
 
 
@@ -95,7 +98,7 @@ def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table
         for flag in {"unusable", "trained_on"} & set(output.schema.names):
             wanted &= ~output[flag].to_numpy(zero_copy_only=False)
         if view:
-            unlabelled = class_names(view.apply(stored)[0], targets).is_null()
+            unlabelled = labelling.model.target.truth(view.apply(stored)[0], targets).is_null()
             wanted &= unlabelled.to_numpy(zero_copy_only=False)[rows - first_row]
         columns = [output[name] for name in output.schema.names if name not in left_out]
         batch = pa.record_batch([rows, *columns, matrix_column(X)], schema=schema)

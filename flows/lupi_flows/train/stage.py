@@ -8,13 +8,14 @@ from lupi_catalogs import open_table
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
-from lupi_flows.fitting.scoring import as_variant_scores
 from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.fitting.trained import train_model
 from lupi_flows.intake.recipes import training_recipe
-from lupi_flows.report.summary import Summary
+from lupi_flows.intake.scan import Scan
+from lupi_flows.report.summary import About, Summary
 from lupi_flows.run.fit_tables import fit_row
-from lupi_flows.run.run import running
-from lupi_flows.study.settings import StudySettings
+from lupi_flows.run.run import as_asked, running
+from lupi_flows.targets import kind_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -55,11 +56,13 @@ def run_train(
     variants = choices.named_variants([settings.model or "best"], bool(recipe.privileged))
     choices.require_privileged(variants, bool(recipe.privileged))
     variant, base = choices.require_savable(variants[0]), choices.base_split(settings, select)
-    own = {name: getattr(settings, name) for name in TrainSettings.model_fields}
-    as_study = StudySettings(**own, variants=[variant.name], controls=False, splits=settings.folds)
-
-    with running(source, out, as_study, recipe, select, variants, client, progress) as run:
-        trained, account = run.train(base, variant), run.prepared.account
+    scan = Scan(source, recipe, kind_of(recipe)(), variant.takes_gaps, settings.use_unlabelled)
+    asked = as_asked(settings, splits=settings.folds)
+    with running(scan, out, asked, client, progress, scratch=settings.scratch) as run:
+        account, target = run.prepared.account, run.prepared.target
+        account.columns.select = select
+        choices.require_whole_spectra(variants, account)
+        trained = train_model(run.executor, run.prepared, base, variant, run.heldout)
         (held, rows), records = trained.scored, trained.fold_records
         folds = rows["fold"].to_numpy()
         fits = [
@@ -71,17 +74,18 @@ def run_train(
         used = Counter(account.columns.privileged[n] for r in records for n in r["privileged"])
         n_labelled = sum(account.class_sizes)
         n_test = n_labelled // len(records)
+        breakdown = target.breakdown([trained.scored], account.magnitude_edges)
         return run.finish(
-            trained,
+            trained.model,
             fits,
             report,
             kind="train",
-            variants={
-                variant.name: as_variant_scores(trained.scores, held, rows, account, seconds)
-            },
-            about=choices.about(variants),
+            model=trained.scores,
+            portrait=trained.portrait,
+            variants={variant.name: trained.scores.intervals | breakdown | {"seconds": seconds}},
+            about={variant.name: About.of(variant)},
             selected=dict(used.most_common()),
             percentile_rank_error=trained.record["rank_error"],
             warnings=warnings_of([(variant, trained.record)]),
-            rows=account.model_copy(update={"n_train": n_labelled - n_test, "n_test": n_test}),
+            rows=run.rows(n_labelled - n_test, n_test),
         )

@@ -9,8 +9,9 @@ from lupi_catalogs.outputs.atomic import read_finished, replacing, write_json
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.outputs.ledger import LEDGER, Ledger
 from lupi_flows.cluster.fingerprint import digest
+from lupi_flows.report import REPORT
 from lupi_flows.report.summary import SUMMARY
-from lupi_flows.run.folder import MODEL, REPORT
+from lupi_flows.run.folder import MODEL
 from lupi_flows.study.settings import StudySettings
 
 

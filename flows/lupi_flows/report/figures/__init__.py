@@ -1,50 +1,26 @@
 """The report's figures, each saved as PNG and PDF."""
 
 import base64
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from lupi_flows.report.figures import classes, model, study
-from lupi_flows.report.figures.style import COLOURS, STYLE, fonts_for
+from lupi_flows.report.figures.style import STYLE, fonts_for
 from lupi_flows.report.summary import Summary
 
-__all__ = ["COLOURS", "STYLE", "draw_figures"]
 
-
-def draw_figures(summary: Summary, folder: Path) -> dict[str, str]:
-    """Write every figure that has something to show.
-
-    Parameters
-    ----------
-    summary : Summary
-        Of training, a study or an evaluation.
-    folder : pathlib.Path
-        The folder for the figures.
-
-    Returns
-    -------
-    dict of str to str
-        Each figure as a data URL, by name.
-    """
+def draw_figures(
+    summary: Summary, figures: dict[str, Callable[[Summary], Figure | None]], folder: Path
+) -> dict[str, str]:
+    """Write every figure that has something to show, and give each as a data URL."""
     folder.mkdir(exist_ok=True)
-    rows, is_study = summary.rows, summary.kind == "study"
+    rows = summary.rows
     names = [*map(str, rows.classes), *rows.columns.features, *summary.variants]
     names += [*summary.controls, rows.columns.magnitude or ""]
     with matplotlib.rc_context(STYLE | {"font.family": fonts_for("".join(names))}):
-        drawn = {
-            "errors": study.errors(summary) if is_study else classes.overview(summary),
-            "label_curve": study.curve(summary, "labels"),
-            "spectra_curve": study.curve(summary, "spectra"),
-            "magnitude": study.by_magnitude(summary) if is_study else None,
-            "class_magnitude": classes.by_magnitude(summary),
-            "thresholds": classes.thresholds(summary),
-            "reliability": classes.reliability(summary),
-            "relevances": model.relevances(summary),
-            "projection": model.projection(summary),
-            "metrics": model.metrics(summary),
-        }
+        drawn = {name: draw(summary) for name, draw in figures.items()}
         return {
             name: _save(figure, folder / name, summary.simulated)
             for name, figure in drawn.items()

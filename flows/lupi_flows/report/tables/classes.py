@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from lupi_core.evaluation.purity import Cut
 from lupi_flows.report import words
-from lupi_flows.report.summary import ClassScores, Cut, Summary
+from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage
+from lupi_flows.targets.scores import ClassScores
 
 _PURITIES = (0.9, 0.95, 0.99)
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96, 0.98, 0.99)

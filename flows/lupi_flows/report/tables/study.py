@@ -2,8 +2,9 @@
 
 from lupi_flows.report import verdicts
 from lupi_flows.report.formatting import GOALS, intervals_note
-from lupi_flows.report.summary import BASELINE, Scores, Summary
+from lupi_flows.report.summary import BASELINE, Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, gain_column, score_column
+from lupi_flows.targets.scores import Scores
 
 
 def results(summary: Summary) -> Table:

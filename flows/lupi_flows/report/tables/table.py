@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from lupi_core.evaluation.intervals import Interval
 from lupi_flows.report.formatting import GOALS, NOTHING
-from lupi_flows.report.summary import Interval
 
 Cell = str | float | Interval | None
 

@@ -1,0 +1,28 @@
+"""What a model records of how it was made. It is a plain dictionary, with these types."""
+
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict  # pydantic cannot check typing's own before Python 3.12
+
+from lupi_core.evaluation.heldout import Goal
+
+
+class Origin(TypedDict):
+    variant: str
+    parameters: dict[str, Any]
+    table: str
+    content: str
+    simulated: bool
+    label: str
+    id: str | None
+    privileged: list[str]  # those that taught it
+    class_sizes: list[int]
+    goal: Goal
+    seed: int
+    test: dict[str, float]  # the held-out scores
+    verdict: str | None
+    written: str
+    versions: dict[str, str]
+    selection: NotRequired[str | None]  # how the labelled rows were unlike the others
+    recalibrated_on: NotRequired[str]
+    recalibrated_content: NotRequired[str]  # a digest of those rows

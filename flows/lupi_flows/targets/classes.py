@@ -1,0 +1,228 @@
+"""The target of classes, read from one column of labels."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lupi_catalogs import Recipe, clean_numbers
+from lupi_catalogs.tables.fields import described
+from lupi_core.arrays import Bools, Ints
+from lupi_core.checks.fitted import fitted_floats, require
+from lupi_core.evaluation.class_shares import ClassResponse
+from lupi_core.evaluation.explanation import Portrait, explain
+from lupi_core.evaluation.heldout import Goal, HeldOut
+from lupi_core.evaluation.purity import PurityCurves
+from lupi_core.evaluation.scores import calibration_error
+from lupi_core.model.contract import Judgement
+from lupi_core.model.decider import Decider
+from lupi_core.model.familiarity import Familiarity
+from lupi_core.protocol.dataset import Dataset
+from lupi_core.protocol.splits import FEWEST_ROWS
+from lupi_flows.errors import LupiError
+from lupi_flows.targets import class_scores
+from lupi_flows.targets.scores import GOALS, ModelScores, Scored
+from lupi_flows.targets.target import Target
+
+MAX_CLASSES = 100
+_FEWEST_TO_RECALIBRATE = 10
+
+
+@dataclass
+class ClassRecord:
+    """What held-out rows showed, for pure samples and class shares."""
+
+    purity: PurityCurves
+    response: ClassResponse
+
+
+@dataclass(frozen=True)
+class Classes(Target):
+    """Classes, whose `names` are sorted, and are all text or all integers."""
+
+    names: list[Any] = field(default_factory=list)
+
+    roles: ClassVar[tuple[str, ...]] = ("label",)
+    sections: ClassVar[tuple[str, ...]] = ("classes", "prototypes")
+
+    @classmethod
+    def like(cls, known: Target) -> Self:
+        return cls(known.strata)
+
+    def name(self, recipe: Recipe) -> str:
+        return str(recipe.label)
+
+    def truth(self, batch: pa.RecordBatch, recipe: Recipe) -> pa.Array:
+        kind = batch[recipe.label].type
+        try:
+            text = pc.utf8_trim_whitespace(batch[recipe.label].cast(pa.string()))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            message = f"column {recipe.label} holds {kind}, which cannot be classes"
+            raise LupiError(message) from None
+        none = ["", "nan", "NaN", *(f"{value:g}" for value in recipe.cleaning.sentinels)]
+        text = pc.if_else(pc.is_in(text, pa.array(none)), None, text)
+        if pa.types.is_floating(kind):
+            text = pc.if_else(pc.equal(text, "-0"), "0", text)  # as round(-0.3) gives
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            numbers = clean_numbers(batch, [str(recipe.label)], recipe.cleaning)[0][:, 0]
+            return pc.if_else(np.isnan(numbers), None, text)
+        return text
+
+    def read(self, batch: pa.RecordBatch, recipe: Recipe) -> dict[str, Any]:
+        truth = self.truth(batch, recipe)
+        _require_few(pc.count_distinct(truth).as_py(), recipe)  # without reading the whole table
+        return {"truth": truth}
+
+    def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
+        found: set[str] = set()
+        for batch in rows:
+            found.update(batch["truth"].drop_null().unique().to_pylist())
+            _require_few(len(found), recipe)
+        if not self.names:
+            return replace(self, names=typed_classes(found))
+        if strangers := sorted(found - set(self.texts)):
+            raise LupiError(
+                f"{recipe.label} has {', '.join(map(repr, strangers[:5]))}, but the model knows "
+                f"only {', '.join(self.texts)}; rename classes with --define, or leave rows out "
+                "with --where"
+            )
+        return self
+
+    @property
+    def strata(self) -> list[Any]:
+        return self.names
+
+    @property
+    def texts(self) -> list[str]:
+        return list(map(str, self.names))
+
+    def codes(self, truth: pa.Array) -> pa.Array:
+        return pc.index_in(truth, pa.array(self.texts))
+
+    def require_learnable(self, codes: Ints, group: Ints | None, recipe: Recipe) -> None:
+        texts = self.texts
+        if len(texts) == 1:
+            raise LupiError(f"{recipe.label} has only one class, {texts[0]!r}; learning needs two")
+        sizes = zip(texts, np.bincount(codes[codes >= 0], minlength=len(texts)), strict=True)
+        if small := [f"{name!r} has {size}" for name, size in sizes if size < FEWEST_ROWS]:
+            raise LupiError(self._too_small(", ".join(small[:5]), recipe))
+        for code, name in enumerate(texts):
+            if group is not None and (count := len(np.unique(group[codes == code]))) < FEWEST_ROWS:
+                columns = " and ".join(filter(None, [recipe.group, recipe.id]))
+                raise LupiError(
+                    f"a class must lie in {FEWEST_ROWS} groups to be split, but by {columns} "
+                    f"{name!r} lies in {count}; choose another --group, or --id row"
+                )
+
+    def _too_small(self, sizes: str, recipe: Recipe) -> str:
+        return (
+            f"a class of {recipe.label} needs {FEWEST_ROWS} usable rows to be split, but {sizes}; "
+            "merge it with another or blank its labels"
+        )
+
+    def held_out(self, rows: pa.Table, judged: Judgement) -> HeldOut:
+        optional = {n: rows[n].to_numpy() for n in ("weight", "group") if n in rows.column_names}
+        truth = rows["code"].to_numpy().astype(np.int64)
+        return HeldOut(truth, judged.labels.astype(np.int64), judged.probabilities, **optional)
+
+    def scores(self, scored: Scored, edges: Sequence[float], **facts: Any) -> ModelScores:
+        return class_scores.model_scores(scored, self.names, edges, **facts)
+
+    def headline(self, held: HeldOut) -> dict[str, float]:
+        scores: dict[str, float] = {goal: held.score(goal) for goal in GOALS}
+        return scores | {"calibration_error": calibration_error(held)}
+
+    def breakdown(self, splits: Sequence[Scored], edges: Sequence[float]) -> dict[str, Any]:
+        return class_scores.breakdown(splits, self.names, edges)
+
+    def record(self, held: HeldOut) -> ClassRecord:
+        return ClassRecord(PurityCurves.of(held), ClassResponse.of(held))
+
+    def portrait(
+        self,
+        estimator: Decider,
+        region: Familiarity,
+        data: Dataset,
+        n_labelled: int,
+        name: Callable[[int], str],
+    ) -> Portrait | None:
+        return explain(estimator, region, data, n_labelled, name)
+
+    def recalibrated(
+        self, estimator: Decider, held: HeldOut, folds: Ints, goal: Goal
+    ) -> tuple[Decider, HeldOut]:
+        # Imported here, since SciPy's optimisers would slow the start of every prediction.
+        from lupi_core.evaluation import recalibration
+
+        sizes = np.bincount(held.truth, held.weight, len(self.names))
+        if len(held) < _FEWEST_TO_RECALIBRATE or not sizes.all():
+            fewest = f", and the fewest are of {self.names[sizes.argmin()]}" if len(held) else ""
+            raise LupiError(
+                f"recalibrating needs {_FEWEST_TO_RECALIBRATE} labelled rows that the model was "
+                f"not trained on, with some of each class; there are {len(held):,}{fewest}"
+            )
+        if len(np.unique(folds)) < 2:
+            raise LupiError(
+                "the rows to recalibrate on lie in too few groups to measure the effect; name a "
+                "finer column with --group"
+            )
+        values = 1 / sizes if goal == "balanced_error" else estimator.class_values
+        both = recalibration.composed(estimator.correction, recalibration.fit_correction(held))
+        corrected = recalibration.out_of_fold_corrected(held, folds, values)
+        return Decider(estimator.classifier, values, both), corrected
+
+    def check_model(self, estimator: Decider, record: ClassRecord | None) -> None:
+        n_classes, kinds = len(self.names), set(map(type, self.names))
+        named = isinstance(self.names, list) and kinds in ({str}, {int})
+        require(self, named and len(set(self.names)) == n_classes, "they are not distinct names")
+        same = len(estimator.class_values) == n_classes
+        require(self, same, f"the classifier does not have the model's {n_classes} classes")
+        if record is None:
+            return
+        curves, response = record.purity, record.response
+        width, n_bins = len(fitted_floats(curves, "thresholds", None)), response.edges.shape[-1] + 1
+        names = ("purity", "least_purity", "completeness")
+        shares = [curves.thresholds, *(fitted_floats(curves, n, n_classes, width) for n in names)]
+        shares.append(fitted_floats(response, "mix", n_classes))
+        fitted_floats(response, "edges", n_classes, min(n_bins, 100) - 1)
+        counts = fitted_floats(response, "counts", n_classes, n_classes * n_bins)
+        inside = all(((each >= 0) & (each <= 1)).all() for each in shares) and (counts >= 0).all()
+        require(record, width and inside and response.mix.all(), "a value is out of range")
+
+    def fields(self, recipe: Recipe) -> list[pa.Field]:
+        kind, about = pa.array(self.names).type, "Calibrated probability of"
+        return [
+            described("label", kind, "", f"Predicted {self.name(recipe)}", "src.class"),
+            *(
+                described(f"p_{name}", pa.float64(), "", f"{about} {name}", "stat.probability")
+                for name in self.names
+            ),
+        ]
+
+    def columns(self, judged: Judgement) -> list[pa.Array]:
+        return [pa.array(self.names).take(judged.labels), *map(pa.array, judged.p.T)]
+
+    def truth_columns(self, held: HeldOut) -> list[tuple[pa.Field, Any]]:
+        names, about = pa.array(self.names), "The label given, or the class with most votes"
+        return [(described("truth", names.type, "", about), names.take(held.truth))]
+
+    def uncertain(self, judged: Judgement, below: float) -> Bools:
+        return np.asarray(judged.p[np.arange(len(judged)), judged.labels] < below)
+
+
+def _require_few(n_classes: int, recipe: Recipe) -> None:
+    if n_classes > MAX_CLASSES:
+        raise LupiError(
+            f"{recipe.label} has at least {n_classes:,} different values, and the limit is "
+            f"{MAX_CLASSES}; is it a measurement rather than a class?"
+        )
+
+
+def typed_classes(names: Collection[str]) -> list[Any]:
+    """Sort classes, as integers if all are written as such."""
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names)
+    return sorted(map(int, names)) if whole else sorted(names)

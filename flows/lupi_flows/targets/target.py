@@ -1,0 +1,138 @@
+"""The interface between the stages and what they learn. No stage asks which kind it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+
+from lupi_catalogs import Recipe
+from lupi_core.arrays import Bools, Ints
+from lupi_core.evaluation.explanation import Portrait
+from lupi_core.evaluation.heldout import Goal, HeldOut
+from lupi_core.model.contract import Judgement
+from lupi_core.model.familiarity import Familiarity
+from lupi_core.protocol.dataset import Dataset
+from lupi_flows.targets.scores import ModelScores, Scored
+
+
+class Target(ABC):
+    """What is learned. It is a small, frozen dataclass, which a model stores and workers are sent.
+
+    Made with no arguments it knows nothing yet, and `surveyed` gives one that knows the table.
+
+    Attributes
+    ----------
+    roles : tuple of str
+        The fields of a recipe that name its columns. Giving the first asks for this kind.
+    sections : tuple of str
+        The parts of the report that describe its model.
+    """
+
+    roles: ClassVar[tuple[str, ...]]
+    sections: ClassVar[tuple[str, ...]]
+
+    # Reading
+
+    @classmethod
+    @abstractmethod
+    def like(cls, known: "Target") -> Self:
+        """Give the target that reads the truth for a model of the `known` one."""
+
+    @abstractmethod
+    def name(self, recipe: Recipe) -> str:
+        """Name it in messages and reports."""
+
+    @abstractmethod
+    def truth(self, batch: pa.RecordBatch, recipe: Recipe) -> pa.Array:
+        """Read each row's label. Null is none."""
+
+    @abstractmethod
+    def read(self, batch: pa.RecordBatch, recipe: Recipe) -> dict[str, Any]:
+        """Read the column "truth", and any others that `surveyed` and `coded` need."""
+
+    @abstractmethod
+    def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
+        """Learn what it must from all that was read, or refuse what a known target cannot take."""
+
+    def coded(self, rows: pa.RecordBatch) -> dict[str, Any]:
+        """Turn what was read into fields of a `Dataset`, besides its codes."""
+        return {}
+
+    # Strata, by which rows are split, sampled and shuffled
+
+    @property
+    @abstractmethod
+    def strata(self) -> list[Any]:
+        """Their names."""
+
+    @abstractmethod
+    def codes(self, truth: pa.Array) -> pa.Array:
+        """Give each row's stratum, or null."""
+
+    @abstractmethod
+    def require_learnable(self, codes: Ints, group: Ints | None, recipe: Recipe) -> None:
+        """Refuse rows that are too few to be split."""
+
+    # Losses and scores
+
+    @abstractmethod
+    def held_out(self, rows: pa.Table, judged: Judgement) -> HeldOut:
+        """Pair rows of the prepared file with their predictions. The result knows their losses."""
+
+    @abstractmethod
+    def scores(self, scored: Scored, edges: Sequence[float], **facts: Any) -> ModelScores:
+        """Score a model, also between these edges of magnitude. `facts` say which model it is."""
+
+    @abstractmethod
+    def headline(self, held: HeldOut) -> dict[str, float]:
+        """Give the few scores that a model's origin keeps, and a recalibration compares."""
+
+    @abstractmethod
+    def breakdown(self, splits: Sequence[Scored], edges: Sequence[float]) -> dict[str, Any]:
+        """Give the fields of a variant's `Scores` that are not mean losses."""
+
+    # The parts of a model
+
+    @abstractmethod
+    def record(self, held: HeldOut) -> Any:
+        """Give what a model keeps of its held-out rows, for figures about other tables."""
+
+    @abstractmethod
+    def portrait(
+        self,
+        estimator: Any,
+        region: Familiarity,
+        data: Dataset,
+        n_labelled: int,
+        name: Callable[[int], str],
+    ) -> Portrait | None:
+        """Describe an estimator by a sample of its labelled rows, whose IDs `name` gives."""
+
+    @abstractmethod
+    def recalibrated(
+        self, estimator: Any, held: HeldOut, folds: Ints, goal: Goal
+    ) -> tuple[Any, HeldOut]:
+        """Adapt an estimator to new rows. Also give their predictions, adapted out of fold."""
+
+    @abstractmethod
+    def check_model(self, estimator: Any, record: Any) -> None:
+        """Raise ValueError unless these parts of a loaded model suit this target."""
+
+    # Output columns
+
+    @abstractmethod
+    def fields(self, recipe: Recipe) -> list[pa.Field]:
+        """Describe the columns of a prediction."""
+
+    @abstractmethod
+    def columns(self, judged: Judgement) -> list[pa.Array]:
+        """Give them."""
+
+    @abstractmethod
+    def truth_columns(self, held: HeldOut) -> list[tuple[pa.Field, Any]]:
+        """Give the columns of heldout.parquet that hold the truth, the chief one first."""
+
+    @abstractmethod
+    def uncertain(self, judged: Judgement, below: float) -> Bools:
+        """Mark the rows whose label has a probability below this."""
