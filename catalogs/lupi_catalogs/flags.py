@@ -56,7 +56,12 @@ def _two_columns(names: Any) -> Any:
     return names
 
 
+def _with_commas(names: Any) -> Any:
+    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+
 Column = Annotated[str | None, Flag("COLUMN")]
+Key = Annotated[str | None, BeforeValidator(_with_commas), Flag("COLUMN[,COLUMN]")]
 # Given several times, or as a list, all of the conditions must hold.
 Condition = Annotated[str | None, BeforeValidator(_all_of), Flag("SQL", repeated=True)]
 Definitions = Annotated[dict[str, str], Flag("NAME=SQL", repeated=True, merge=operator.or_)]

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from lupi_catalogs.flags import Column, Flag, Position
+from lupi_catalogs.flags import Column, Flag, Key, Position
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
 from lupi_catalogs.tables.options import ReadOptions
@@ -146,7 +146,7 @@ class Join(_Section):
     """A table whose columns are added to the main table's rows."""
 
     table: Path = Field(description="A table of labels, spectra or anything else.")
-    id: str | None = Field(default=None, description="Its ID column, if named unlike the main one.")
+    id: Key = Field(default=None, description="Its ID column, if named unlike the main one.")
     position: Position | None = Field(
         default=None, description="Its RA and Dec columns, if named unlike the main ones."
     )
@@ -161,12 +161,15 @@ class ImportSettings(_Section, title="Columns"):
     )
     reading: ReadOptions = Field(default=ReadOptions(), description="How to read the main table.")
     joins: list[Join] = Field(default=[], description="Tables to join onto it.")
-    id: Column = Field(default=None, description="The column of IDs, and the key of joins.")
+    id: Key = Field(default=None, description="The column or columns of IDs: the key of joins.")
     radius: Annotated[float | None, Flag("ARCSEC")] = Field(
         default=None, gt=0, le=3600, description="Join by position within so many arcseconds."
     )
     position: Position = Field(
         default=("ra", "dec"), description="RA and Dec columns; by default, the table's own."
+    )
+    position_unit: Literal["deg", "rad"] | None = Field(
+        default=None, description="Of positions that state no unit and could be in radians."
     )
     label: Column = Field(default=None, description="The column of classes.")
     features: list[str] = Field(default=[], description="Columns known for every galaxy.")

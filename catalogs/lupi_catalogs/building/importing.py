@@ -15,7 +15,6 @@ from lupi_catalogs.building.contents import by_column, write_rows
 from lupi_catalogs.building.folder import SCRATCH, drafting, holds, publish
 from lupi_catalogs.building.joining import Partner
 from lupi_catalogs.building.manifest import Manifest
-from lupi_catalogs.building.matching import id_type
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
@@ -23,7 +22,7 @@ from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.outliers import far_out_warnings
 from lupi_catalogs.settings import ImportSettings, Join
-from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.ids import exact_ids, id_type, joined_key, key_columns
 from lupi_catalogs.tables.names import resolve_column
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 from lupi_catalogs.tables.table import Roles, Table, read_whole
@@ -58,14 +57,14 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
         )
 
     known = main.roles or Roles()
-    id_column = main.resolve([name])[0] if (name := settings.id or known.id) else None
-    fields = [f.with_type(id_type(f)) if f.name == id_column else f for f in main.schema]
+    key = main.resolve(key_columns(name, main.columns)) if (name := settings.id or known.id) else []
+    fields = [f.with_type(id_type(f)) if f.name in key else f for f in main.schema]
     partners = []
     for join, other in zip(settings.joins, others, strict=True):
-        partners.append(Partner(main, id_column, other, join, settings, [f.name for f in fields]))
+        partners.append(Partner(main, key, other, join, settings, [f.name for f in fields]))
         fields += partners[-1].fields
     schema = pa.schema([field.with_nullable(True) for field in fields])
-    roles = _roles(settings, known, schema, id_column, any(t.simulated for t in (main, *others)))
+    roles = _roles(settings, known, schema, key, any(t.simulated for t in (main, *others)))
 
     cleaned: Counter[tuple[str, str]] = Counter()
     with drafting(out) as draft:
@@ -74,12 +73,12 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
                 stack.enter_context(closing(partner)).align(draft / SCRATCH / str(number))
                 for number, partner in enumerate(partners)
             ]
-            joined = _joined(main, id_column, partners, schema)
-            batches = (_cleaned(rows, roles, settings.cleaning, cleaned) for rows in joined)
+            joined = _joined(main, key, partners, schema)
+            batches = (_cleaned(rows, key, roles, settings.cleaning, cleaned) for rows in joined)
             contents = write_rows(draft, schema, roles, batches)
         if not contents["rows"]:
             raise CatalogError(f"{main.source} has a header but no rows")
-        _warn(open_table(draft / CATALOG_FILE), roles, settings.cleaning, contents["rows"])
+        _warn(open_table(draft / CATALOG_FILE), key, roles, settings.cleaning, contents["rows"])
         manifest = Manifest(
             **contents,
             settings=settings,
@@ -106,7 +105,7 @@ def _roles(
     settings: ImportSettings,
     known: Roles,
     schema: pa.Schema,
-    id_column: str | None,
+    key: list[str],
     simulated: bool,
 ) -> Roles:
     def resolve(names: list[str]) -> list[str]:
@@ -119,7 +118,7 @@ def _roles(
     if settings.label and pa.types.is_nested(schema.field(label).type):
         raise CatalogError(f"column {label} holds a list in each row, not one label")
     chosen = {
-        "id": id_column,
+        "id": ",".join(key) or None,
         "label": label,
         "features": resolve(settings.features) or known.features,
         "privileged": privileged or known.privileged,
@@ -130,24 +129,27 @@ def _roles(
 
 
 def _joined(
-    main: Table, id_column: str | None, partners: list[Partner], schema: pa.Schema
+    main: Table, key: list[str], partners: list[Partner], schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     for rows in main.batches(main.columns):
-        if id_column:
-            ids = exact_ids(rows[id_column], id_column)
-            rows = rows.set_column(main.columns.index(id_column), id_column, ids)
+        for name in key:
+            rows = rows.set_column(main.columns.index(name), name, exact_ids(rows[name], name))
         added = [column for partner in partners for column in partner.take(len(rows))]
         yield pa.record_batch([*rows.columns, *added], schema=schema)
 
 
 def _cleaned(
-    rows: pa.RecordBatch, roles: Roles, cleaning: Cleaning, counts: Counter[tuple[str, str]]
+    rows: pa.RecordBatch,
+    key: list[str],
+    roles: Roles,
+    cleaning: Cleaning,
+    counts: Counter[tuple[str, str]],
 ) -> pa.RecordBatch:
     """Make bad numbers null. The others keep their type, so any column of IDs stays exact."""
     columns = []
     for name, column in zip(rows.schema.names, rows.columns, strict=True):
         numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        if (numeric and name != roles.id) or name in roles.features + roles.privileged:
+        if (numeric and name not in key) or name in roles.features + roles.privileged:
             values, found = clean_numbers(rows, [name], cleaning)
             counts.update(found)
             column = pc.if_else(np.isnan(values[:, 0]), pa.scalar(None, column.type), column)
@@ -155,10 +157,11 @@ def _cleaned(
     return pa.record_batch(columns, schema=rows.schema)
 
 
-def _warn(table: Table, roles: Roles, cleaning: Cleaning, rows: int) -> None:
+def _warn(table: Table, key: list[str], roles: Roles, cleaning: Cleaning, rows: int) -> None:
     """Warn of repeated IDs, and of far values in the columns that a study would use."""
-    if roles.id:
-        ids = read_whole(table, [roles.id])[roles.id].drop_null()
+    if key:
+        parts = read_whole(table, key)
+        ids = joined_key({name: parts[name] for name in key}, cleaning.sentinels).drop_null()
         if repeats := len(ids) - len(ids.unique()):
             logger.warning(f"{repeats:,} rows repeat an earlier row's {roles.id}; all are kept.")
     names = roles.features + roles.privileged or [

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -10,10 +11,12 @@ import pyarrow as pa
 
 from lupi_catalogs.building.database import join_database
 from lupi_catalogs.building.manifest import JoinCounts
-from lupi_catalogs.building.matching import load, match_ids, match_positions
+from lupi_catalogs.building.matching import Key, load, match_ids, match_positions
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.settings import ImportSettings, Join
+from lupi_catalogs.tables.angles import Positions
 from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.ids import key_columns
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import Table
@@ -22,6 +25,9 @@ logger = logging.getLogger(__name__)
 
 # Sorting narrow rows keeps DuckDB within its memory, however wide the table is.
 _COLUMNS_AT_ONCE = 50
+# Rubin's coord_ra is in radians in some of its tables, and in degrees in others.
+_HINT_OF_RADIANS = re.compile(r"(?i)^coord|rad(ians?)?$")
+_FEWEST_TO_DOUBT = 10
 _USUAL_POSITION = ImportSettings.model_fields["position"].default
 
 
@@ -37,22 +43,23 @@ class Partner:
     def __init__(
         self,
         main: Table,
-        id_column: str | None,
+        key: list[str],
         other: Table,
         join: Join,
         settings: ImportSettings,
         taken: list[str],
     ) -> None:
-        self._main, self._other, self._radius = main, other, settings.radius
+        self._main, self._other, self._settings = main, other, settings
         self._carried, separation = list(other.schema), []
         if settings.radius:
             self._ours = _position(main, settings.position, settings.position == _USUAL_POSITION)
             self._theirs = _position(other, join.position or settings.position, not join.position)
             about = f"Distance to the match in {join.table.name}"
             separation = [described("separation", pa.float64(), "arcsec", about)]
-        elif id_column:
-            self._ours, self._theirs = [id_column], other.resolve([join.id or id_column])
-            self._carried = [field for field in other.schema if field.name != self._theirs[0]]
+        elif key:
+            names = key_columns(join.id, other.columns) if join.id else key
+            self._ours, self._theirs = key, other.resolve(names)
+            self._carried = [field for field in other.schema if field.name not in self._theirs]
         else:
             raise CatalogError(
                 "say how to join: by a column with --id, or on the sky with --radius"
@@ -64,12 +71,14 @@ class Partner:
         """Write the added columns to a new folder in the main table's order, and count matches."""
         scratch.mkdir(parents=True)
         with join_database(scratch / "spill", self._other.source) as database:
-            if self._radius:
-                match_positions(
-                    database, self._main, self._ours, self._other, self._theirs, self._radius
-                )
+            sides = [(self._main, self._ours), (self._other, self._theirs)]
+            cleaning = self._settings.cleaning
+            if self._settings.radius:
+                both = [Positions(table, columns, cleaning) for table, columns in sides]
+                ours, theirs = _in_known_units(both, self._settings.position_unit)
+                match_positions(database, ours, theirs, self._settings.radius)
             else:
-                match_ids(database, self._main, self._ours[0], self._other, self._theirs[0])
+                match_ids(database, Key(*sides[0]), Key(*sides[1]), cleaning.sentinels)
             return self._write(database, scratch)
 
     def take(self, rows: int) -> list[pa.Array]:
@@ -94,7 +103,7 @@ class Partner:
         for start in range(0, len(names), _COLUMNS_AT_ONCE):
             chosen = ", ".join(names[start : start + _COLUMNS_AT_ONCE])
             queries.append(f"SELECT {chosen} FROM pairs LEFT JOIN other ON partner = other.place")
-        if self._radius:
+        if self._settings.radius:
             queries.append("SELECT separation FROM pairs")
         for number, query in enumerate(queries):
             ordered = database.sql(f"{query} ORDER BY pairs.place").arrow(_rows_for(names))
@@ -154,6 +163,21 @@ def _rows_for(columns: list[str]) -> int:
 def _position(table: Table, names: tuple[str, str], or_its_own: bool) -> list[str]:
     named = all(find_column(name, table.columns) for name in names)
     return table.resolve(table.position if or_its_own and not named and table.position else names)
+
+
+def _in_known_units(both: list[Positions], unit: str | None) -> list[Positions]:
+    """Radians taken for degrees would match within 57 times the radius, so a doubt is refused."""
+    counts = [side.count_like_radians() for side in both]
+    in_doubt = all(counts) and max(counts) >= _FEWEST_TO_DOUBT
+    known = []
+    for side, count in zip(both, counts, strict=True):
+        if count and not unit and (in_doubt or _HINT_OF_RADIANS.search(side.columns[0])):
+            raise CatalogError(
+                f"are {' and '.join(side.columns)} of {side.table.source} in radians? They state "
+                "no unit, and are small enough; give --position-unit rad or --position-unit deg"
+            )
+        known.append(replace(side, in_radians=bool(count) and unit == "rad"))
+    return known
 
 
 def _renamed(fields: list[pa.Field], taken: list[str], file: Path) -> list[pa.Field]:

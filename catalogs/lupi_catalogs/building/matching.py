@@ -4,7 +4,8 @@ Both ways leave a DuckDB table `pairs`. For each `place` in the main table it ho
 place or null, and whether there were `several` candidates.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -12,50 +13,61 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import Floats
-from lupi_catalogs.tables.angles import to_degrees
-from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.angles import Positions
+from lupi_catalogs.tables.ids import exact_ids, id_type, without_placeholders
 from lupi_catalogs.tables.table import Table
 
 _ARCSEC = np.pi / 648_000
 
 
+class Key(NamedTuple):
+    """The columns that together identify a table's rows."""
+
+    table: Table
+    columns: list[str]
+
+    @property
+    def types(self) -> list[pa.DataType]:
+        return [id_type(self.table.schema.field(name)) for name in self.columns]
+
+
 def match_ids(
-    database: duckdb.DuckDBPyConnection, main: Table, column: str, other: Table, its_column: str
+    database: duckdb.DuckDBPyConnection, ours: Key, theirs: Key, sentinels: Sequence[float]
 ) -> None:
-    """Take the first row with the same ID. Beside a column of integers, "7" and "007" find 7."""
-    sides = {"ours": (main, column), "theirs": (other, its_column)}
-    integers = [pa.types.is_integer(id_type(t.schema.field(c))) for t, c in sides.values()]
+    """Take the first row with the same key. A placeholder matches nothing."""
+    if len(ours.columns) != len(theirs.columns):
+        raise CatalogError(f"cannot join {','.join(ours.columns)} to {','.join(theirs.columns)}")
+    names = [f"id{number}" for number in range(len(ours.columns))]
 
-    def keys(table: Table, name: str) -> Iterator[list[pa.Array]]:
-        for batch in table.batches([name]):
-            ids = exact_ids(batch[name], name)
-            if not all(integers):
-                ids = ids.cast(pa.string())
-                if any(integers):
-                    ids = pc.replace_substring_regex(ids, r"^\s*\+?0*(\d+)(\.0*)?\s*$", r"\1")
-                ids = pc.if_else(pc.equal(ids, ""), None, ids)
-            yield [ids]
+    def batches(key: Key, other: Key) -> Iterator[list[pa.Array]]:
+        for rows in key.table.batches(key.columns):
+            parts = [exact_ids(rows[name], name) for name in key.columns]
+            parts = [without_placeholders(ids, sentinels) for ids in parts]
+            yield list(map(_comparable, parts, other.types))
 
-    for side, (table, name) in sides.items():
-        kind = id_type(table.schema.field(name)) if all(integers) else pa.string()
-        load(database, side, pa.schema([("id", kind)]), keys(table, name))
-    database.execute("""
+    for side, key, other in [("ours", ours, theirs), ("theirs", theirs, ours)]:
+        empty = map(_comparable, (pa.array([], kind) for kind in key.types), other.types)
+        load(database, side, pa.table(list(empty), names).schema, batches(key, other))
+    columns = ", ".join(names)
+    database.execute(f"""
         CREATE TABLE pairs AS
         SELECT place, partner, coalesce(several, false) AS several
         FROM ours LEFT JOIN (
-            SELECT id, min(place) AS partner, count(*) > 1 AS several FROM theirs GROUP BY id
-        ) USING (id)
+            SELECT {columns}, min(place) AS partner, count(*) > 1 AS several
+            FROM theirs GROUP BY {columns}
+        ) USING ({columns})
     """)
 
 
+def _comparable(ids: pa.Array, other_type: pa.DataType) -> pa.Array:
+    """Integers and text are compared as text, in which "007" and "7.0" are 7."""
+    if pa.types.is_integer(ids.type) == pa.types.is_integer(other_type):
+        return ids
+    return pc.replace_substring_regex(ids.cast(pa.string()), r"^\+?0*(\d+)(\.0*)?$", r"\1")
+
+
 def match_positions(
-    database: duckdb.DuckDBPyConnection,
-    main: Table,
-    columns: list[str],
-    other: Table,
-    its_columns: list[str],
-    radius_arcsec: float,
+    database: duckdb.DuckDBPyConnection, ours: Positions, theirs: Positions, radius_arcsec: float
 ) -> None:
     """Take the nearest row within a radius, and add its `separation` in arcseconds.
 
@@ -64,12 +76,12 @@ def match_positions(
     """
     from scipy.spatial import KDTree
 
-    vectors = np.concatenate([np.empty((0, 3)), *_unit_vectors(other, its_columns)])
+    vectors = np.concatenate([np.empty((0, 3)), *theirs.unit_vectors()])
     placed = np.flatnonzero(np.isfinite(vectors).all(axis=1))
     tree, chord = KDTree(vectors[placed]), 2 * np.sin(radius_arcsec * _ARCSEC / 2)
 
     def matches() -> Iterator[list[pa.Array]]:
-        for own in _unit_vectors(main, columns):
+        for own in ours.unit_vectors():
             # A missing position becomes the zero vector, which matches nothing.
             chords, nearest = tree.query(np.nan_to_num(own), k=2, distance_upper_bound=chord)
             alone = np.isinf(chords[:, 0])
@@ -79,11 +91,6 @@ def match_positions(
 
     found = [("partner", pa.int64()), ("several", pa.bool_()), ("separation", pa.float64())]
     load(database, "pairs", pa.schema(found), matches())
-
-
-def id_type(field: pa.Field) -> pa.DataType:
-    """Give the type of a column's exact IDs."""
-    return exact_ids(pa.array([], field.type), field.name).type
 
 
 def load(
@@ -98,14 +105,3 @@ def load(
     for columns in batches:
         places = pa.array(np.arange(rows, rows := rows + len(columns[0])))
         database.from_arrow(pa.table([places, *columns], schema=schema)).insert_into(name)
-
-
-def _unit_vectors(table: Table, columns: list[str]) -> Iterator[Floats]:
-    for rows in table.batches(columns):
-        ra = to_degrees(rows, table.schema.field(columns[0]), in_hours=True)
-        dec = to_degrees(rows, table.schema.field(columns[1]), in_hours=False)
-        for name, values, limit in [(columns[0], ra, 360), (columns[1], dec, 90)]:
-            if len(beyond := values[np.abs(values) > limit]):
-                raise CatalogError(f"column {name} holds {beyond[0]:g}, beyond {limit} degrees")
-        ra, dec = np.radians(ra), np.radians(np.where(np.isnan(ra), np.nan, dec))
-        yield np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])

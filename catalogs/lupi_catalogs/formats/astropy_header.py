@@ -12,6 +12,7 @@ import pyarrow as pa
 import yaml
 
 from lupi_catalogs.tables.fields import description_of
+from lupi_catalogs.tables.sky_frames import Frame, frame_of, with_frame
 
 PARQUET_KEY = b"table_meta_yaml"
 FITS_BEGIN = "--BEGIN-ASTROPY-SERIALIZED-COLUMNS--"
@@ -27,9 +28,10 @@ def read_header(text: str | bytes) -> dict[str, dict[str, str]]:
     for column in header.get("datatype", []):
         stated = _mapping(_mapping(objects.get(column["name"])).get("__info__")) | column
         shape = re.search(r"\[([\d, ]+)\]", column.get("subtype", ""))
+        coordinates = _mapping(objects.get(column["name"].rpartition(".")[0]))
         about = {
             "unit": stated.get("unit"),
-            "description": stated.get("description"),
+            "description": with_frame(stated.get("description"), _frame(coordinates)),
             "ucd": _mapping(stated.get("meta")).get("ucd"),
             "shape": shape and shape[1],
         }
@@ -54,6 +56,16 @@ def column_attributes(field: pa.Field) -> dict[str, Any]:
     if "ucd" in about:
         about["meta"] = {"ucd": about.pop("ucd")}
     return about
+
+
+def _frame(coordinates: dict[str, Any]) -> Frame | None:
+    """Read the frame of a SkyCoord, whose equinox is stored as a Julian date in two parts."""
+    if "frame" not in coordinates:
+        return None
+    equinox = _mapping(coordinates.get("equinox"))
+    days = sum(float(equinox.get(part, 0)) for part in ("jd1", "jd2")) - 2451545
+    # A Besselian year is within 0.003 of the Julian one.
+    return frame_of(coordinates["frame"], equinox and f"{2000 + days / 365.25:.2f}")
 
 
 def _datatype(kind: pa.DataType) -> str:

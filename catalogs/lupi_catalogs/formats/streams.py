@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 # In order of preference. A few words cannot tell one 8-bit encoding from another.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# C and Fortran programs fill a cell of text to its width with zero bytes.
+_NUL_PADDING = re.compile(r'(?<!\0)\0+(?=[,;|"\s])')
 _CHUNK_BYTES = 1 << 20
 BLOCK_CHARACTERS = 4 << 20
 _SAMPLE_CHARACTERS = 1 << 20
@@ -103,6 +105,7 @@ class Text:
                     return
                 # An accent can be typed in two ways, which would make two classes of one.
                 text = unicodedata.normalize("NFC", text.removesuffix("\n") + "\n")
+                text = _NUL_PADDING.sub("", text) if "\0" in text else text
                 lines = io.StringIO(text if number else text.lstrip("\ufeff")).readlines()
                 if len(longest := max(lines, key=len)) > MAX_LINE_CHARACTERS + 1:
                     raise CatalogError(
@@ -133,7 +136,7 @@ def _encoding_of(file: File) -> str:
         sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )
     found = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if found is None or "\0" in str(found):
+    if found is None or "\0" in _NUL_PADDING.sub("", str(found)):
         raise CatalogError(
             f"{file.name} is not Parquet, FITS, VOTable or any other table that lupi reads; "
             "if it is text, name its encoding with --encoding"

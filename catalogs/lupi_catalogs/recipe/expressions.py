@@ -268,10 +268,7 @@ def _require_brackets(node: Any) -> None:
             choices = "(a & b) + c or a & (b + c)"
         case exp.BitwiseOr(expression=exp.Add() | exp.Sub()):
             choices = "(a | b) + c or a | (b + c)"
-        case (
-            exp.Mul(this=exp.Div(expression=exp.Neg()))
-            | exp.Div(this=exp.Div(expression=exp.Neg()))
-        ):
+        case exp.Binary(this=exp.Div(expression=exp.Neg())) if type(node) in (exp.Mul, exp.Div):
             choices = "(a / -b) * c or a / (-b * c)"
         case _:
             return

@@ -12,6 +12,7 @@ from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.tables.arrow_types import decoded_type
 from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.ids import joined_key, key_columns
 from lupi_catalogs.tables.names import find_column, resolve_column
 
 MAX_DEFINITIONS = 1_000
@@ -49,6 +50,7 @@ class View:
         self._offered = list(recipe.define)  # in messages; a derived column may be out of reach
         self._fields: dict[str, pa.Field] = {}  # the columns asked for
         self._steps: dict[str, Expression] = {}  # in an order in which they can be computed
+        self._keys: dict[str, list[str]] = {}  # each is asked for after its parts
         self.inputs: list[str] = []
         self._filter = self._compile(recipe.where, ()) if recipe.where else None
         if self._filter and self._filter.kind != pa.bool_():
@@ -56,7 +58,13 @@ class View:
 
     def has(self, name: str) -> bool:
         """Say whether a column is stored or defined."""
-        return self.is_defined(name) or find_column(name, self._schema.names) is not None
+        names = self._schema.names
+        return all(self.is_defined(part) or find_column(part, names) for part in self.parts(name))
+
+    def parts(self, name: str) -> list[str]:
+        """Give the columns of a key such as BRICKID,OBJID. Any other name is its own one part."""
+        parts = key_columns(name, [*self._schema.names, *self._definitions])
+        return [name] if "(" in name else parts  # an expression, such as power(x, 2)
 
     def is_defined(self, name: str) -> bool:
         """Say whether an expression gives a column."""
@@ -64,6 +72,10 @@ class View:
 
     def add(self, name: str) -> str:
         """Have `apply` give a column, and return its name as it is spelled there."""
+        if len(parts := self.parts(name)) > 1:
+            name = ",".join(parts := [self.add(part) for part in parts])
+            self._keys[name], self._fields[name] = parts, pa.field(name, pa.string())
+            return name
         name, defined = self._locate(name, ())
         if defined:
             field = described(name, self._steps[name].kind, "", self._definitions[name])
@@ -94,8 +106,14 @@ class View:
         defined: dict[str, pa.Array] = {}
         for name, step in self._steps.items():
             defined[name] = step.evaluate(batch, defined, self._cleaning)
-        columns = [defined[name] if name in defined else batch[name] for name in self._fields]
-        chosen = pa.record_batch(columns, list(self._fields))
+        columns: dict[str, pa.Array] = {}
+        for name in self._fields:
+            if name in self._keys:
+                parts = {part: columns[part] for part in self._keys[name]}
+                columns[name] = joined_key(parts, self._cleaning.sentinels)
+            else:
+                columns[name] = defined[name] if name in defined else batch[name]
+        chosen = pa.record_batch(columns)
         if self._filter is None:
             return chosen, np.arange(batch.num_rows)
         kept = self._filter.evaluate(batch, defined, self._cleaning).fill_null(False)
@@ -143,9 +161,7 @@ class View:
         def find(name: str) -> Operand:
             found, defined = self._locate(name, within)
             kind = self._steps[found].kind if defined else self._schema.field(found).type
-            # Text that came from FITS is often stored as bytes.
-            return Operand(
-                found, defined, pa.string() if kind == pa.binary() else decoded_type(kind)
-            )
+            is_bytes = kind == pa.binary()  # as text that came from FITS often is
+            return Operand(found, defined, pa.string() if is_bytes else decoded_type(kind))
 
         return Expression(text, find)

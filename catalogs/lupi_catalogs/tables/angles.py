@@ -1,6 +1,9 @@
-"""Reading positions as degrees, from numbers in any unit or from sexagesimal text."""
+"""Reading positions as degrees, from numbers in any unit and frame, or sexagesimal text."""
 
+import re
 import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +15,79 @@ from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.fields import description_of
+from lupi_catalogs.tables.sky_frames import stated_frame
+from lupi_catalogs.tables.table import Table
 
 # 10:20:30.1, 10 20 30.1, 10h20m30.1s or 10d20m30.1s, and each with no seconds: 10 20.5.
 _SEXAGESIMAL = (
     r"^(?P<sign>[-+\x{2212}]?) ?(?P<whole>\d+)(?P<mark>[: hd°]) *(?P<minutes>[0-5]?\d(?:\.\d*)?)"
     r"(?:[m'\x{2032}]?|[: m'\x{2032}] *(?P<seconds>[0-6]?\d(?:\.\d*)?)[s\"\x{2033}]?)$"
 )
+_GALACTIC = re.compile(r"(?i)pos.gal(actic)?.lon|(^|[ ._])(glon|l)$")
 
 
-def to_degrees(rows: pa.RecordBatch, field: pa.Field, in_hours: bool) -> Floats:
+@dataclass(frozen=True)
+class Positions:
+    """A table's two columns of positions. `in_radians` is for numbers that state no unit."""
+
+    table: Table
+    columns: list[str]
+    cleaning: Cleaning
+    in_radians: bool = False
+
+    def count_like_radians(self) -> int:
+        """Count the positions, if they state no unit and none is too large for radians; else 0."""
+        if any("unit" in description_of(f) or is_text(f.type) for f in self._fields):
+            return 0
+        count = 0
+        for ra, dec in self._degrees():
+            if (np.abs(ra) > 2 * np.pi + 1e-6).any() or (np.abs(dec) > np.pi / 2 + 1e-6).any():
+                return 0
+            count += int(np.isfinite(ra).sum())
+        return count
+
+    def unit_vectors(self) -> Iterator[Floats]:
+        """Yield batches of shape (n_rows, 3) in ICRS, with NaN where a position is missing."""
+        for angles in self._degrees():
+            ra, dec = angles if self.in_radians else np.radians(angles)
+            ra, dec = self._in_icrs(ra, np.where(np.isnan(ra), np.nan, dec))
+            yield np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+
+    @property
+    def _fields(self) -> list[pa.Field]:
+        return [self.table.schema.field(name) for name in self.columns]
+
+    def _degrees(self) -> Iterator[list[Floats]]:
+        first, second = self._fields
+        for rows in self.table.batches(self.columns):
+            ra = to_degrees(rows, first, in_hours=True, cleaning=self.cleaning)
+            dec = to_degrees(rows, second, in_hours=False, cleaning=self.cleaning)
+            for name, values, limit in [(first.name, ra, 360), (second.name, dec, 90)]:
+                if len(beyond := values[np.abs(values) > limit]):
+                    raise CatalogError(
+                        f"column {name} holds {beyond[0]:g}, beyond {limit} degrees; "
+                        f"if that means 'none', add --sentinel {beyond[0]:g}"
+                    )
+            yield [ra, dec]
+
+    def _in_icrs(self, longitude: Floats, latitude: Floats) -> tuple[Floats, Floats]:
+        name, about = self.columns[0], description_of(self._fields[0])
+        if _GALACTIC.search(f"{about.get('ucd', '')} {name}"):
+            keywords = {"frame": "galactic"}
+        elif frame := stated_frame(name, about.get("description", "")):
+            keywords = {"frame": frame.name, "equinox": frame.equinox}
+        else:
+            return longitude, latitude
+        from astropy.coordinates import SkyCoord
+
+        with np.errstate(invalid="ignore"):
+            icrs = SkyCoord(longitude, latitude, unit="rad", **keywords).icrs
+        return icrs.ra.rad, icrs.dec.rad
+
+
+def to_degrees(
+    rows: pa.RecordBatch, field: pa.Field, in_hours: bool, cleaning: Cleaning | None = None
+) -> Floats:
     """Give a column of angles in degrees, with NaN where one is missing.
 
     Sexagesimal text is in hours if `in_hours`, unless it is marked with d or a degree sign.
@@ -36,7 +103,8 @@ def to_degrees(rows: pa.RecordBatch, field: pa.Field, in_hours: bool) -> Floats:
         angles *= np.where(_among(sign, "-\u2212"), -1, 1)
         angles *= np.where(_among(mark, "h") | (in_hours & ~_among(mark, "d°")), 15, 1)
         cells = pc.if_else(parts.is_null(), cells, None)
-    decimal = clean_numbers(pa.record_batch({name: cells}), [name], Cleaning(ranges={}))[0][:, 0]
+    cleaning = cleaning or Cleaning()
+    decimal = clean_numbers(pa.record_batch({name: cells}), [name], cleaning)[0][:, 0]
     return np.where(np.isnan(angles), decimal * _degrees_in_unit(field), angles)
 
 

@@ -9,12 +9,15 @@ MISSING = frozenset(
     {"", "null", "NULL", "Null", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"}
     | {"-", "--", "---", "...", "\u2026", "\u2013", "\u2014", "\u2212", "INDEF"}
 )
+# Python's None is missing among numbers and flags. Among words it may be a class.
+_NONE = pa.array(["None", "none", "NONE"])
+NO_NUMBER = MISSING.union(_NONE.to_pylist())
 _MISSING = pa.array(sorted(MISSING))
 # 1.25D+03. Without a point or a signed exponent it could be a name, such as 12D3.
 _FORTRAN = r"^([-+]?\d*\.\d*)[dD]([-+]?\d+)$|^([-+]?\d+)[dD]([-+]\d+)$"
 _INTEGER = r"^[-+\x{2212}]?\d+$"
 # What a float would spoil: a long ID, or a name such as 1E0657.
-_BEYOND_FLOAT = r"^(\d{16,20}|\d+[eE]\d{4})$"
+_BEYOND_FLOAT = r"^(-?\d{16,20}(\.0*)?|\d+[eE]\d{4})$"
 _COMMA_NUMBER = r"^[-+\x{2212}]?(\d*,?\d+([eE][-+]?\d+)?|(?i:inf|infinity))$"
 _THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
 
@@ -31,8 +34,12 @@ def tidy(cells: pa.Array) -> pa.Array:
     -------
     pyarrow.Array
     """
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, _MISSING.cast(cells.type)), None, cells)
+    return _without(pc.utf8_trim_whitespace(cells), _MISSING)
+
+
+def _without(cells: pa.Array, words: pa.Array) -> pa.Array:
+    found = pc.is_in(cells, words.cast(cells.type))
+    return pc.if_else(found, None, cells) if found.true_count else cells
 
 
 def parse(cells: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa.Array:
@@ -43,7 +50,7 @@ def parse(cells: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa
         return cells.cast(kind)
     except pa.ArrowInvalid:
         # Typeset tables have a true minus sign, and Arrow's integers take no plus sign.
-        cells = pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
+        cells = pc.utf8_ltrim(pc.replace_substring(_without(cells, _NONE), "\u2212", "-"), "+")
         return pc.replace_substring_regex(cells, _FORTRAN, r"\1\3e\2\4").cast(kind)
 
 
@@ -68,6 +75,7 @@ def all_match(cells: pa.Array, pattern: str) -> bool:
 class TypeEvidence:
     """What every cell of a column seen so far could be."""
 
+    flag: bool = True
     integer: bool = True
     signed: bool = True
     unsigned: bool = True
@@ -79,6 +87,9 @@ class TypeEvidence:
 
     def see(self, cells: pa.Array) -> None:
         """Take in some more tidy cells."""
+        if self.flag or self.point_number or self.comma_number:
+            cells = _without(cells, _NONE)
+        self.flag = self.flag and all_match(cells, "^(?i:true|false)$")
         self.integer = self.integer and all_match(cells, _INTEGER)
         if self.integer:
             self.signed = self.signed and parses(cells, pa.int64())
@@ -91,7 +102,7 @@ class TypeEvidence:
         if self.point_number:
             try:
                 parse(cells[:16], pa.float64())  # Words fail soon, as in `parses`.
-                self._see_large(cells, pc.greater(parse(cells, pa.float64()), 1e15))
+                self._see_large(cells, pc.greater(pc.abs(parse(cells, pa.float64())), 1e15))
             except pa.ArrowInvalid:
                 self.point_number = False
         self.comma_number = self.comma_number and all_match(cells, _COMMA_NUMBER)
@@ -119,7 +130,7 @@ class TypeEvidence:
             return pa.int64() if self.signed else pa.uint64()
         if (self.point_number or (self.comma_number and decimal_comma)) and not self.beyond_float:
             return pa.float64()
-        return pa.string()
+        return pa.bool_() if self.flag else pa.string()
 
 
 def typed(cells: pa.Array) -> pa.Array:

@@ -1,11 +1,16 @@
-"""Keeping identifiers exact. SDSS's have 18 or 19 digits, and a float holds 15 or 16."""
+"""Keeping identifiers exact. A survey's have up to 19 digits, and a float holds 15 or 16."""
+
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.arrow_types import decoded
+from lupi_catalogs.tables.arrow_types import decoded, is_text
+from lupi_catalogs.tables.cells import NO_NUMBER
+from lupi_catalogs.tables.names import find_column
 
 # An exponent of 10 or more, or a decimal mark after 16 digits or more.
 FLOAT_ID = r"^[-+]?(\d([.,]\d+[eE]\+?|[eE]\+)[1-9]\d|\d{16,}[.,]\d*)$"
@@ -14,6 +19,8 @@ FLOAT_ADVICE = (
     "export the IDs again as integers or text"
 )
 _FEWEST_TO_JUDGE = 4
+_PLACEHOLDERS = (-1, *(1 - 10**digits for digits in range(2, 10)), -(2**31), -(2**63))
+SURVEY_ID_DIGITS = 9  # an ID so long is no row number
 
 
 def exact_ids(array: pa.Array, column: str) -> pa.Array:
@@ -44,12 +51,49 @@ def exact_ids(array: pa.Array, column: str) -> pa.Array:
             )
         return array
     try:
-        text = array.cast(pa.string())
+        text = pc.utf8_trim_whitespace(array.cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise CatalogError(f"column {column} holds {array.type}, which cannot be IDs") from None
     if len(spoiled := text.filter(pc.match_substring_regex(text, FLOAT_ID))):
-        raise CatalogError(f"the ID {spoiled[0]} in column {column} {FLOAT_ADVICE}")
+        if not _only_gained_a_point(spoiled.to_pylist()):
+            raise CatalogError(f"the ID {spoiled[0]} in column {column} {FLOAT_ADVICE}")
+        return pc.replace_substring_regex(text, r"^([-+]?\d+)[.,]0*$", r"\1")
     return text
+
+
+def id_type(field: pa.Field) -> pa.DataType:
+    """Give the type of a column's exact IDs."""
+    return exact_ids(pa.array([], field.type), field.name).type
+
+
+def key_columns(key: str, columns: Sequence[str]) -> list[str]:
+    """Split a key such as BRICKID,OBJID into its columns, unless one column has that name."""
+    return [key] if find_column(key, columns) else [name.strip() for name in key.split(",")]
+
+
+def joined_key(columns: Mapping[str, pa.Array], sentinels: Sequence[float]) -> pa.Array:
+    """Give a key of several columns as text, such as 11,0. It is null where a part is."""
+    parts = [exact_ids(ids, name) for name, ids in columns.items()]
+    texts = [without_placeholders(ids, sentinels).cast(pa.string()) for ids in parts]
+    escaped = [pc.replace_substring_regex(text, r"[,\\]", r"\\\0") for text in texts]
+    return pc.binary_join_element_wise(*escaped, ",")
+
+
+def without_placeholders(keys: pa.Array, sentinels: Sequence[float]) -> pa.Array:
+    """Make null the keys that name no object: blanks, sentinels, -1, -99, and 0 among long IDs."""
+    keys = decoded(keys)
+    numeric = pa.types.is_integer(keys.type) or pa.types.is_floating(keys.type)
+    if is_text(keys.type):
+        keys = pc.utf8_trim_whitespace(keys)
+    elif not numeric:
+        return keys
+    text = keys.cast(pa.string())
+    codes = {f"{code:.15g}" for code in sentinels} | {str(code) for code in _PLACEHOLDERS}
+    keys = pc.if_else(pc.is_in(text, pa.array(codes | NO_NUMBER)), None, keys)
+    zeros = pc.equal(text, "0")
+    lengths = pc.binary_length(text.filter(pc.and_not(keys.is_valid(), zeros)))
+    are_long = len(lengths) and pc.mean(lengths).as_py() >= SURVEY_ID_DIGITS
+    return pc.if_else(zeros, None, keys) if are_long else keys
 
 
 def look_rounded(ids: pa.Array) -> bool:
@@ -60,6 +104,13 @@ def look_rounded(ids: pa.Array) -> bool:
     # A specObjID can begin with the same digits, and rightly ends in ten zero bits.
     rounded = (values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any())
     return bool(rounded and len(np.unique(values)) >= _FEWEST_TO_JUDGE)
+
+
+def _only_gained_a_point(ids: list[str]) -> bool:
+    """Whether IDs end in .0, and yet one has a last digit that no float could have given."""
+    found = [re.fullmatch(r"([-+]?\d{16,20})[.,]0*", text) for text in ids]
+    numbers = [int(match[1]) for match in found if match]
+    return all(found) and any(n % 10 and int(float(n)) != n for n in numbers)
 
 
 def _whole_numbers(array: pa.Array, column: str) -> pa.Array:

@@ -19,6 +19,9 @@ _USUAL_NAMES = [
     ("rightascension", "declination"),
     ("ra", "de"),
     ("ra", "decl"),
+    ("rab1950", "deb1950"),
+    ("ra1950", "de1950"),
+    ("ra1950", "dec1950"),
 ]
 
 

@@ -16,9 +16,11 @@ from lupi_catalogs.formats.astropy_header import FITS_BEGIN, FITS_END, read_head
 from lupi_catalogs.formats.fits.columns import FitsColumn, fits_columns
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.formats.unpacking import Unpacking
-from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.fields import described, description_of
 from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_FITS_HEADER_BYTES, check_unpacked
 from lupi_catalogs.tables.names import require_distinct
+from lupi_catalogs.tables.positions import find_position
+from lupi_catalogs.tables.sky_frames import frame_of, with_frame
 from lupi_catalogs.tables.table import Table, choose_table, warn_left_out
 
 logger = logging.getLogger(__name__)
@@ -60,7 +62,9 @@ class FitsTable(Table):
         require_distinct([field.name for field in fields], file.name)
         warn_left_out(file.name, [c.name for c in columns if c.name not in self._columns])
         shapes = {name: column.shape for name, column in self._columns.items()}
-        self._unpacking = Unpacking(pa.schema(fields), shapes, file.name)
+        self._unpacking = Unpacking(
+            _with_stated_frame(pa.schema(fields), header), shapes, file.name
+        )
         super().__init__(file.name, self.schema.names, [str(file.path)])
         self.read_notes(header.get("HISTORY"))
 
@@ -138,6 +142,15 @@ def _header_units(stream: IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
         size = abs(header["BITPIX"]) // 8 * header.get("GCOUNT", 1) * cells
         place += max(0, size + -size % _BLOCK)
         stream.seek(place)
+
+
+def _with_stated_frame(schema: pa.Schema, header: Any) -> pa.Schema:
+    frame = frame_of(header.get("RADESYS") or header.get("RADECSYS"), header.get("EQUINOX"))
+    for name in (frame and find_position(schema)) or ():
+        about = description_of(field := schema.field(name))
+        about["description"] = with_frame(about.get("description"), frame)
+        schema = schema.set(schema.get_field_index(name), described(name, field.type, **about))
+    return schema
 
 
 def _astropy_notes(header: Any) -> dict[str, dict[str, str]]:

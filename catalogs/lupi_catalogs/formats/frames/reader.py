@@ -17,6 +17,7 @@ from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.names import require_distinct
+from lupi_catalogs.tables.sky_frames import Frame, frame_of, with_frame
 from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, warn_left_out
 
 
@@ -118,6 +119,7 @@ def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:
             continue
         info = getattr(column, "info", None)
         about = [getattr(info, "unit", None), getattr(info, "description", None)]
+        about[1] = with_frame(about[1], _frame_of_component(table, name))
         about.append((getattr(info, "meta", None) or {}).get("ucd"))
         fields.append(described(name, array.type, *("" if x is None else str(x) for x in about)))
         arrays.append(array)
@@ -164,6 +166,12 @@ def _plain_columns(table: Any) -> Iterator[tuple[str, Any]]:
                     yield f"{name}.{component}", values
         else:
             yield name, getattr(column, "value", np.zeros(len(table), "V1"))
+
+
+def _frame_of_component(table: Any, name: str) -> Frame | None:
+    frame: Any = getattr(table.columns.get(name.rpartition(".")[0]), "frame", None)
+    equinox = getattr(frame, "equinox", None)
+    return None if equinox is None else frame_of(frame.name, f"{equinox.jyear:.2f}")
 
 
 def _from_pandas(frame: Any) -> MemoryTable:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.parquet.folders import list_parquet
 from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.tables.id_columns import names_objects
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.positions import find_position
 
@@ -60,11 +61,10 @@ class Hats:
 def find_id(properties: dict[str, str], schema: pa.Schema) -> str | None:
     """Give the column that a catalogue is sorted by, if its name says that it identifies objects.
 
-    HATS names no ID column, but by convention sorts by it. Neither sign is safe alone: the sort
-    column may be a tile or a date, and `parent_object_id` is named like an ID.
+    HATS names no ID column, but by convention sorts by it, or else by a tile or a date.
     """
     name = find_column(properties.get("hats_cols_sort", ""), schema.names)
-    if not name or not re.search(r"(obj|object|source|target)_?id$", name, re.IGNORECASE):
+    if not name or not names_objects(schema.field(name)):
         return None
     kind = schema.field(name).type
     return name if pa.types.is_integer(kind) or is_text(kind) else None

@@ -16,10 +16,11 @@ from astropy.table import MaskedColumn
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.frames.reader import ChunkedTable, MemoryTable, from_astropy, to_arrow
 from lupi_catalogs.formats.streams import Text
-from lupi_catalogs.formats.text.layout import is_comment
+from lupi_catalogs.formats.text.layout import is_comment, split_rows
 from lupi_catalogs.tables.cells import tidy, typed
 from lupi_catalogs.tables.limits import check_columns, check_unpacked
 from lupi_catalogs.tables.options import ReadOptions
+from lupi_catalogs.tables.sky_frames import stated_frame, with_frame
 from lupi_catalogs.tables.table import Table
 
 logger = logging.getLogger(__name__)
@@ -69,7 +70,23 @@ class EcsvTable(ChunkedTable):
     def _parse(self, header: list[str], rows: list[str]) -> Any:
         numbers = [f.name for f in getattr(self, "_schema", []) if f.type != pa.string()]
         missing = [*self._missing, *([("null", "0", *numbers)] if numbers else [])]
-        return _read([line[:-1] for line in header + rows], "ecsv", fill_values=missing)
+        lines = [line[:-1] for line in header + _with_hash_quoted(header, rows)]
+        return _read(lines, "ecsv", fill_values=missing)
+
+
+def _with_hash_quoted(header: list[str], rows: list[str]) -> list[str]:
+    """Astropy writes a first cell such as #2 bare, and would read its row back as a comment."""
+    columns = [line for line in header if re.match(r"# - \{?name:", line)]
+    if not any(line[0] == "#" for line in rows) or not columns:
+        return rows
+    separator = "," if any(re.match(r"# delimiter: '?,", line) for line in header) else " "
+    first_type = re.search(r"datatype: +(\w+)", "".join(header))
+
+    def quoted(line: str) -> str:
+        is_row = line[0] == "#" and len(next(split_rows([line], separator)).cells) == len(columns)
+        return re.sub(rf'^(#[^\s"][^"\n{separator}]*)', r'"\1"', line) if is_row else line
+
+    return list(map(quoted, rows)) if first_type and first_type[1] == "string" else rows
 
 
 def open_ascii(
@@ -135,7 +152,19 @@ def _read_typed(lines: list[str], form: str, **keywords: Any) -> Any:
             if table[name].dtype.kind == "f" and re.fullmatch(_NUMBER, null):
                 missing = np.ma.filled(table[name] == float(null), True)
                 table[name] = MaskedColumn(table[name], mask=missing)
+    if form in ("cds", "mrt"):
+        _imply_decimals(table, reader.header.cols, lines[_last_rule(lines) + 1 :])
     return table
+
+
+def _imply_decimals(table: Any, columns: list[Any], rows: list[str]) -> None:
+    """In Fortran's F5.2, digits with no point that end at the field's edge are hundredths."""
+    for column in columns:
+        if stated := re.fullmatch(r"F\d+\.(\d+)", column.raw_type):
+            cells = (row.ljust(column.end)[column.start : column.end] for row in rows)
+            bare = np.array([bool(re.fullmatch(r" *[-+]?\d+", cell)) for cell in cells], bool)
+            if bare.any():
+                table[column.name][bare] /= 10 ** int(stated[1])
 
 
 def _require_aligned(lines: list[str], name: str) -> None:
@@ -155,8 +184,7 @@ def _with_degrees(table: Any) -> Any:
     names = set(table.colnames)
     if not {"RAh", "RAm", "DE-", "DEd", "DEm"} <= names or names & {"RAdeg", "DEdeg"}:
         return table
-    if re.search("19[05]0", table["RAh"].description or ""):
-        return table  # Of another equinox, so it must not be matched with J2000 positions.
+    frame = stated_frame(table["RAh"].description or "")
 
     def total(whole: str, minutes: str, seconds: str) -> Any:
         parts: Any = [np.ma.array(table[name], float) for name in (whole, minutes)]
@@ -168,7 +196,9 @@ def _with_degrees(table: Any) -> Any:
         ("RAdeg", 15 * total("RAh", "RAm", "RAs"), "Right ascension, from RAh, RAm and RAs"),
         ("DEdeg", sign * total("DEd", "DEm", "DEs"), "Declination, from DE-, DEd, DEm and DEs"),
     ]:
-        table[name] = MaskedColumn(np.ma.getdata(degrees), mask=degrees.mask, description=about)
+        table[name] = MaskedColumn(
+            np.ma.getdata(degrees), mask=degrees.mask, description=with_frame(about, frame)
+        )
         table[name].unit = "deg"
     return table
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from lupi_catalogs.tables.cells import MISSING
+from lupi_catalogs.tables.cells import NO_NUMBER
 
 # A number in any convention, or a sexagesimal angle.
 _VALUE = re.compile(
@@ -20,6 +20,7 @@ _UNITS_OUTSIDE_ASTROPY = re.compile(
     re.IGNORECASE,
 )
 _TYPE = re.compile(r"(?i:int(eger)?\d*|float\d*|double|long|str(ing)?|char|real)|\d*[NS]")
+_FIRST_NAMES = ("id", "objid", "name")
 _NUMERIC_SHARE = 0.8
 _MOST_HEADER_ROWS = 20
 
@@ -56,7 +57,7 @@ class Rows:
         later = full[max(len(full) // 2, min(2, len(full) - 1)) :][-200:]
         numeric = []
         for place, column in enumerate(zip(*later, strict=True)):
-            known = [cell for cell in column if cell not in MISSING]
+            known = [cell for cell in column if cell not in NO_NUMBER]
             if known and sum(map(is_value, known)) >= _NUMERIC_SHARE * len(known):
                 numeric.append(place)
         return numeric
@@ -72,8 +73,8 @@ class Rows:
         return bool(self.numeric) or self.first_filled == 0
 
     def is_data(self, row: Row) -> bool:
-        """Whether a row has only numbers or missing values in the numeric columns."""
-        return bool(self.numeric) and not self._words(row)
+        """Whether a row has no words in the numeric columns, or failing those, looks like data."""
+        return not self._words(row) if self.numeric else self._is_like_those_below(row)
 
     def preamble(self, start: int) -> list[Row]:
         """Give the rows from `start` that are not yet data: names, units and rules."""
@@ -101,6 +102,21 @@ class Rows:
             and 3 * sum(map(_is_unit, filter(None, known))) >= 2 * sum(map(bool, known))
         )
 
+    def _is_like_those_below(self, row: Row) -> bool:
+        """Whether a cell recurs in its column, digits aside, as classes and designations do."""
+        below = [
+            cells
+            for line, cells in self.rows
+            if line > row.line and len(cells) == len(row.cells) and cells != row.cells
+        ]
+        if not below or row.cells[0].lower() in _FIRST_NAMES:
+            return False
+        for cell, column in zip(row.cells, zip(*below, strict=True), strict=True):
+            form, *forms = (re.sub(r"[-+]?\d+", "0", text) for text in (cell, *column))
+            if cell and form in forms:
+                return True
+        return False
+
     def _is_ruled_off(self, row: Row) -> bool:
         """VizieR puts units, then a rule of dashes, under the names."""
         below = next((other.cells for other in self.rows if other.line > row.line), [])
@@ -119,7 +135,7 @@ class Rows:
     def _words(self, row: Row) -> int:
         """Count the words that a row has in the columns of numbers."""
         cells = [row.cells[place] for place in self.numeric if place < len(row.cells)]
-        return sum(not is_value(cell) and cell not in MISSING for cell in cells)
+        return sum(not is_value(cell) and cell not in NO_NUMBER for cell in cells)
 
 
 def is_value(cell: str) -> bool:
@@ -136,7 +152,7 @@ def is_prose(cells: list[str]) -> bool:
     """Whether the words of a line read as a title or a remark."""
     words = [cell.lower() for cell in cells]
     # One such word may be a column, as in "id mx my".
-    like_names = words[0] in ("id", "objid", "name") or any("_" in word for word in words)
+    like_names = words[0] in _FIRST_NAMES or any("_" in word for word in words)
     prose_words = sum(bool(_PROSE_WORD.fullmatch(word)) for word in words)
     return prose_words > (1 if like_names else 0) or words[0].endswith(":")
 

@@ -158,7 +158,7 @@ def _best_split(name: str, splits: list[Rows]) -> Rows:
 
 
 def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list[Row]]:
-    """Give the row of names, and the rows of units and rules between it and the data."""
+    """Give the row of names, and the rows of units and rules that go with it."""
     if options.header_line:
         below = takewhile(lambda row: is_rule(row.cells) or rows.is_units(row), rows.preamble(1))
         return rows.rows[0], list(below)
@@ -174,7 +174,6 @@ def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list
         return not (is_rule(row.cells) or (rows.separator == " " and is_prose(row.cells)))
 
     heads = [row for row in above if could_name(row)]
-    candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
     data = next((row for row in rows.rows[first:] if rows.is_data(row)), top)
     commented = [
         row
@@ -183,8 +182,10 @@ def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list
     ]
     if not heads or (len(heads) == 1 and commented and rows.spells_units(heads[0])):
         heads = [row for row in commented if could_name(row)]
-        candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
         above = sorted([*commented, *above])
+    candidates = heads[:1] + [row for row in heads[1:] if not rows.is_units(row)]
+    units_above = len(candidates) == 2 and rows.spells_units(candidates[0])
+    units = [candidates.pop(0)] if units_above else []
     if len(candidates) > 1:
         lines = " or ".join(f"line {r.line} ({' '.join(r.cells)[:40]})" for r in candidates[-3:])
         raise CatalogError(f"{name} is ambiguous: its header could be {lines}; give --header-line")
@@ -192,12 +193,12 @@ def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list
         raise _no_header(name, rows, data)
     header = candidates[0]
     prose = [row for row in above if not could_name(row) and not is_rule(row.cells)]
-    if prose or 2 * sum(map(is_value, header.cells)) > rows.width:
+    if prose or units or 2 * sum(map(is_value, header.cells)) > rows.width:
         logger.warning(
             f"{name}: line {header.line} is taken as the header ({', '.join(header.cells)[:60]}). "
             "If it is not, give --header-line or --names."
         )
-    return header, [row for row in above if row.line > header.line]
+    return header, units + [row for row in above if row.line > header.line]
 
 
 def _no_header(name: str, rows: Rows, data: Row) -> CatalogError:

@@ -18,12 +18,12 @@ from lupi_catalogs.formats.text.header import is_value
 from lupi_catalogs.formats.text.layout import find_layout, is_comment, ragged, split_rows
 from lupi_catalogs.tables.cells import TypeEvidence, parse, tidy
 from lupi_catalogs.tables.fields import described
+from lupi_catalogs.tables.id_columns import names_objects
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.table import Table
 
 logger = logging.getLogger(__name__)
 
-_ID_NAMES = ("dr7objid", "objid", "id", "name")
 # VizieR's note below the rows.
 _CUT_SHORT = re.compile(r"#INFO.*(truncated result|QUERY_STATUS\W+OVERFLOW)")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?", re.IGNORECASE)
@@ -47,7 +47,7 @@ class TextTable(Table):
     @cached_property
     def schema(self) -> pa.Schema:
         evidence = {name: TypeEvidence() for name in self.columns}
-        id_nulls = {name: 0 for name in self.columns if name.lower() in _ID_NAMES}
+        id_nulls = {name: 0 for name in self.columns if names_objects(pa.field(name, pa.null()))}
         unnamed: set[str] = set()
         empty_rows = headers = 0
         last_row: list[str | None] = []

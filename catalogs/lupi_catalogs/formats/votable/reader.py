@@ -17,6 +17,7 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.frames.reader import from_astropy
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.tables.limits import check_columns, check_unpacked
+from lupi_catalogs.tables.sky_frames import frame_of, with_frame
 from lupi_catalogs.tables.table import Table, choose_table
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,11 @@ def open_votable(file: File, wanted: str | None) -> Table:
         element = parsed.get_table_by_index(number)
         _mask_null_text(element, outline.streams.get(number))
         table = element.to_table(use_names_over_ids=True)
+        frames = {
+            system.ID: frame_of(system.system, system.equinox) for system in parsed.iter_coosys()
+        }
+        for field, column in zip(element.fields, table.itercols(), strict=True):
+            column.description = with_frame(column.description, frames.get(field.ref))
         table.meta["infos"] = [(info.name, info.value) for info in element.infos]
     _report_changed_cells(file.name, [warning.message for warning in caught])
     if "OVERFLOW" in outline.statuses:
