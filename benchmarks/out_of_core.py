@@ -48,6 +48,7 @@ def warm_up() -> None:
 
 def measure(path: Path, workers: int, exact: bool) -> tuple[float, list[float]]:
     # Imported here because each worker imports this module, and needs none of the driver's code.
+    from lupi_catalogs import Cleaning, open_table
     from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
 
     settings = PercentileSettings(exact_up_to=sys.maxsize * exact)
@@ -56,7 +57,13 @@ def measure(path: Path, workers: int, exact: bool) -> tuple[float, list[float]]:
         started = client.run(os.getpid)
         start = time.perf_counter()
         result = table_percentiles(
-            [str(path)], COLUMNS, Q, metric="euclidean", settings=settings, client=client
+            open_table(path),
+            COLUMNS,
+            Q,
+            metric="euclidean",
+            settings=settings,
+            client=client,
+            cleaning=Cleaning(),
         )
         seconds = time.perf_counter() - start
         assert client.run(os.getpid) == started, "a worker was restarted"

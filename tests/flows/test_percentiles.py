@@ -10,9 +10,8 @@ from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from lupi_catalogs import Cleaning
+from lupi_catalogs import Cleaning, open_table
 from lupi_flows.errors import LupiError
-from lupi_flows.percentiles import parquet_rows
 from lupi_flows.percentiles.stage import PercentileSettings, table_percentiles
 
 Q = [0, 3, 50, 90, 100]
@@ -20,8 +19,7 @@ COLUMNS = ["a", "b", "c"]
 POINTS = np.random.default_rng(0).normal(size=(900, 3)) * [1, 10, 0.1]
 POINTS[:120, 0] = np.nan
 POINTS[500, 1], POINTS[501, 2] = np.inf, -9999
-FINITE = np.isfinite(POINTS).all(axis=1)
-TRAIN = np.arange(900) % 4 > 0
+FINITE = np.isfinite(POINTS).all(axis=1) & (POINTS[:, 2] != -9999)
 
 
 @pytest.fixture(scope="module")
@@ -30,20 +28,20 @@ def files(tmp_path_factory):
     columns = {
         name: pa.array(v, from_pandas=True) for name, v in zip(COLUMNS, POINTS.T, strict=True)
     }
-    table = pa.table(columns | {"train": TRAIN, "never": TRAIN & False, "word": ["x"] * 900})
+    table = pa.table(columns | {"never": np.zeros(900), "empty": np.full(900, np.nan)})
     folder = tmp_path_factory.mktemp("table")
     pieces = [(table[:400], 70), (table[:0], 1), (table[400:], 500)]
     for number, (piece, group_rows) in enumerate(pieces):
         pq.write_table(piece, folder / f"{number}.parquet", group_rows)
-    return [str(folder / "0.parquet"), str(folder / "1.parquet"), (folder / "2.parquet").as_uri()]
+    return sorted(folder.iterdir())
 
 
 @pytest.fixture
 def run(files, client):
-    def run(columns=COLUMNS, q=Q, metric="euclidean", settings=None, **options):
-        settings = PercentileSettings(**settings or {})
+    def run(columns=COLUMNS, q=Q, metric="euclidean", settings=None, table=files[0].parent):
+        options = {"settings": PercentileSettings(**settings or {}), "cleaning": Cleaning()}
         return table_percentiles(
-            files, columns, q, metric=metric, settings=settings, client=client, **options
+            open_table(table), columns, q, metric=metric, client=client, **options
         )
 
     return run
@@ -51,13 +49,12 @@ def run(files, client):
 
 @pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
 @pytest.mark.parametrize(
-    "settings", [{}, {"tile_rows": 200}, {"tile_rows": 200, "exact_up_to": 700}]
+    "settings", [{}, {"tile_rows": 200}, {"tile_rows": 200, "exact_up_to": 800}]
 )
-def test_equals_brute_force_on_the_selected_rows(run, metric, settings):
-    result = run(metric=metric, settings=settings, where="train", cleaning=Cleaning())
-    used = TRAIN & FINITE & (POINTS[:, 2] != -9999)
-    assert_allclose(result.values, np.percentile(pdist(POINTS[used], metric) ** 2, Q), rtol=1e-10)
-    assert (result.rows_used, result.rows_dropped) == (used.sum(), (TRAIN & ~used).sum())
+def test_equals_brute_force(run, metric, settings):
+    result = run(metric=metric, settings=settings)
+    assert_allclose(result.values, np.percentile(pdist(POINTS[FINITE], metric) ** 2, Q), rtol=1e-10)
+    assert (result.rows_used, result.rows_dropped) == (FINITE.sum(), (~FINITE).sum())
     assert (result.exact, result.rank_error) == (True, 0)
     assert json.loads(json.dumps(asdict(result))) == asdict(result)
 
@@ -79,30 +76,20 @@ def test_calls_from_several_threads(run):
             assert_allclose(result.values, expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("cut_groups", [True, False])
-def test_parts_are_few_and_read_each_row_once_in_small_blocks(files, cut_groups):
-    selection = parquet_rows.Selection(tuple(COLUMNS), None, None, tile_rows=3)
-    groups = parquet_rows.list_row_groups(files, selection)
-    parts = parquet_rows.divide(groups, selection, cut_groups=cut_groups)
-    blocks = [block for part in parts for block in part]
-    assert len(parts) <= parquet_rows.MAX_PARTS
-    assert max(map(len, blocks)) <= 3
-    assert_array_equal(np.concatenate(blocks), POINTS[FINITE])
+@pytest.mark.parametrize("rows", [1, 7, 64, 1000])
+def test_split_pieces_hold_each_row_once(files, rows):
+    parts = [part for piece in open_table(files[0]).pieces(100) for part in piece.split(rows)]
+    read = [np.concatenate([batch["b"] for batch in part.batches(["b"], 16)]) for part in parts]
+    assert [part.rows for part in parts] == list(map(len, read)) and max(map(len, read)) <= rows
+    assert_array_equal(np.concatenate(read), POINTS[:400, 1])
 
 
-def test_masks_arrays_and_folder_names_are_seen(client, tmp_path):
+def test_masks_arrays_and_folder_names_are_seen(run, tmp_path):
     values = np.ma.masked_greater(np.random.default_rng(0).normal(size=(2, 20, 2)), 1)
     for field, rows in enumerate(values):
         (tmp_path / f"field={field}").mkdir()
         Table({"mag": rows}).write(tmp_path / f"field={field}/part.parquet")
-    result = table_percentiles(
-        [str(tmp_path)],
-        ["mag[1]", "field"],
-        [50],
-        metric="euclidean",
-        settings=PercentileSettings(),
-        client=client,
-    )
+    result = run(["mag[1]", "field"], [50], table=tmp_path)
     points = np.ma.compress_rows(
         np.ma.column_stack([values[..., 1].ravel(), np.repeat([0, 1], 20)])
     )
@@ -122,8 +109,7 @@ def test_a_singular_covariance_is_reported(run):
         ({"columns": ["z"]}, "no column 'z'"),
         ({"columns": []}, "at least one column"),
         ({"columns": ["never"], "metric": "mahalanobis"}, "constant"),
-        ({"where": "word"}, "true or false"),
-        ({"where": "never"}, "need 2 rows"),
+        ({"columns": ["empty"]}, "need 2 rows"),
         ({"q": [200]}, "from 0 to 100"),
         ({"metric": "cosine"}, "euclidean or mahalanobis"),
     ],
@@ -138,7 +124,7 @@ def test_command_on_a_text_table(cli, client, tmp_path, monkeypatch):
     np.savetxt(tmp_path / "t.csv", POINTS, delimiter=",", header="A,b,c", comments="")
     options = ["--columns", "a,b,c", "--q", "3,90", "--range", "b=-20:20"]
     done = cli("percentiles", "t.csv", *options, "--scheduler", client.scheduler.address)
-    used = FINITE & (POINTS[:, 2] != -9999) & (np.abs(POINTS[:, 1]) <= 20)
+    used = FINITE & (np.abs(POINTS[:, 1]) <= 20)
     printed = np.loadtxt(done.stdout.splitlines(), skiprows=1)
     assert_allclose(printed.T, [[3, 90], np.percentile(pdist(POINTS[used]) ** 2, [3, 90])])
     assert f"{(~used).sum()} rows with a missing or bad value" in done.stderr

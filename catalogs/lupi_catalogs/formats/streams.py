@@ -1,4 +1,4 @@
-"""A file's bytes and its text. xopen decompresses, and charset-normalizer names the encoding."""
+"""A file's bytes and its text. xopen decompresses, and Beautiful Soup names the encoding."""
 
 import io
 import logging
@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 from xopen import xopen
 
 from lupi_catalogs.errors import CatalogError
@@ -20,8 +20,6 @@ from lupi_catalogs.tables.limits import MAX_LINE_CHARACTERS, check_unpacked
 
 logger = logging.getLogger(__name__)
 
-# In order of preference. A few words cannot tell one 8-bit encoding from another.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # C and Fortran programs fill a cell of text to its width with zero bytes.
 _NUL_PADDING = re.compile(r'(?<!\0)\0+(?=[,;|"\s])')
 _CHUNK_BYTES = 1 << 20
@@ -131,22 +129,20 @@ class Text:
 
 
 def _encoding_of(file: File) -> str:
-    sample = _beyond_ascii(file)
-    fits = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    found = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if found is None or "\0" in _NUL_PADDING.sub("", str(found)):
+    # After any byte-order mark, in this order: a few words cannot tell 8-bit encodings apart.
+    found = UnicodeDammit(_beyond_ascii(file), user_encodings=["utf-8", "windows-1252"])
+    encoding, text = found.original_encoding or "utf-8", found.unicode_markup or ""
+    if "\0" in _NUL_PADDING.sub("", text) or not encoding.startswith(("utf", "windows-1252")):
         raise CatalogError(
             f"{file.name} is not Parquet, FITS, VOTable or any other table that lupi reads; "
             "if it is text, name its encoding with --encoding"
         )
-    if found.encoding == "cp1252" and (word := re.search(r"\w{,20}[^\0-~]+\w{,20}", str(found))):
+    if encoding == "windows-1252" and (word := re.search(r"\w{,20}[^\0-~]+\w{,20}", text)):
         logger.warning(
             f"{file.name} is not UTF-8, and is read as Windows-1252, which gives {word[0][:60]!r}. "
             "If that is wrong, name its encoding with --encoding, such as cp1250 or cp1251."
         )
-    return found.encoding
+    return encoding
 
 
 def _beyond_ascii(file: File) -> bytes:

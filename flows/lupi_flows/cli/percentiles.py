@@ -21,7 +21,6 @@ from lupi_flows.fitting.settings import PercentileSettings
 from lupi_flows.options import settings_from
 
 if TYPE_CHECKING:
-    from lupi_catalogs import Table
     from lupi_flows.percentiles.stage import Percentiles
 
 # Asked for on their own, percentiles are worth a few minutes; inside a study they are not.
@@ -61,6 +60,7 @@ def percentiles(
         raise LupiError("--sample-pairs has no use with --exact")
 
     from lupi_catalogs import open_table
+    from lupi_catalogs.formats.parquet.copies import as_parquet
     from lupi_flows.cluster import connect, require_visible
     from lupi_flows.percentiles.stage import table_percentiles
 
@@ -72,26 +72,20 @@ def percentiles(
         raise LupiError(f"--columns must name each column once, as in u_g,g_r; got {columns!r}")
 
     with ExitStack() as stack:
-        files = source.parquet_files
-        if files is None:
-            # A remote worker is more likely to see the working directory than our /tmp.
-            place = tempfile.TemporaryDirectory(
-                prefix=".lupi-", dir="." if cluster.scheduler else None
-            )
-            copy = Path(stack.enter_context(place)).resolve() / "table.parquet"
-            _write_numbers(source, chosen, cleaning, copy)
-            files = [str(copy)]
+        # A remote worker is more likely to see the working directory than our /tmp.
+        place = "." if cluster.scheduler and not source.parquet_files else None
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".lupi-", dir=place))
+        parquet = as_parquet(source, chosen, Path(folder).resolve())
         client = stack.enter_context(connect(cluster))
-        require_visible(client, files)
+        require_visible(client, parquet.files)
         result = table_percentiles(
-            # A folder is named whole, since the names of its subfolders may hold columns.
-            [source.source] if source.parquet_files else files,
+            parquet,
             chosen,
             wanted,
             metric="mahalanobis" if metric is Metric.mahalanobis else "euclidean",
             settings=settings,
             client=client,
-            cleaning=cleaning if source.parquet_files else None,
+            cleaning=cleaning,
             progress=stack.enter_context(progress_bars()),
         )
     for warning in result.warnings:
@@ -110,19 +104,6 @@ def _parse_percentiles(text: str) -> list[float]:
         if q and all(0 <= number <= 100 for number in q):
             return q
     raise LupiError(f"--q must be numbers from 0 to 100, as in 3,90; got {text!r}")
-
-
-def _write_numbers(table: "Table", names: list[str], cleaning: Cleaning, path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from lupi_catalogs import clean_numbers
-
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    with pq.ParquetWriter(path, schema) as writer:
-        for batch in table.batches(names):
-            values, _ = clean_numbers(batch, names, cleaning)
-            writer.write_batch(pa.record_batch(list(values.T), schema))
 
 
 def _print(result: "Percentiles", metric: Metric, simulated: bool) -> None:

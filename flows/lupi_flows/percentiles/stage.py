@@ -1,14 +1,16 @@
 """The percentile stage: squared pair distances of Parquet columns, read by the workers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import groupby
 from typing import Literal, get_args
 
 import numpy as np
 from distributed import Client, KilledWorker
 
-from lupi_catalogs import Cleaning
+from lupi_catalogs import Cleaning, Piece, Table, clean_numbers
+from lupi_core.arrays import Floats
 from lupi_core.metrics.precision import Whitener
 from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.percentiles import (
@@ -20,17 +22,13 @@ from lupi_core.pairs.rows import TILE_ROWS, Rows
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import PercentileSettings
-from lupi_flows.percentiles.parquet_rows import (
-    ParquetPart,
-    Selection,
-    Span,
-    divide,
-    list_row_groups,
-)
 
 __all__ = ["Metric", "PercentileSettings", "Percentiles", "table_percentiles"]
 
 Metric = Literal["euclidean", "mahalanobis"]
+
+# A table is cut into this many parts at most, which keeps the task graph small.
+_MAX_PARTS = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Percentiles:
     q, values : list of float
         The percentiles, and the squared distances at them.
     rows_used, rows_dropped : int
-        Selected rows with only valid values, and the others.
+        Rows with only valid values, and the others.
     exact : bool
         Whether every pair was used.
     rank_error : float
@@ -61,24 +59,51 @@ class Percentiles:
     warnings: list[str]
 
 
+class _Part:
+    """Consecutive pieces of a table. Yields their rows that have every value, a tile at a time."""
+
+    def __init__(
+        self, pieces: list[Piece], columns: list[str], cleaning: Cleaning, tile_rows: int
+    ) -> None:
+        self.pieces, self.rows = pieces, sum(piece.rows for piece in pieces)
+        self.columns, self.cleaning, self.tile_rows = columns, cleaning, tile_rows
+
+    def __iter__(self) -> Iterator[Floats]:
+        for piece in self.pieces:
+            for batch in piece.batches(self.columns, self.tile_rows):
+                values, _ = clean_numbers(batch, self.columns, self.cleaning)
+                yield np.ascontiguousarray(values[~np.isnan(values).any(axis=1)])
+
+    def moments(self) -> Moments:
+        return sum(map(Moments.of, self), Moments.of(np.empty((0, len(self.columns)))))
+
+    def divide(self, cut_groups: bool) -> list["_Part"]:
+        """Cutting row groups pays only when there is much more to compute than to read."""
+        size = self.tile_rows * -(-self.rows // (_MAX_PARTS * self.tile_rows))
+        pieces = [
+            p for piece in self.pieces for p in piece.split(size if cut_groups else self.rows)
+        ]
+        runs = groupby(pieces, lambda piece: piece.first_row // size)
+        return [_Part(list(run), self.columns, self.cleaning, self.tile_rows) for _, run in runs]
+
+
 def table_percentiles(
-    files: Sequence[str],
+    table: Table,
     columns: Sequence[str],
     q: Sequence[float],
     *,
     metric: Metric,
     settings: PercentileSettings,
     client: Client,
-    where: str | None = None,
-    cleaning: Cleaning | None = None,
+    cleaning: Cleaning,
     progress: Progress = silent,
 ) -> Percentiles:
-    """Return percentiles of the squared distances between the rows of Parquet files.
+    """Return percentiles of the squared distances between the rows of a table.
 
     Parameters
     ----------
-    files : sequence of str
-        Paths or fsspec URLs.
+    table : Table
+        Parquet or HATS.
     columns : sequence of str
         The coordinates. Rows with a null, NaN or infinite value are left out and counted.
     q : sequence of float
@@ -89,9 +114,7 @@ def table_percentiles(
         When pairs are sampled.
     client : distributed.Client
         The cluster.
-    where : str, optional
-        A boolean column that selects rows.
-    cleaning : Cleaning, optional
+    cleaning : Cleaning
         Further values that count as missing.
     progress : callable, optional
         Called with the name of a step, the units done and the units in all.
@@ -104,12 +127,12 @@ def table_percentiles(
         raise LupiError(f"the metric must be euclidean or mahalanobis, not {metric!r}")
     if not columns:
         raise LupiError("name at least one column")
-    selection = Selection(tuple(columns), where, cleaning, settings.tile_rows)
     try:
         wanted = check_percentiles(q).ravel().tolist()
-        groups = list_row_groups(files, selection)
-        compute = partial(_compute, groups, selection, wanted, metric, settings)
-        if sum(group.stop for group in groups) > min(settings.tile_rows, TILE_ROWS):
+        pieces = table.pieces(settings.tile_rows) or []
+        whole = _Part(pieces, table.resolve(columns), cleaning, settings.tile_rows)
+        compute = partial(_compute, whole, wanted, metric, settings)
+        if whole.rows > min(settings.tile_rows, TILE_ROWS):
             _compile_kernels()
             return compute(client, progress)
         # One task on one worker spares a small table the round trips of several passes.
@@ -132,33 +155,30 @@ def _compile_kernels() -> None:
 
 
 def _compute(
-    groups: list[Span],
-    selection: Selection,
+    whole: _Part,
     q: list[float],
     metric: Metric,
     settings: PercentileSettings,
     client: Client | None,
     progress: Progress,
 ) -> Percentiles:
-    def survey(cut_groups: bool) -> tuple[Rows, Moments, int]:
-        parts = divide(groups, selection, cut_groups=cut_groups)
-        unsized = Rows(parts, [], len(selection.columns), client, progress)
-        found = unsized.run(ParquetPart.survey, [(part,) for part in parts], "Reading rows")
-        moments, dropped = zip(*found, strict=True)
-        return replace(unsized, sizes=[part.count for part in moments]), pool(moments), sum(dropped)
+    def survey(cut_groups: bool) -> tuple[Rows, Moments]:
+        unsized = Rows(whole.divide(cut_groups), [], len(whole.columns), client, progress)
+        found = list(unsized.run(_Part.moments, [(p,) for p in unsized.parts], "Reading rows"))
+        return replace(unsized, sizes=[part.count for part in found]), pool(found)
 
-    if not groups:
+    if not whole.rows:
         raise LupiError("the table has no rows")
-    surely_exact = sum(group.stop for group in groups) <= settings.exact_up_to
-    rows, moments, dropped = survey(cut_groups=surely_exact)
+    surely_exact = whole.rows <= settings.exact_up_to
+    rows, moments = survey(cut_groups=surely_exact)
+    dropped, exact = whole.rows - len(rows), len(rows) <= settings.exact_up_to
     if len(rows) < 2:
         raise LupiError(
-            f"pair distances need 2 rows with all of {', '.join(selection.columns)}; "
+            f"pair distances need 2 rows with all of {', '.join(whole.columns)}; "
             f"{len(rows)} have them and {dropped:,} do not"
         )
-    exact = len(rows) <= settings.exact_up_to
     if exact and not surely_exact and len(rows) > settings.tile_rows:
-        rows, moments, dropped = survey(cut_groups=True)
+        rows, moments = survey(cut_groups=True)
 
     notes: list[str] = []
     matrix = None

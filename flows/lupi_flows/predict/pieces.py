@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from lupi_catalogs import Piece, Table, open_table
+from lupi_catalogs import Piece, Table
 from lupi_catalogs.formats.hats.writer import write_partition
+from lupi_catalogs.formats.parquet.copies import as_parquet
 from lupi_catalogs.outputs.atomic import replacing
-from lupi_catalogs.outputs.checksums import checksum
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.predict.labelling import LabelledBatch, Labelling
@@ -37,7 +36,7 @@ def label_pieces(
     """
     work, pieces = executor.folder, table.pieces(PIECE_ROWS)
     if pieces is None and executor.client:
-        pieces = open_table(_as_parquet(table, labelling.inputs, work)).pieces(PIECE_ROWS)
+        pieces = as_parquet(table, labelling.inputs, work).pieces(PIECE_ROWS)
     if pieces is None:
         jobs = [Job("the table", None, (labelling, table, 0, work / "whole.arrows", None))]
     else:
@@ -79,15 +78,3 @@ def _label_piece(
             for batch in outputs():
                 writer.write_batch(pa.record_batch([*batch.output.columns, batch.rows], schema))
     return total(labelling.model, tallies)
-
-
-def _as_parquet(table: Table, columns: list[str], work: Path) -> Path:
-    """Copy the columns for workers to read, under a name that follows their content."""
-    schema = pa.schema([table.schema.field(name) for name in columns])
-    copy = work / "input.parquet"
-    with pq.ParquetWriter(copy, schema, use_dictionary=False, compression="none") as writer:
-        for batch in table.batches(columns):
-            writer.write_batch(batch.cast(schema))
-    named = work / f"input-{checksum(copy)}.parquet"
-    # A piece's key follows its file's time of change, so an earlier copy must be left as it is.
-    return named if named.exists() else copy.replace(named)

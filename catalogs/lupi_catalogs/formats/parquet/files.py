@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import fsspec
@@ -99,6 +99,8 @@ class Piece:
         For HATS, the path of the partition inside a catalogue.
     row_groups : tuple
         Each file, with the numbers of its row groups. Only a HATS partition has several files.
+    skipped : int
+        How many rows of those groups come before the piece.
     """
 
     first_row: int
@@ -106,6 +108,7 @@ class Piece:
     key: str
     partition: str | None
     row_groups: tuple[tuple[ParquetFile, range], ...]
+    skipped: int = 0
 
     @classmethod
     def of(
@@ -132,10 +135,25 @@ class Piece:
         self, columns: Iterable[str], batch_rows: int = BATCH_ROWS
     ) -> Iterator[pa.RecordBatch]:
         """Yield what `Table.batches` gives for these rows."""
-        names = list(columns)
+        names, start, stop = list(columns), self.skipped, self.skipped + self.rows
         for file, groups in self.row_groups:
-            if groups:
-                yield from file.batches(names, batch_rows, groups)
+            for batch in file.batches(names, batch_rows, groups) if groups else ():
+                if start < len(batch) and stop > 0:
+                    yield batch[max(start, 0) : stop]
+                if stop < len(batch):
+                    return
+                start, stop = start - len(batch), stop - len(batch)
+
+    def split(self, rows: int) -> Iterator["Piece"]:
+        """Cut the piece into parts of at most `rows`. Each must decode the rows before it."""
+        for start in range(0, self.rows, rows):
+            yield replace(
+                self,
+                first_row=self.first_row + start,
+                rows=min(rows, self.rows - start),
+                key=f"{self.key}-{start}-{rows}",
+                skipped=self.skipped + start,
+            )
 
 
 @contextmanager

@@ -80,12 +80,8 @@ class ParquetTable(Table):
     def position(self) -> tuple[str, str] | None:
         return self.hats.position if self.hats else super().position
 
-    def row_groups(self) -> Iterator[tuple[ParquetFile, list[int]]]:
-        """Yield each file, with the number of rows in each of its row groups."""
-        return zip(self._parts, self._group_rows, strict=True)
-
     def pieces(self, rows: int) -> list[Piece]:
-        pieces, first_row, files = [], 0, self.row_groups()
+        pieces, first_row, files = [], 0, zip(self._parts, self._group_rows, strict=True)
         for pixel, paths in self._partitions.items():
             found = [next(files) for _ in paths]
             count = sum(sum(sizes) for _, sizes in found)
