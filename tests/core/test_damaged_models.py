@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lupi_core import ModelFileError, NearestNeighbours, load_model, save_model
-from lupi_core.storage import archive, model_from_bytes
+from lupi_core.storage import FORMAT_VERSION, archive, model_from_bytes
 from lupi_core.storage.encoding import encode
 from tests.core.test_released_models import ESTIMATORS, ROWS
 
@@ -30,7 +30,7 @@ def file_of(model, arrays, compression=zipfile.ZIP_STORED):
     text = model if isinstance(model, str) else json.dumps(model)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", compression) as file:
-        head = '"format": "lupi-model", "format_version": 2'
+        head = f'"format": "lupi-model", "format_version": {FORMAT_VERSION}'
         file.writestr("model.json", f'{{{head}, "model": {text}}}')
         for number, array in enumerate(arrays):
             file.writestr(f"arrays/{number}.npy", array if isinstance(array, bytes) else npy(array))

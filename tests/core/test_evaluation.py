@@ -13,7 +13,7 @@ from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.intervals import (
     Design,
-    Estimate,
+    Interval,
     labels_needed,
     over_rows,
     over_splits,
@@ -50,10 +50,10 @@ def test_scores_match_scikit_learn():
         "balanced_error": 1 - metrics.balanced_accuracy_score(truth, said, sample_weight=weight),
         "log_loss": metrics.log_loss(truth, p, sample_weight=weight),
     }.items():
-        assert scores.score(held, goal) == pytest.approx(expected)
+        assert held.score(goal) == pytest.approx(expected)
     counts = scores.confusion(truth, said.astype(np.int8), 3, weight)
     assert_allclose(counts, metrics.confusion_matrix(truth, said, sample_weight=weight))
-    assert scores.error_of(counts, True) == pytest.approx(scores.score(held, "balanced_error"))
+    assert scores.error_of(counts, True) == pytest.approx(held.score("balanced_error"))
 
 
 def test_calibration_and_vote_errors_by_hand():
@@ -62,7 +62,7 @@ def test_calibration_and_vote_errors_by_hand():
     assert scores.calibration_error(held) == pytest.approx((abs(2.9 - 2) + 0.75) / 4)
     voted = replace(held, shares=np.full((4, 2), 0.5))[np.array([0, 3])]
     assert scores.share_error(voted) == pytest.approx(np.sqrt((0.45**2 + 0.25**2) / 2))
-    assert scores.score(voted, "log_loss") == pytest.approx(
+    assert voted.score("log_loss") == pytest.approx(
         -np.log([0.95, 0.05, 0.25, 0.75]).mean()
     )
 
@@ -93,7 +93,8 @@ def test_repeats_of_a_galaxy_do_not_narrow_an_interval():
     once = simulated(400, 0)
     thrice = replace(once[np.repeat(np.arange(400), 3)], group=np.repeat(np.arange(400), 3))
     for goal in ("error", "log_loss"):
-        assert_allclose(over_rows(thrice, goal)[:3], over_rows(once, goal)[:3], atol=0.002)
+        expected = over_rows(once, goal).model_dump()
+        assert over_rows(thrice, goal).model_dump() == pytest.approx(expected, abs=0.002)
 
 
 @pytest.mark.parametrize(("goal", "n_rare"), [("error", 20), ("balanced_error", 4)])
@@ -119,10 +120,10 @@ def test_the_label_curves_test_keeps_its_level_where_a_test_over_rows_does_not()
 
 
 def test_helping_takes_both_wins():
-    wins, unclear, loses = Estimate(2, 1, 3), Estimate(1, -1, 3), Estimate(-2, -3, -1)
+    wins, unclear, loses = (Interval(mean=m, low=m - 1, high=m + 1) for m in (2, 0.5, -2))
     assert verdict(wins, wins) == "helped"
     assert verdict(wins, unclear) == verdict(unclear, wins) == "no measurable gain"
-    assert verdict(Estimate(5), Estimate(5)) is None
+    assert verdict(Interval(mean=5), Interval(mean=5)) is None
     assert verdict(loses, wins) == "hurt"
 
 
@@ -224,8 +225,8 @@ def test_repeated_rows_of_a_group_vouch_for_no_more_than_one_does():
 def test_rows_of_a_single_group_keep_their_counting_noise():
     held = replace(simulated(400, 0), group=np.zeros(400, dtype=np.int64))
     surprise = -np.log(held.p[np.arange(400), held.truth])
-    mean, low, *_ = over_rows(held, "log_loss")
-    assert mean - low == pytest.approx(1.96 * surprise.std() / 20, rel=0.01)
+    found = over_rows(held, "log_loss")
+    assert found.mean - found.low == pytest.approx(1.96 * surprise.std() / 20, rel=0.01)
     assert over_rows(held, "balanced_error") == over_rows(
         replace(held, group=None), "balanced_error"
     )

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lupi_core import load_model, save_model
-from lupi_core.storage import migrations, model_from_bytes
+from lupi_core.storage import model_from_bytes
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ANSWERS = dict(np.load(FIXTURES / "models-format-1/answers.npz"))
@@ -44,17 +44,6 @@ def test_a_format_1_model_gives_the_released_answers(models, question):
         assert_array_equal(found, ANSWERS[question])
     else:
         assert_allclose(found, ANSWERS[question], rtol=0, atol=1e-9)
-
-
-def test_a_migration_applies_to_older_files_only(monkeypatch, tmp_path):
-    save_model(load_model(ESTIMATORS), tmp_path / "new.lupi")
-
-    def rename(old):
-        return old._replace(kind="OracleSVM") if old.kind == "SMOClassifier" else old
-
-    monkeypatch.setitem(migrations._STEPS, 1, rename)
-    assert type(load_model(ESTIMATORS)["SMOClassifier"]).__name__ == "OracleSVM"
-    assert type(load_model(tmp_path / "new.lupi")["SMOClassifier"]).__name__ == "SMOClassifier"
 
 
 def test_loading_imports_only_the_kinds_that_a_file_names(tmp_path):

@@ -18,7 +18,7 @@ from lupi_core.evaluation.intervals import Gain, Interval
 from lupi_core.protocol.variants import VARIANTS
 from lupi_flows.cli.learning import print_summary
 from lupi_flows.fitting.heldout import SCORED_ROWS
-from lupi_flows.report import REPORT_FILES, methods, run_report, words, write_report
+from lupi_flows.report import REPORT_FILES, methods, words
 from lupi_flows.report.figures.style import legible
 from lupi_flows.report.latex import as_latex, escaped
 from lupi_flows.report.page import MAIN_FIGURE
@@ -26,6 +26,7 @@ from lupi_flows.report.references import REFERENCES, SURVEYS
 from lupi_flows.report.summary import CurvePoint, write_summary
 from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
+from lupi_flows.run.run import redraw_report
 from lupi_flows.study.outputs import read_summary
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-folder-format-1" / "study"
@@ -91,7 +92,7 @@ def studied(tmp_path_factory):
 def study_folder(studied, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     sources = list(SURVEYS)
-    write_report(folder, studied.model_copy(update={"simulated": True, "sources": sources}))
+    redraw_report(folder, studied.model_copy(update={"simulated": True, "sources": sources}))
     return folder
 
 
@@ -273,7 +274,7 @@ def test_the_tables_agree_with_the_held_out_predictions(trained):
 
 
 def test_a_purity_is_within_reach_just_when_the_model_would_grant_it(trained):
-    rows, curves = read_csv(trained.folder, "pure_samples"), trained.model.purity
+    rows, curves = read_csv(trained.folder, "pure_samples"), trained.model.record.purity
     assert {row["Within reach"] for row in rows} >= {"no", "the highest"}
     for row in rows:
         code, asked = trained.model.classes.index(row["Class"]), float(row["Asked for"])
@@ -394,7 +395,7 @@ def test_simulated_data_is_marked_in_every_file(study_folder, trained):
 
 def test_a_format_1_folder_is_drawn_with_its_confusion_for_a_mean_split(tmp_path):
     folder = Path(shutil.copytree(FORMAT_1, tmp_path / "study"))
-    run_report(folder)
+    redraw_report(folder, read_summary(folder))
     assert "The spectra gave no measurable gain." in Page(folder).text
     counts = pd.read_csv(folder / "tables/confusion.csv").filter(like="Called")
     assert counts.to_numpy().sum() == 30
@@ -409,7 +410,7 @@ def test_a_hundred_classes_and_hundreds_of_features_are_drawn(trained, tmp_path)
     rows.columns.features, portrait.relevances = [f"f{n}" for n in range(300)], [1 / 300] * 300
     for prototype in portrait.prototypes:
         prototype.typical = prototype.typical * 100
-    write_report(tmp_path, summary)
+    redraw_report(tmp_path, summary)
     assert "Only the 8 largest classes are drawn." in Page(tmp_path).text
     assert len(read_csv(tmp_path, "classes")) == 100
     assert "f299" in read_csv(tmp_path, "prototypes")[0]
