@@ -228,13 +228,13 @@ def test_recipes_that_cannot_work_are_refused():
     with pytest.raises(CatalogError, match="not arithmetic"):
         computed("t28", define=doubling)
     with pytest.raises(CatalogError, match=r"--range cannot apply.*did you mean flux"):
-        View(BATCH.schema, "t", Recipe()).check_ranges(Cleaning(ranges={"flx": (0, 1)}))
+        View(BATCH.schema, "t", Recipe()).check_ranges(Cleaning(ranges={"flx": (0, 1)}), [])
 
 
 def test_a_message_lists_no_derived_column_as_the_tables_own():
     recipe = Recipe(derive={"u_g": "dered_u - dered_g", "conc": "r90 / r50"}, define={"y": "x"})
     view = View(pa.schema({"x": pa.float64()}), "t", recipe)
-    with pytest.raises(CatalogError, match=r"it has x, y\. That is SDSS's u_g; give yours"):
+    with pytest.raises(CatalogError, match=r"it has x, y\. That is the survey's formula"):
         view.add("u_g")
 
 

@@ -62,9 +62,7 @@ def test_calibration_and_vote_errors_by_hand():
     assert scores.calibration_error(held) == pytest.approx((abs(2.9 - 2) + 0.75) / 4)
     voted = replace(held, shares=np.full((4, 2), 0.5))[np.array([0, 3])]
     assert scores.share_error(voted) == pytest.approx(np.sqrt((0.45**2 + 0.25**2) / 2))
-    assert voted.score("log_loss") == pytest.approx(
-        -np.log([0.95, 0.05, 0.25, 0.75]).mean()
-    )
+    assert voted.score("log_loss") == pytest.approx(-np.log([0.95, 0.05, 0.25, 0.75]).mean())
 
 
 def test_the_interval_is_nadeau_and_bengios():

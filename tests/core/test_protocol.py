@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from lupi_core.evaluation.scores import error_of
+from lupi_core.inputs import Inputs
 from lupi_core.protocol import splits
 from lupi_core.protocol.controls import CurvePoint, under_control
 from lupi_core.protocol.dataset import Dataset
@@ -93,12 +94,12 @@ def test_relevance_ranks_the_informative_columns_first():
 
 def test_knn_and_the_thresholds_equal_plain_scikit_learn_and_scipy():
     X, y, Z = hidden_subspace(200, m=3)
-    data, split = Dataset(X, y, Z), Split(0)
+    data, split = Dataset(Inputs(X), y, Z), Split(0)
     test = split.test_rows(data)
     assert np.bincount(y[~test]).tolist() == [75, 75]
     plain = make_pipeline(StandardScaler(), KNeighborsClassifier(6)).fit(X[~test], y[~test])
     assert_array_equal(
-        Trials(data, split, test).run(VARIANTS["knn"])["labels"], plain.predict(X[test])
+        Trials(data, split, test).run(VARIANTS["knn"])["judged"].labels, plain.predict(X[test])
     )
     found = pair_thresholds(data, [50], 1000, 10)
     for space, values in ((X, found.features), (Z, found.privileged)):
@@ -111,7 +112,7 @@ def test_controls_shuffle_only_what_they_say():
     X, y, Z = hidden_subspace(300)
     y[:100], Z[::5], Z[1::5, 0] = -1, np.nan, np.nan
     for control, groups in (("shuffled", y >= 0), ("shuffled-in-class", y)):
-        moved = under_control(Dataset(X, y, Z), control, 0)
+        moved = under_control(Dataset(Inputs(X), y, Z), control, 0)
         assert_array_equal(np.isnan(moved.Z), np.isnan(Z))
         assert np.mean(moved.Z == Z) < 0.1 and moved.X is X and moved.codes is y
         for group in np.unique(groups):
@@ -123,9 +124,9 @@ def test_variants_share_one_metric_and_unlabelled_rows_teach_fusion():
     y[40:] = -1
 
     def metric(trainer, name):
-        return trainer.fit(VARIANTS[name]).classifier.metric_.estimator
+        return trainer.fit(VARIANTS[name])[0].classifier.metric_.estimator
 
-    data = Dataset(X, y, Z)
+    data = Dataset(Inputs(X), y, Z)
     everything, few = Trainer(data, Tuning(), 0), Trainer(data[y >= 0], Tuning(), 0)
     shared = [metric(everything, name) for name in ("it-tb", "it-ext", "knn-it-tb")]
     assert shared[0] is shared[1] is shared[2]
@@ -134,10 +135,11 @@ def test_variants_share_one_metric_and_unlabelled_rows_teach_fusion():
 
 
 def test_a_balanced_goal_weights_a_variant_as_it_does_its_baseline():
-    trainer = Trainer(Dataset(*hidden_subspace(40, m=2)), Tuning(goal="balanced_error"), 0)
+    X, y, Z = hidden_subspace(40, m=2)
+    trainer = Trainer(Dataset(Inputs(X), y, Z), Tuning(goal="balanced_error"), 0)
     for name, variant in VARIANTS.items():
-        if "knn" not in name and name != "majority" and not variant.raw:
-            parameters = trainer.fit(variant).classifier.get_params()
+        if "knn" not in name and name != "majority" and variant.scaler is not None:
+            parameters = trainer.fit(variant)[0].classifier.get_params()
             assert "balanced" in [v for k, v in parameters.items() if k.endswith("class_weight")]
 
 
@@ -151,17 +153,17 @@ class TestLeakage:
     def data(self):
         X, y, Z = hidden_subspace(160, m=3, classes=3)
         y[::8] = -1
-        return Dataset(X, y, np.column_stack([Z, X[::-1, 0]]))
+        return Dataset(Inputs(X), y, np.column_stack([Z, X[::-1, 0]]))
 
     def learned(self, data, test, split=SPLIT, variants=SAVABLE):
         trials = Trials(data, split, test)
-        fits = [trials.model(variant) for variant in variants]
+        fits = [trials.estimator(variant) for variant in variants]
         return [(model_to_bytes(model), record["privileged"]) for model, record in fits]
 
     def spoiled(self, data, rows):
         X, Z, codes = data.X.copy(), data.Z.copy(), data.codes.copy()
         X[rows], Z[rows], codes[rows] = 50 * X[rows][::-1] + 7, -Z[rows], codes[rows][::-1]
-        return replace(data, X=X, Z=Z, codes=codes)
+        return replace(data, inputs=Inputs(X), Z=Z, codes=codes)
 
     def test_test_rows_and_their_spectra(self, data):
         test = self.SPLIT.test_rows(data)
@@ -194,7 +196,7 @@ class TestLeakage:
         """Two columns reveal the class: one in the rows that keep their labels, one in the rest."""
         X, y, Z = hidden_subspace(400, m=3)
         split = Split(0, select=1, point=CurvePoint("labels", 30))
-        data, seen = Dataset(X, y, Z), []
+        data, seen = Dataset(Inputs(X), y, Z), []
 
         class Spy(KNeighborsClassifier):
             def fit(self, X, y, privileged=None):

@@ -86,8 +86,8 @@ def test_foreign_and_newer_files_are_refused(saved, tmp_path):
     for name in ("p", "z.npz"):
         with pytest.raises(ModelFileError, match="is not a lupi model"):
             load_model(tmp_path / name)
-    rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"format_version": 3}))
-    with pytest.raises(ModelFileError, match=r"format 3.*upgrade"):
+    rewrite(saved, "model.json", lambda text: json.dumps(json.loads(text) | {"format_version": 9}))
+    with pytest.raises(ModelFileError, match=r"format 9.*upgrade"):
         load_model(saved)
 
 

@@ -39,7 +39,7 @@ def test_an_apparent_magnitude_does_not_stand_in_for_the_absolute_one(table):
     for use in (lupi.predict, lupi.evaluate, lupi.suggest):
         with pytest.raises(lupi.LupiError, match="needs m_r and M_r, but there is only m_r"):
             use(model, table)
-    with pytest.raises(ValueError, match="no column M_r"):
+    with pytest.raises(ValueError, match="needs m_r and M_r"):
         model.predict(table)
 
 
@@ -66,8 +66,7 @@ def test_a_label_called_name_is_not_also_the_id(model, table):
     assert result.summary.recipe.id is None
 
 
-def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_flows.evaluate.stage.draw_report", lambda *_: None)
+def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path):
     first = lupi.evaluate(model, table, out=tmp_path)
     assert len(lupi.evaluate(model, table[:20], out=tmp_path).heldout) == 20
     with pytest.raises(lupi.LupiError, match="a later run has replaced"):
@@ -237,5 +236,5 @@ def test_a_study_tells_of_the_rows_that_test_where_leaves_unused(table):
 
 
 def test_recalibrating_on_one_group_is_refused_for_that_reason(model, table):
-    with pytest.raises(lupi.LupiError, match=r"by field .* too few groups"):
+    with pytest.raises(lupi.LupiError, match=r"too few groups .* --group"):
         lupi.evaluate(model, table.assign(x=-table["x"], field=1), group="field", recalibrate=True)

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lupi_catalogs import CatalogError, derive_imaging, open_table
 from lupi_core import load_model, save_model
+from lupi_core.inputs import Inputs
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.trainer import Tuning
 from lupi_core.protocol.trial import Split, Trials
@@ -205,22 +206,23 @@ def test_mistakes_are_refused_and_nothing_is_lost(predict, new_rows, tmp_path):
 
 
 def test_every_savable_variant_predicts_the_same_in_a_new_process(tmp_path):
-    data, split = Dataset(X[:200], Y[:200], Z[:200]), Split(0, tuning=Tuning(folds=2))
+    data, split = Dataset(Inputs(X[:200]), Y[:200], Z[:200]), Split(0, tuning=Tuning(folds=2))
     trials, expected = Trials(data, split, np.zeros(200, bool)), {}
     for name in (name for name, variant in VARIANTS.items() if variant.savable):
-        labeller, _ = trials.model(VARIANTS[name])
-        save_model(labeller, tmp_path / f"{name}.lupi")
-        expected[name] = labeller.assess(X)
+        estimator, _ = trials.estimator(VARIANTS[name])
+        save_model(estimator, tmp_path / f"{name}.lupi")
+        expected[name] = estimator.judge(Inputs(X))
     np.save(tmp_path / "X.npy", X)
     script = (
-        "import glob, pickle, sys, numpy, lupi_core; X = numpy.load('X.npy'); "
-        "pickle.dump({f[:-5]: lupi_core.load_model(f).assess(X) for f in glob.glob('*.lupi')}, "
+        "import glob, pickle, sys, numpy, lupi_core.inputs; "
+        "X = lupi_core.inputs.Inputs(numpy.load('X.npy')); "
+        "pickle.dump({f[:-5]: lupi_core.load_model(f).judge(X) for f in glob.glob('*.lupi')}, "
         "sys.stdout.buffer)"
     )
     found = pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
     assert found.keys() == expected.keys() >= {"best", "svm", "knn"}
     for name, before in expected.items():
-        assert_array_equal(found[name].codes, before.codes)
+        assert_array_equal(found[name].labels, before.labels)
         # An SVC is stored as plain arrays, and sums its kernels in another order.
         assert_allclose(found[name].probabilities, before.probabilities, 0, 1e-12 * (name == "svm"))
 

@@ -23,8 +23,8 @@ from lupi_flows.report.figures.style import legible
 from lupi_flows.report.latex import as_latex, escaped
 from lupi_flows.report.page import MAIN_FIGURE
 from lupi_flows.report.references import REFERENCES, SURVEYS
+from lupi_flows.report.sections import sections_of
 from lupi_flows.report.summary import CurvePoint, write_summary
-from lupi_flows.report.tables import tables_of
 from lupi_flows.report.tables.table import Column, Table
 from lupi_flows.run.run import redraw_report
 from lupi_flows.study.outputs import read_summary
@@ -52,6 +52,11 @@ class Page(HTMLParser):
 def read_csv(folder, name):
     with (folder / "tables" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def tables_of(summary):
+    tables = (make(summary) for each in sections_of(summary).values() for make in each.tables)
+    return {table.name: table for table in tables}
 
 
 def galaxies(n, seed):

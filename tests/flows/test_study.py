@@ -406,6 +406,6 @@ def test_a_released_folder_opens_draws_its_report_and_takes_a_rerun(study, tmp_p
     assert (tmp_path / "out/model.lupi").read_bytes() == (released / "model.lupi").read_bytes()
     shutil.copytree(released, tmp_path / "again")
     for out in ("out", "again"):
-        assert study(out=out).format_version == 2
+        assert study(out=out).format_version == 3
         assert not (tmp_path / out / "curves.parquet").exists()
         assert not list((tmp_path / out).glob("figures/*"))

@@ -117,7 +117,7 @@ def test_a_model_finds_columns_by_name_and_knows_its_sentinels(trained):
     assert_array_equal(model.predict_proba(masked), model.predict_proba([[np.nan, 1]]))
     with pytest.raises(ValueError, match="row 1 has no valid u_g"):
         model.predict([[1, 1], [-9999, np.inf]])
-    with pytest.raises(ValueError, match="no column u_g"):
+    with pytest.raises(ValueError, match="no column 'u_g'"):
         model.predict(galaxies(5))
 
 
@@ -299,10 +299,10 @@ def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained
         lupi.evaluate(trained.model, table, recalibrate=True)
         for table in (fresh, pd.concat([seen, fresh]))
     )
-    assert_allclose(mixed.model.calibration, alone.model.calibration, atol=1e-4)
+    assert_allclose(mixed.model.estimator.correction, alone.model.estimator.correction, atol=1e-4)
     assert mixed.summary.recalibration.before == pytest.approx(alone.summary.recalibration.before)
     assert mixed.model.origin["test"]["rows"] == 200
-    assert mixed.model.response.counts.sum() == pytest.approx(200)
+    assert mixed.model.record.response.counts.sum() == pytest.approx(200)
 
 
 def test_evaluate_says_when_it_is_given_training_rows_or_strange_classes(trained):

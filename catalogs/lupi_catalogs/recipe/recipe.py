@@ -7,6 +7,7 @@ from pydantic import Field
 
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.roles import NUMBERS, ColumnRoles
+from lupi_catalogs.tables.table import Roles
 
 _ROLES = (*ColumnRoles.model_fields, "id")
 
@@ -65,8 +66,15 @@ class Recipe(ColumnRoles):
         return self.model_copy(update={role: spelled(getattr(self, role)) for role in _ROLES})
 
     def for_another_table(
-        self, define: dict[str, str], where: str | None, cleaning: Cleaning
+        self, roles: Roles, define: dict[str, str], where: str | None, cleaning: Cleaning
     ) -> Self:
-        """Replace the definitions given and the row filter, and add to the cleaning."""
-        changes = {"define": self.define | define, "cleaning": self.cleaning.joined_with(cleaning)}
-        return self.model_copy(update={**changes, "where": where})
+        """Replace the definitions given and the row filter, and add to the cleaning.
+
+        The table's `roles` may say how to derive a feature that it lacks, and from which values.
+        """
+        raw = {name: span for name, span in roles.ranges.items() if name not in self.features}
+        own = Cleaning(sentinels=[], ranges=raw).joined_with(self.cleaning)
+        changes = {"define": self.define | define, "cleaning": own.joined_with(cleaning)}
+        return self.model_copy(
+            update={**changes, "derive": roles.derive | self.derive, "where": where}
+        )

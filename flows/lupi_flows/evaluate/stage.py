@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lupi_catalogs import CatalogError, Recipe, Table, View, open_table
+from lupi_catalogs import CatalogError, Recipe, Table, View, known_roles, open_table
 from lupi_catalogs.recipe.roles import TruthRoles
 from lupi_core.arrays import Bools
 from lupi_flows.cluster.progress import Progress, silent
@@ -108,7 +108,9 @@ def _recipe_for(
 ) -> tuple[Recipe, list[str]]:
     """Lay the settings over a model's recipe, less the optional columns that this table lacks."""
     stored, warnings = model.recipe, []
-    recipe = stored.for_another_table(settings.define, settings.where, settings.cleaning)
+    recipe = stored.for_another_table(
+        known_roles(table), settings.define, settings.where, settings.cleaning
+    )
     given = {role: name for role in TruthRoles.model_fields if (name := getattr(settings, role))}
     if any(kind.roles[0] in given for kind in KINDS):
         given = {role: getattr(settings, role) for role in model.target.roles} | given

@@ -136,8 +136,8 @@ class Labeller:
             reader = InputReader(as_given, view := View(batch.schema, "X", as_given))
             return reader.read(view.apply(batch)[0])[0]
         except (CatalogError, LupiError) as error:
-            cause = str(error).partition(" To rename one")[0]
-            raise ValueError(f"{cause} lupi.predict computes the features of a raw table") from None
+            cause = str(error).partition(" To rename one")[0].rstrip(".")
+            raise ValueError(f"{cause}. lupi.predict prepares a raw table") from None
 
     @classmethod
     def migrated(cls, old: Description, version: int) -> Description:

@@ -35,15 +35,17 @@ def from_format_1_or_2(old: dict[str, Any]) -> dict[str, Any]:
         "familiarity": replace(region, spread=scaler.scale_) if region.spread is None else region,
         "origin": origin,
         "record": ClassRecord(old["purity"], old["response"]) if old.get("purity") else None,
-        "portrait": portrait and _portrait(portrait),
+        "portrait": portrait and _portrait(portrait, features),
         "trained_ids": old.get("trained_ids"),
     }
 
 
-def _portrait(old: dict[str, Any]) -> Portrait:
+def _portrait(old: dict[str, Any], features: list[str]) -> Portrait:
     n_rows = sum(each["rows"] for each in old["prototypes"]) or 1
     prototypes = [
         Prototype(**{"share": each["rows"] / n_rows, "typical": each["position"]} | each)
         for each in old["prototypes"]
     ]
-    return Portrait(relevances=list(old["relevances"].values()), prototypes=prototypes)
+    return Portrait(
+        relevances=[old["relevances"][name] for name in features], prototypes=prototypes
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs import Table, View, exact_ids
+from lupi_catalogs import Table, View, exact_ids, known_roles
 from lupi_catalogs.tables.fields import described, description_of
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut, PurityCurves
@@ -50,7 +50,9 @@ class Labelling:
     ) -> None:
         """`also` names columns that the output must keep under their own names."""
         self.model, self._uncertain_below = model, settings.uncertain_below
-        recipe = model.recipe.for_another_table(settings.define, settings.where, settings.cleaning)
+        recipe = model.recipe.for_another_table(
+            known_roles(table), settings.define, settings.where, settings.cleaning
+        )
         self._view = View(table.schema, table.source, recipe)
         self._view.check_ranges(settings.cleaning, model.recipe.cleaning.ranges)
         self._reader = InputReader(recipe, self._view)

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lupi_catalogs import CatalogError, Recipe, Table, View, check_writable, open_table, write_table
+from lupi_catalogs import (
+    CatalogError,
+    Recipe,
+    Table,
+    View,
+    check_writable,
+    known_roles,
+    open_table,
+    write_table,
+)
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
@@ -45,7 +54,9 @@ def run_suggest(
         for given in (*opened.paths, *paths_of(source)):
             keep_input_safe(given, [target])
     labelling = Labelling(opened.labeller, source, settings)
-    recipe = opened.labeller.recipe.for_another_table(settings.define, None, settings.cleaning)
+    recipe = opened.labeller.recipe.for_another_table(
+        known_roles(source), settings.define, None, settings.cleaning
+    )
     candidates = _candidates(labelling, source, recipe)
     if candidates is None or not len(candidates):
         raise LupiError(f"{source.source} has no usable row without a label")
