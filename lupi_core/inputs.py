@@ -8,6 +8,7 @@ import numpy as np
 from lupi_core.arrays import Aligned, Bools, Floats, Ints
 
 ZERO_POINT = 23.9  # the AB magnitude of one microjansky
+POGSON = 2.5 / np.log(10)
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,24 @@ class Inputs(Aligned):
             return self.n_missing <= self.shape[1] // 2
         return np.asarray(~np.isnan(self.values).any(axis=1))
 
+    @property
+    def first_gap(self) -> Ints:
+        """The first of `gaps` in each row, or else its first band too faint for a magnitude."""
+        ranks = 2 * self.gaps
+        if self.fluxes is not None and self.errors is not None:
+            ranks[:, : self.n_bands] += ~(np.fmax(self.fluxes, self.errors) > 0)
+        return np.asarray(ranks.argmax(axis=1))
+
     def moved(self, step: Floats) -> Self:
         """Return the rows with `step` added to their values, and their fluxes changed to match."""
         if self.fluxes is None:
             return replace(self, values=self.values + step)
         change = np.linalg.solve(colours(np.eye(self.n_bands)).T, step[: self.n_bands])
         return replace(self, values=self.values + step, fluxes=self.fluxes * 10 ** (-0.4 * change))
+
+
+def flux_of(magnitudes: Floats) -> Floats:
+    return np.asarray(10 ** (-0.4 * (magnitudes - ZERO_POINT)))
 
 
 def colours(magnitudes: Floats) -> Floats:

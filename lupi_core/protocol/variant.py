@@ -154,6 +154,11 @@ class Variant:
         return self.control if self.uses_spectra else ""
 
     @property
+    def minds_outliers(self) -> bool:
+        """Whether wild values mislead it, as they do any method of standardised features."""
+        return self.scaler is not None and not self.takes_gaps
+
+    @property
     def identity(self) -> tuple[object, ...]:
         """Equal for variants that are the same fit, as it-tb and mf-tb are once whitened."""
         methods = [(method.name, method.default, method.grids) for method in self.methods]

@@ -7,10 +7,9 @@ import numpy as np
 
 from lupi_core.arrays import Floats
 from lupi_core.checks.fitted import fitted_floats, require
-from lupi_core.inputs import colours
+from lupi_core.inputs import POGSON, colours
 from lupi_core.soft.gaps import Mixture
 
-POGSON = 2.5 / np.log(10)
 # An unobserved band has this variance in magnitudes, and this noise coordinate, which no
 # measurement reaches.
 UNOBSERVED_VARIANCE, UNOBSERVED_NOISE = 1e4, 1.5

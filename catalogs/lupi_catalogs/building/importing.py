@@ -1,7 +1,6 @@
 """Making a catalogue from a user's own tables."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -20,7 +19,6 @@ from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
 from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.missing import Cleaning
-from lupi_catalogs.recipe.outliers import far_out_warnings
 from lupi_catalogs.settings import ImportSettings, Join
 from lupi_catalogs.tables.ids import exact_ids, id_type, joined_key, key_columns
 from lupi_catalogs.tables.names import resolve_column
@@ -28,8 +26,6 @@ from lupi_catalogs.tables.parquet import CATALOG_FILE
 from lupi_catalogs.tables.table import Roles, Table, read_whole
 
 logger = logging.getLogger(__name__)
-
-_CELLS_AT_ONCE = 5_000_000
 
 
 def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
@@ -78,7 +74,7 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
             contents = write_rows(draft, schema, roles, batches)
         if not contents["rows"]:
             raise CatalogError(f"{main.source} has a header but no rows")
-        _warn(open_table(draft / CATALOG_FILE), key, roles, settings.cleaning, contents["rows"])
+        _warn(open_table(draft / CATALOG_FILE), key, roles, settings.cleaning)
         manifest = Manifest(
             **contents,
             settings=settings,
@@ -157,21 +153,10 @@ def _cleaned(
     return pa.record_batch(columns, schema=rows.schema)
 
 
-def _warn(table: Table, key: list[str], roles: Roles, cleaning: Cleaning, rows: int) -> None:
-    """Warn of repeated IDs, and of far values in the columns that a study would use."""
+def _warn(table: Table, key: list[str], roles: Roles, cleaning: Cleaning) -> None:
+    """Warn of repeated IDs."""
     if key:
         parts = read_whole(table, key)
         ids = joined_key({name: parts[name] for name in key}, cleaning.sentinels).drop_null()
         if repeats := len(ids) - len(ids.unique()):
             logger.warning(f"{repeats:,} rows repeat an earlier row's {roles.id}; all are kept.")
-    names = roles.features + roles.privileged or [
-        field.name
-        for field in table.schema
-        if pa.types.is_floating(field.type)
-        and not re.match(r"_?(ra|dec?|separation)($|_|j2000)", field.name.lower())
-    ]
-    step = max(1, _CELLS_AT_ONCE // rows)
-    for group in (names[start : start + step] for start in range(0, len(names), step)):
-        values, _ = clean_numbers(read_whole(table, group), group, cleaning)
-        for message in far_out_warnings(values, group, cleaning):
-            logger.warning(message)

@@ -50,13 +50,19 @@ def clean_numbers(
         with np.errstate(over="ignore"):
             # Most columns are clean, and their extremes alone can show it; a NaN fails every test.
             least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
+            codes = _codes_within(values, least, most, cleaning.codes_of(column))
             in_range = max(stored(low), -_LARGEST) < least and most < min(stored(high), _LARGEST)
-            if in_range and not any(least <= stored(v) <= most for v in cleaning.sentinels):
+            if (
+                in_range
+                and not codes
+                and not any(least <= stored(v) <= most for v in cleaning.sentinels)
+            ):
                 continue
             causes = {
                 "missing": np.isnan(values),
                 "infinite": np.abs(values) >= _LARGEST,
                 **{f"sentinel {v:g}": values == stored(v) for v in cleaning.sentinels},
+                **{f"code {v:.10g}": values.astype(np.float32) == np.float32(v) for v in codes},
                 f"outside {low:g}:{high:g}": (values < stored(low)) | (values > stored(high)),
             }
         bad = np.zeros(len(values), bool)
@@ -66,6 +72,15 @@ def clean_numbers(
                 bad |= found
         values[bad] = np.nan
     return matrix, counts
+
+
+def _codes_within(values: Floats, least: float, most: float, codes: list[float]) -> list[float]:
+    """Codes are compared in single precision, which many tables have been through."""
+    if codes and np.isnan(least):
+        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    single = np.array(codes, np.float32)
+    inside = (single >= np.float32(least)) & (single <= np.float32(most))
+    return [codes[place] for place in np.flatnonzero(inside)]
 
 
 def to_floats(array: pa.Array, column: str) -> Floats:

@@ -1,14 +1,24 @@
 """The parts that columns can play. Settings and recipes both inherit these fields."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from lupi_catalogs.flags import Column, Flag
 
 # Such a column is cleaned, and travels with the rows under the name of its role.
 NUMBERS = "numbers"
 Numbers = Annotated[Column, NUMBERS]
+
+
+def _without_errors(bands: Any) -> Any:
+    return dict.fromkeys(bands) if isinstance(bands, list | tuple) else bands
+
+
+# Each band's column, and that of its error if it has one.
+Bands = Annotated[dict[str, str | None], BeforeValidator(_without_errors)]
+BAND_ROLES = ("mags", "fluxes")
+MAX_BANDS = 100
 
 
 class TruthRoles(BaseModel, extra="forbid", title="Columns"):
@@ -45,5 +55,29 @@ class TruthRoles(BaseModel, extra="forbid", title="Columns"):
 class ColumnRoles(TruthRoles, title="Columns"):
     """Those, and the columns that are learned from."""
 
-    features: list[str] | None = Field(default=None, description="Columns that prediction needs.")
+    mags: Annotated[Bands, Flag("BAND=ERROR,...", replaces=("fluxes",))] = Field(
+        default={},
+        description="Columns of magnitudes in order of wavelength, each with that of its error "
+        "if it has one, as in u=u_err,g=g_err. lupi makes the colours.",
+    )
+    fluxes: Annotated[Bands, Flag("BAND=ERROR,...", replaces=("mags",))] = Field(
+        default={}, description="In place of magnitudes, columns of fluxes and their errors."
+    )
+    features: list[str] | None = Field(
+        default=None, description="Columns that prediction needs, besides any bands."
+    )
     privileged: list[str] | None = Field(default=None, description="Columns for training only.")
+
+    @model_validator(mode="after")
+    def _one_kind_of_band(self) -> Self:
+        if self.mags and self.fluxes:
+            raise ValueError("give magnitudes or fluxes, not both; --define can convert a band")
+        if len(self.bands) > MAX_BANDS:
+            raise ValueError(f"there are {len(self.bands):,} bands, and the limit is {MAX_BANDS}")
+        if both := [name for name in self.bands if name in self.bands.values()]:
+            raise ValueError(f"column {both[0]} cannot be both a band and an error")
+        return self
+
+    @property
+    def bands(self) -> dict[str, str | None]:
+        return self.mags or self.fluxes

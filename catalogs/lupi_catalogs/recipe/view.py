@@ -1,15 +1,17 @@
 """A table's columns as a recipe makes them, one batch at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.computing import Expression, Operand
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
+from lupi_catalogs.recipe.units import factor_between, unit_of
 from lupi_catalogs.tables.arrow_types import decoded_type
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import joined_key, key_columns
@@ -37,12 +39,19 @@ class View:
     ----------
     inputs : list of str
         The table's columns that `apply` needs.
+    cleaning : Cleaning
+        The recipe's, extended to the columns that stand in for those of the training table.
+    factors : dict of str to float
+        What `apply` multiplies a stored column by, to give it the unit that it had in training.
     """
 
     def __init__(self, schema: pa.Schema, source: str, recipe: Recipe) -> None:
         if len(recipe.define) > MAX_DEFINITIONS:
             raise CatalogError(f"there are more definitions than the limit of {MAX_DEFINITIONS:,}")
-        self._schema, self._source, self._cleaning = schema, source, recipe.cleaning
+        self._schema, self._source, self._where = schema, source, recipe.where or ""
+        self.cleaning = recipe.cleaning.model_copy(update={"columns": {**recipe.cleaning.columns}})
+        self.factors: dict[str, float] = {}
+        self._operands: dict[str, list[Operand]] = {}  # of each definition
         derived = {n: sql for n, sql in recipe.derive.items() if not find_column(n, schema.names)}
         self._definitions = {
             name: sql for name, sql in derived.items() if not find_column(name, list(recipe.define))
@@ -81,12 +90,27 @@ class View:
             field = described(name, self._steps[name].kind, "", self._definitions[name])
         else:
             field = self._schema.field(name)
+            self._match_unit(name, name)
         self._fields[name] = field
         return name
 
     def field(self, name: str) -> pa.Field:
         """Give the type and description of a column that was added."""
         return self._fields[name]
+
+    def stored_field(self, name: str) -> pa.Field:
+        """Give the type and description of one of the `inputs`."""
+        return self._schema.field(name)
+
+    def sources(self, name: str, stop_at: Collection[str] = ()) -> list[str]:
+        """Give the stored columns behind one that was added, going no deeper than `stop_at`."""
+        if name in stop_at or name not in self._steps:
+            return [name]
+        found: dict[str, None] = {}
+        for each in dict.fromkeys(self._operands.get(name, [])):
+            behind = self.sources(each.name, stop_at) if each.is_defined else [each.name]
+            found |= dict.fromkeys(behind)
+        return list(found)
 
     @property
     def definitions_used(self) -> list[str]:
@@ -104,20 +128,61 @@ class View:
     def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, NDArray[np.int64]]:
         """Return the added columns of the rows that are kept, and those rows' places."""
         defined: dict[str, pa.Array] = {}
+        converted = self._converted(batch)
         for name, step in self._steps.items():
-            defined[name] = step.evaluate(batch, defined, self._cleaning)
+            cleaning = self.cleaning.for_expression(self._definitions[name])
+            defined[name] = step.evaluate(
+                converted if self._converts(name) else batch, defined, cleaning
+            )
         columns: dict[str, pa.Array] = {}
         for name in self._fields:
             if name in self._keys:
                 parts = {part: columns[part] for part in self._keys[name]}
-                columns[name] = joined_key(parts, self._cleaning.sentinels)
+                columns[name] = joined_key(parts, self.cleaning.sentinels)
             else:
-                columns[name] = defined[name] if name in defined else batch[name]
+                columns[name] = defined[name] if name in defined else converted[name]
         chosen = pa.record_batch(columns)
         if self._filter is None:
             return chosen, np.arange(batch.num_rows)
-        kept = self._filter.evaluate(batch, defined, self._cleaning).fill_null(False)
+        cleaning = self.cleaning.for_expression(self._where)
+        kept = self._filter.evaluate(batch, defined, cleaning).fill_null(False)
         return chosen.filter(kept), np.flatnonzero(kept.to_numpy(zero_copy_only=False))
+
+    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name, factor in self.factors.items():
+            # Codes are in no unit, and ranges are in the model's.
+            values = clean_numbers(batch, [name], self.cleaning.model_copy(update={"ranges": {}}))
+            column = pa.array(values[0][:, 0] * factor, from_pandas=True)
+            batch = batch.set_column(batch.schema.get_field_index(name), name, column)
+        return batch
+
+    def _renames(self, name: str) -> bool:
+        return find_column(self._definitions[name].strip(' "'), self._schema.names) is not None
+
+    def _converts(self, name: str) -> bool:
+        return name not in self.cleaning.unconverted or self._renames(name)
+
+    def _match_unit(self, stored: str, trained: str) -> None:
+        """Convert a stored column to the unit that the column `trained` had, if both state one."""
+        known, unit = self.cleaning.raw_column(trained), unit_of(self._schema.field(stored))
+        if not (known and known.unit and unit):
+            return
+        if (factor := factor_between(unit, known.unit)) is None:
+            raise CatalogError(
+                f"{stored} is in {unit}, but the model was trained on {trained} in {known.unit}; "
+                f"convert it yourself, as in --define '{trained}={stored} * 1'"
+            )
+        if factor != 1:
+            self.factors[stored] = factor
+
+    def _inherit_codes(self, stored: str, within: tuple[str, ...]) -> None:
+        """Give a column that training never saw the codes of those that it stands in for."""
+        whole = pa.types.is_integer(self._schema.field(stored).type)
+        for name in (stored, *reversed(within)):
+            if self.cleaning.raw_column(stored):
+                return
+            if inherited := self.cleaning.standing_in(name, whole):
+                self.cleaning.columns[stored] = inherited
 
     def _locate(self, name: str, within: tuple[str, ...]) -> tuple[str, bool]:
         """Find a name among the definitions, or else in the table; say which it was."""
@@ -132,6 +197,7 @@ class View:
                 stored = self._suggest(name, [*self._schema.names, *others], within)
             if stored not in self.inputs:
                 self.inputs.append(stored)
+            self._inherit_codes(stored, within)
             return stored, False
         if defined in within:
             raise CatalogError(f"{defined} and {within[-1]} are defined in terms of each other")
@@ -162,6 +228,12 @@ class View:
             found, defined = self._locate(name, within)
             kind = self._steps[found].kind if defined else self._schema.field(found).type
             is_bytes = kind == pa.binary()  # as text that came from FITS often is
-            return Operand(found, defined, pa.string() if is_bytes else decoded_type(kind))
+            if within and not defined and self._converts(within[-1]):
+                renamed = self._renames(within[-1]) and self.cleaning.raw_column(within[-1])
+                self._match_unit(found, within[-1] if renamed else found)
+                kind = pa.float64() if found in self.factors else kind
+            operand = Operand(found, defined, pa.string() if is_bytes else decoded_type(kind))
+            self._operands.setdefault(within[-1] if within else "", []).append(operand)
+            return operand
 
         return Expression(text, find)

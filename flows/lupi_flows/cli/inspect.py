@@ -83,6 +83,14 @@ def _show_model(opened: "OpenModel") -> None:
         "Label": f"{origin['label']}: " + ", ".join(f"{n:,} {name}" for name, n in sizes),
         "Votes": ", ".join(f"{name} = {column}" for name, column in recipe.votes.items()),
         "Needs": ", ".join(model.features),
+        "Codes": ", ".join(
+            f"{code} in {name}"
+            for name, raw in recipe.cleaning.columns.items()
+            for code in raw.found
+        ),
+        "Units": ", ".join(
+            f"{n} in {c.unit}" for n, c in recipe.cleaning.columns.items() if c.unit
+        ),
         "Defines": "; ".join(f"{name} = {sql}" for name, sql in recipe.define.items()),
         "Taught by": ", ".join(origin["privileged"]),
         "Verdict": origin["verdict"],
@@ -96,7 +104,7 @@ def _show_model(opened: "OpenModel") -> None:
         if value:
             stdout.print(f"{name:<14}{value}")
     if portrait := model.portrait:
-        pairs = zip(model.features, portrait.relevances, strict=True)
+        pairs = zip(recipe.input_names, portrait.relevances, strict=True)
         ranked = sorted(pairs, key=lambda item: -item[1])
         stdout.print()
         print_table([{"column": name, "relevance": f"{value:.3f}"} for name, value in ranked])
@@ -106,6 +114,6 @@ def _show_model(opened: "OpenModel") -> None:
             row = {"prototype": f"{number} {model.classes[each.code]}", "rows": f"{each.rows:,}"}
             row["share"] = f"{each.share:.1%}"
             # A space keeps a feature's name apart from those of the other columns.
-            row |= {f" {n}": value for n, value in zip(model.features, values, strict=True)}
+            row |= {f" {n}": value for n, value in zip(recipe.input_names, values, strict=True)}
             rows.append(row | {"for example": ", ".join(each.examples)})
         print_table(rows)

@@ -54,7 +54,7 @@ def _rows_meeting(where: str | None, table: Table, recipe: Recipe) -> Ints | Non
     rows, first = [], 0
     try:
         view = View(table.schema, table.source, recipe.model_copy(update={"where": where}))
-        view.add(recipe.features[0])
+        view.add(recipe.needed[0])
         for batch in table.batches(view.inputs):
             rows.append(first + view.apply(batch)[1])
             first += len(batch)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, known_roles, open_table
-from lupi_catalogs.recipe.roles import TruthRoles
+from lupi_catalogs.recipe.roles import BAND_ROLES, TruthRoles
 from lupi_core.arrays import Bools
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
@@ -14,6 +14,7 @@ from lupi_flows.evaluate.overlap import training_rows
 from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.heldout import predict_held_out
 from lupi_flows.intake.prepare import Prepared
+from lupi_flows.intake.raw_columns import learned_cleaning
 from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions, usual_magnitude
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import provenance, table_name
@@ -134,6 +135,8 @@ def _recipe_for(
     recipe.id = chosen_id(table, recipe, settings.id, likely)
     if not settings.id and recipe.id and recipe.id.lower() == str(recipe.label).lower():
         recipe.id = None  # classes in a column called "name" would make each class one group
+    truth = Recipe(**recipe.model_dump(exclude={"features", *BAND_ROLES}))
+    recipe.cleaning = learned_cleaning(table, truth)  # its columns may be new to the model
     if stored.where and not settings.where:
         log.info("The model was trained where %s; here every row is scored.", stored.where)
     return recipe, warnings

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from lupi_catalogs import Recipe, far_out_warnings
 from lupi_catalogs.tables.arrow_types import matrix
+from lupi_catalogs.tables.fields import description_of
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.selection import compare
 from lupi_flows.intake.rows_file import RowsFile
@@ -87,12 +88,14 @@ class Account(BaseModel):
 
 
 def account_of(
-    scan: Scan, recipe: Recipe, target: Target, file: RowsFile, notes: list[str]
+    scan: Scan, recipe: Recipe, target: Target, file: RowsFile, notes: list[str], learning: bool
 ) -> Account:
     """Gather the counts and the warnings, and log them."""
-    labelled, unlabelled = scan.sample(labelled=True), scan.sample(labelled=False)
-    far_out = far_out_warnings(np.vstack([labelled, unlabelled]), scan.names, recipe.cleaning)
-    notes = [*far_out, *notes, *_cautions(labelled, recipe, target.strata)]
+    labelled, n_bands = scan.sample(labelled=True), len(recipe.bands)
+    notes = [*notes, *_cautions(labelled, recipe, target.strata)]
+    if scan.minds_outliers and (names := scan.names[n_bands:]):  # no flag can name a colour
+        values = np.vstack([labelled, scan.sample(labelled=False)])[:, n_bands:]
+        notes = [*far_out_warnings(values, names, recipe.cleaning), *notes]
     if recipe.votes and scan.table.roles and (cut := scan.table.roles.caution):
         notes.append(cut)
     bad_values: dict[str, dict[str, int]] = defaultdict(dict)
@@ -102,22 +105,26 @@ def account_of(
     counts["labelled_with_spectra"] = _labelled_with_spectra(file) if recipe.privileged else 0
 
     for column, causes in bad_values.items():
-        log.info("%s: %s", column, ", ".join(f"{n:,} {cause}" for cause, n in causes.items()))
+        known = recipe.cleaning.raw_column(column)
+        noted = [f"code {code}" for code in known.found] if known and learning else []
+        if said := [f"{n:,} {cause}" for cause, n in causes.items() if cause not in noted]:
+            log.info("%s: %s", column, ", ".join(said))
     for note in notes:
         log.warning("%s", note)
     said = [f"{counts[key]:,} {words}" for key, words in _COUNTS.items() if counts.get(key)]
     log.info("Read %s rows: %s.", f"{counts['read']:,}", ", ".join(said))
 
-    fields = {name: scan.view.field(scan.view.add(name)) for name in scan.names}
-    units = {name: (field.metadata or {}).get(b"unit") for name, field in fields.items()}
+    fields = {name: scan.view.field(scan.view.add(name)) for name in scan.names[n_bands:]}
+    units = dict.fromkeys(scan.names[:n_bands], "mag")
+    units |= {name: description_of(field).get("unit", "") for name, field in fields.items()}
     return Account(
         columns=Columns(
             label=target.name(recipe),
-            features=recipe.features,
+            features=recipe.input_names,
             privileged=recipe.privileged,
             id=recipe.id,
             magnitude=recipe.magnitude,
-            units={name: unit.decode() for name, unit in units.items() if unit},
+            units={name: unit for name, unit in units.items() if unit},
         ),
         classes=target.strata,
         class_sizes=list(file.class_sizes),
@@ -164,7 +171,7 @@ def _magnitude_edges(file: RowsFile) -> list[float]:
 
 def selection_effect(scan: Scan, recipe: Recipe, seed: int) -> SelectionEffect | None:
     """Compare the labelled rows' features with those of the unlabelled, if there are enough."""
-    places = [scan.names.index(name) for name in recipe.features]
+    places = [scan.names.index(name) for name in recipe.input_names]
     found = compare(scan.sample(True)[:, places], scan.sample(False)[:, places], seed)
     if found is None:
         return None
@@ -173,7 +180,7 @@ def selection_effect(scan: Scan, recipe: Recipe, seed: int) -> SelectionEffect |
         auc=found.auc,
         unlabelled=scan.counts["unlabelled"] + scan.counts["unused"],
         features=[
-            FeatureDifference(name=recipe.features[each.column], **each._asdict())
+            FeatureDifference(name=recipe.input_names[each.column], **each._asdict())
             for each in found.differences
         ],
     )

@@ -26,6 +26,7 @@ from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, LEARNED_FROM, RowsFi
 from lupi_flows.intake.scan import Scan
 from lupi_flows.targets import Target
 
+_CODES_LISTED = 12
 _ROWS_FILE = re.compile(r"rows-[0-9a-f]{32}\.(arrow|parquet)(\.[0-9a-f]{12})?")
 
 
@@ -49,10 +50,11 @@ def prepare(
     copy = temporary / "usable.arrows"
     target = _scanned(scan, copy)
     recipe, notes = _without_useless(scan) if learning else (scan.recipe, [])
-    if recipe.features != scan.recipe.features:
+    if recipe.gap_names != scan.recipe.gap_names:
         # A feature that is left out must have no say in which rows are usable.
         scan = replace(scan, recipe=recipe)
         target = _scanned(scan, copy)
+    notes = [*_codes_found(recipe), *notes] if learning else notes
 
     def column(name: str) -> pa.ChunkedArray:
         # Taking copies the column out of its batch, whose memory can then be freed.
@@ -84,7 +86,7 @@ def prepare(
         file,
         recipe,
         target,
-        account_of(scan, recipe, target, file, notes),
+        account_of(scan, recipe, target, file, notes, learning),
         selection_effect(scan, recipe, seed),
         {part: scan.view.field(name) for part, name in described.items() if name},
     )
@@ -106,7 +108,7 @@ def _scanned(scan: Scan, copy: Path) -> Target:
         raise LupiError(f"none of the {counts['read']:,} rows meets --where {recipe.where}")
     lacking = Counter[str]()
     for (name, _), count in scan.bad_values.items():
-        lacking[name] += count * (name in recipe.features)
+        lacking[name] += count * (name in recipe.gap_names)
     worst = "".join(f"; {name} is bad in {n:,}" for name, n in (+lacking).most_common(1))
     raise LupiError(
         f"none of the {counts['read']:,} rows has both a label in {scan.target.name(recipe)} and "
@@ -116,16 +118,35 @@ def _scanned(scan: Scan, copy: Path) -> Target:
 
 def _without_useless(scan: Scan) -> tuple[Recipe, list[str]]:
     useless, given = scan.useless_columns(), scan.recipe
-    kept = {
+    repeats = dict.fromkeys(scan.repeating_bands(), "as a feature only repeats the bands")
+    bands = {band: error for band, error in given.bands.items() if band not in useless}
+    useless = repeats | useless
+    kept: dict[str, Any] = {
         part: [name for name in names if name not in useless]
         for part, names in (("features", given.features), ("privileged", given.privileged))
     }
     for part, names in kept.items():
-        if not names and (lost := getattr(given, part)):
+        if not (names or (bands and part == "features")) and (lost := getattr(given, part)):
             reasons = "; ".join(f"{name} {useless[name]}" for name in lost[:5])
             raise LupiError(f"no column is left in --{part}: {reasons}")
     notes = [f"{name} {reason}, and is left out" for name, reason in useless.items()]
+    kept["mags" if given.mags else "fluxes"] = bands
     return given.model_copy(update=kept), notes
+
+
+def _codes_found(recipe: Recipe) -> Iterator[str]:
+    found = [
+        f"{name} is {code} in {count:,} row{'s' * (count > 1)}"
+        for name, column in recipe.cleaning.columns.items()
+        for code, count in column.found.items()
+    ]
+    if found:
+        more = f", and {len(found) - _CODES_LISTED:,} more" if len(found) > _CODES_LISTED else ""
+        limits = ", or as an upper limit where a magnitude is undetected" if recipe.mags else ""
+        yield (
+            f"{', '.join(found[:_CODES_LISTED])}{more}. Such a code stands apart from the real "
+            f"values, and is read as missing{limits}; if it is real, give a --range that holds it"
+        )
 
 
 def _read(copy: Path) -> Iterator[pa.RecordBatch]:

@@ -7,9 +7,12 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs import CatalogError, Cleaning, Recipe, Table, View, exact_ids, known_roles
-from lupi_catalogs.recipe.roles import ColumnRoles
+from lupi_catalogs import CatalogError, Recipe, Table, View, exact_ids, known_roles
+from lupi_catalogs.recipe.missing import LearnedCleaning
+from lupi_catalogs.recipe.roles import BAND_ROLES, ColumnRoles
+from lupi_catalogs.tables.table import Roles
 from lupi_flows.errors import LupiError
+from lupi_flows.intake.raw_columns import band_scales, learned_cleaning
 from lupi_flows.intake.settings import RecipeSettings
 from lupi_flows.targets import KINDS, kind_of
 
@@ -19,20 +22,26 @@ _USUAL_IDS = ("dr7objid", "objid", "id", "name")
 
 
 def training_recipe(
-    table: Table, settings: RecipeSettings, widen: bool = False
+    table: Table, settings: RecipeSettings, widen: bool = False, own_bands: bool = False
 ) -> tuple[Recipe, int | None]:
     """Take each column from the settings, or else from the catalogue.
 
-    With `widen`, a catalogue offers all its spectral candidates. Also returns how many of the
-    privileged columns to select.
+    With `widen`, a catalogue offers all its spectral candidates, and with `own_bands` its bands.
+    Also returns how many of the privileged columns to select.
     """
     roles = known_roles(table)
     recipe = Recipe(**settings.model_dump(include={*ColumnRoles.model_fields}, exclude_none=True))
     if not any(getattr(recipe, kind.roles[0]) for kind in KINDS):
         recipe.label = roles.label
-    features = settings.features or roles.features
+    if own_bands and roles.mags and not (recipe.bands or settings.features):
+        recipe.mags, roles = dict(roles.mags), _beside_bands(roles)
+        settings = settings.model_copy(update={"features": roles.features})
+    features = settings.features or ([] if recipe.bands else roles.features)
     has_target = getattr(recipe, kind_of(recipe).roles[0])
-    for flag, value in (("--label or --votes", has_target), ("--features", features)):
+    for flag, value in (
+        ("--label or --votes", has_target),
+        ("--mags, --fluxes or --features", features or recipe.bands),
+    ):
         if not value:
             raise LupiError(f"give {flag}: {table.source} has {', '.join(table.columns[:40])}")
     privileged, select = settings.privileged, settings.select
@@ -46,7 +55,9 @@ def training_recipe(
 
     recipe.features, recipe.privileged, recipe.derive = features, privileged, roles.derive
     recipe.define, recipe.where = settings.define, settings.where
-    recipe.cleaning = Cleaning(sentinels=[], ranges=roles.ranges).joined_with(settings.cleaning)
+    recipe.cleaning = LearnedCleaning(sentinels=[], ranges=roles.ranges).joined_with(
+        settings.cleaning
+    )
     recipe.magnitude = recipe.magnitude or roles.magnitude or usual_magnitude(table, recipe)
     view = View(table.schema, table.source, recipe)
     view.check_ranges(settings.cleaning, known=roles.ranges)
@@ -60,13 +71,26 @@ def training_recipe(
     used = {name.lower() for name in (*view.inputs, *view.definitions_used)}
     recipe.derive = {name: sql for name, sql in roles.derive.items() if name.lower() in used}
     _refuse_double_parts(recipe)
+    recipe.band_scales, recipe.cleaning = band_scales(view, recipe), learned_cleaning(table, recipe)
     return recipe, select
+
+
+def _beside_bands(roles: Roles) -> Roles:
+    """Drop a catalogue's own colours. A later table may lack what its features do not need."""
+
+    def words(name: str) -> set[str]:
+        return set(re.findall(r"\w+", roles.derive.get(name, name)))
+
+    features = [name for name in roles.features if not words(name) <= {*roles.mags}]
+    optional = {*roles.mags, *roles.mags.values()}.difference(*map(words, roles.features))
+    derive = dict.fromkeys(sorted(optional), "NULL") | roles.derive
+    return roles.model_copy(update={"features": features, "derive": derive})
 
 
 def usual_magnitude(table: Table, recipe: Recipe) -> str | None:
     with suppress(CatalogError):
         return View(table.schema, table.source, recipe).add("mag_r")
-    return None
+    return recipe.input_names[0] if recipe.mags else None
 
 
 def refuse_unused_definitions(given: Iterable[str], view: View, stored: Recipe) -> None:
@@ -76,7 +100,7 @@ def refuse_unused_definitions(given: Iterable[str], view: View, stored: Recipe) 
         named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", " ".join(parts))
         if not named and name not in view.definitions_used:
             raise LupiError(
-                f"--define {name} has no effect: the model needs {', '.join(stored.features)}; "
+                f"--define {name} has no effect: the model needs {', '.join(stored.needed)}; "
                 "to carry a new column to a table of predictions, add it to --keep"
             )
 
@@ -122,14 +146,15 @@ def _identifies(ids: pa.Array) -> bool:
 
 
 def _exclusive_roles(recipe: Recipe) -> tuple[str, ...]:
-    return kind_of(recipe).roles[0], "id", "features", "privileged"
+    return kind_of(recipe).roles[0], "id", *BAND_ROLES, "features", "privileged"
 
 
 def _refuse_double_parts(recipe: Recipe) -> None:
     words = {"id": "the ID", "features": "a feature", "privileged": "privileged"}
+    words |= dict.fromkeys(BAND_ROLES, "a feature")  # one that repeats a band is left out later
     parts: dict[str, str] = {}
     for role, name in recipe.columns(_exclusive_roles(recipe)):
         part = words.get(role, f"the {role}")
-        if name in parts:
+        if name in parts and not parts[name] == part == "a feature":
             raise LupiError(f"column {name} cannot be both {parts[name]} and {part}")
         parts[name] = part

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import Recipe, Table, View, clean_numbers, exact_ids
+from lupi_catalogs.recipe.roles import BAND_ROLES
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.inputs import Inputs
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.inputs import InputReader
-from lupi_flows.intake.rows_file import BATCH_ROWS, inputs_columns
+from lupi_flows.intake.repeats import repeats_bands
+from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, inputs_columns
 from lupi_flows.intake.sampling import Reservoir
 from lupi_flows.targets import Target
 
@@ -36,25 +39,28 @@ class Scan:
     allows_gaps: bool
     use_unlabelled: bool = False
     test_where: str | None = None
+    minds_outliers: bool = False  # whether a method in use is misled by wild values
 
     def __post_init__(self) -> None:
         table, recipe, where = self.table, self.recipe, self.test_where
         define = recipe.define | ({_RESERVED: where} if where else {})
         self.view = View(table.schema, table.source, recipe.model_copy(update={"define": define}))
         self._inputs = InputReader(recipe, self.view)
-        self.recipe = recipe.renamed(self.view.add).model_copy(update={"features": recipe.features})
+        as_trained = {role: getattr(recipe, role) for role in (*BAND_ROLES, "features")}
+        self.recipe = recipe.renamed(self.view.add).model_copy(update=as_trained)
         self.position = [self.view.add(name) for name in table.position or ()]
         if where and self.view.field(self.view.add(_RESERVED)).type != pa.bool_():
             raise LupiError(f"--test-where must be a condition, as in x > 17, not {where}")
         if (group := self.recipe.group) and pa.types.is_nested(kind := self.view.field(group).type):
             raise LupiError(f"column {group} holds {kind}, which cannot name groups")
 
-        self.names = self.recipe.features + self.recipe.privileged
+        self.names = self.recipe.input_names + self.recipe.privileged
         self.counts = Counter[str]()
         self.bad_values = Counter[tuple[str, str]]()
         self._hashes = [hashlib.sha256() for _ in self.names]
         # Of the labelled rows, which are what an estimator learns from.
         self._lowest, self._highest = np.full((2, len(self.names)), np.nan)
+        self._observed = np.zeros(len(recipe.bands), bool)
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
 
@@ -96,7 +102,7 @@ class Scan:
             unlabelled=int((kept & ~labelled).sum()),
             with_gaps=int((kept & labelled & (inputs.n_missing > 0)).sum()),
         )
-        self._survey(np.hstack([inputs.values, privileged]), rows, usable, kept, labelled)
+        self._survey(inputs, privileged, rows, usable, kept, labelled)
         matrices = inputs_columns(inputs) | (
             {"privileged": privileged} if recipe.privileged else {}
         )
@@ -127,9 +133,19 @@ class Scan:
         return np.where(weights >= 0, weights, np.nan)
 
     def _survey(
-        self, values: Floats, rows: Ints, usable: Bools, kept: Bools, labelled: Bools
+        self,
+        inputs: Inputs,
+        privileged: Floats,
+        rows: Ints,
+        usable: Bools,
+        kept: Bools,
+        labelled: Bools,
     ) -> None:
-        batch = pa.record_batch({"values": matrix_column(values)})
+        values = np.hstack([inputs.values, privileged])
+        parts = inputs_columns(replace(inputs, values=values))
+        batch = pa.record_batch({name: matrix_column(part) for name, part in parts.items()})
+        if inputs.n_bands:
+            self._observed |= ~inputs.gaps[kept & labelled, : inputs.n_bands].all(axis=0)
         for kind, sample in self._samples.items():
             chosen = usable & (labelled == kind)
             sample.add(batch.filter(chosen), rows[chosen])
@@ -142,20 +158,36 @@ class Scan:
     def sample(self, labelled: bool) -> Floats:
         """Features and privileged columns of usable rows, whether they were kept or not."""
         found = self._samples[labelled].table()
-        return np.empty((0, len(self.names))) if found is None else matrix(found["values"])
+        return np.empty((0, len(self.names))) if found is None else matrix(found["features"])
 
     def useless_columns(self) -> dict[str, str]:
         """Name the columns that hold nothing, or nothing new, each with the reason."""
-        reasons: dict[str, str] = {}
+        bands, empty = self.recipe.bands, "has no valid value in a labelled row"
+        reasons = {
+            band: empty for band, seen in zip(bands, self._observed, strict=True) if not seen
+        }
         first_with: dict[tuple[bool, bytes], str] = {}
-        for place, name in enumerate(self.names):
+        for place, name in list(enumerate(self.names))[len(bands) :]:
             is_feature = name in self.recipe.features
             low, high = self._lowest[place], self._highest[place]
             content = (is_feature, self._hashes[place].digest())
             if np.isnan(low):
-                reasons[name] = "has no valid value in a labelled row"
+                reasons[name] = empty
             elif low == high:
                 reasons[name] = "is constant"
             elif first_with.setdefault(content, name) != name:
                 reasons[name] = f"repeats {first_with[content]}"
         return reasons
+
+    def repeating_bands(self) -> list[str]:
+        """Name the features that are made from the bands alone, by definition or in the table."""
+        recipe, sample = self.recipe, self._samples[True].table()
+        if not (recipe.bands and recipe.features and sample):
+            return []
+        photometry = {self.view.add(name) for _, name in recipe.columns(BAND_ROLES)}
+        marked = repeats_bands(Inputs(*(matrix(sample[name]) for name in INPUTS)))
+        return [
+            name
+            for name, repeats in zip(recipe.features, marked, strict=False)
+            if repeats or photometry >= {*self.view.sources(self.view.add(name), photometry)}
+        ]

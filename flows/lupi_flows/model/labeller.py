@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import TypeAdapter
 
 from lupi_catalogs import CatalogError, Recipe, View
+from lupi_catalogs.recipe.units import unit_of
+from lupi_catalogs.tables.fields import described
 from lupi_core.arrays import Bools, Floats, Ints, Labels
 from lupi_core.checks.fitted import fitted_floats, require
 from lupi_core.evaluation.explanation import Portrait
@@ -80,8 +82,8 @@ class Labeller:
 
     @property
     def features(self) -> list[str]:
-        """The columns that it needs."""
-        return self.recipe.features
+        """The columns that it needs: any bands, their errors, and the other features."""
+        return self.recipe.needed
 
     @property
     def classes(self) -> list[Any]:
@@ -112,7 +114,7 @@ class Labeller:
         """
         inputs = self._inputs(X)
         if len(lacking := np.flatnonzero(~inputs.usable(self.estimator.takes_gaps))):
-            first = self.features[np.isnan(inputs.values[lacking[0]]).argmax()]
+            first = self.recipe.gap_names[inputs.first_gap[lacking[0]]]
             raise ValueError(
                 f"{len(lacking):,} rows cannot be labelled: row {lacking[0]} has no valid {first}; "
                 "lupi.predict labels the others and flags these"
@@ -146,8 +148,10 @@ class Labeller:
 
     def check_fitted_arrays(self) -> None:
         """Raise ValueError unless the parts agree. Each estimator has checked its own arrays."""
-        width, region = len(self.features), self.familiarity
-        require(self, len(set(self.features)) == width, "the features are not all different")
+        width, region = len(self.recipe.input_names), self.familiarity
+        require(
+            self, len(set(self.recipe.gap_names)) == width, "the features are not all different"
+        )
         takes_them = self.estimator.n_features_in_ == width
         require(self, takes_them, f"the estimator does not take {width} features")
         fitted_floats(region, "mean", width)
@@ -189,4 +193,11 @@ def _as_batch(X: Any, features: list[str]) -> pa.RecordBatch:
             np.asarray(column, kind), mask=mask if isinstance(mask, np.ndarray) else None
         )
 
-    return pa.record_batch({name: numbers(column) for name, column in columns.items()})
+    def unit(name: str) -> str:
+        if isinstance(X, pa.Table | pa.RecordBatch):
+            return unit_of(X.schema.field(name))
+        return str(getattr(columns[name], "unit", None) or "")
+
+    arrays = {name: numbers(column) for name, column in columns.items()}
+    schema = pa.schema([described(name, array.type, unit(name)) for name, array in arrays.items()])
+    return pa.record_batch(arrays, schema=schema)

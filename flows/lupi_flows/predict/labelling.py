@@ -65,6 +65,10 @@ class Labelling:
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
         self.inputs = self._view.inputs
+        for name, factor in self._view.factors.items():
+            log.info(
+                "%s is multiplied by %g, to give the unit that it had in training.", name, factor
+            )
         self._ucds = dict(zip(table.position or (), _POSITION_UCDS, strict=False))
         self.schema = self._schema()
 
@@ -122,8 +126,10 @@ class Labelling:
         model = self.model
         batch, places = self._view.apply(stored)
         inputs = self._reader.read(batch)[0]
-        X, gaps, missing = inputs.values, np.isnan(inputs.values), inputs.n_missing
+        X, missing = inputs.values, inputs.n_missing
         unusable = ~inputs.usable(model.estimator.takes_gaps)
+        reasons = np.zeros(len(X), dtype=np.int64)
+        reasons[unusable] = 1 + inputs[unusable].first_gap
         # These rows are judged as the training mean, and their results masked below.
         X[unusable] = model.familiarity.mean
         if not len(X):
@@ -142,12 +148,11 @@ class Labelling:
             for name, cut in self.cuts.items()
         }
         carried = {name: batch[name] for name in self._carried}
+        carried |= {n: stored[n].take(places) for n in self._view.factors if n in carried}
         if self.id:
             carried[self.id] = exact_ids(batch[self.id], self.id)
             if self._trained_ids is not None:
                 extra["trained_on"] = among_ids(carried[self.id], self._trained_ids)
-        reasons = np.zeros(len(X), dtype=np.int64)
-        reasons[unusable] = 1 + gaps[unusable].argmax(axis=1)
         answers = model.target.columns(found)
         answers.append(pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest))
         if unusable.any():
@@ -157,7 +162,7 @@ class Labelling:
             *carried.values(),
             *answers,
             *flags.values(),
-            pa.array(["", *(f"no valid {name}" for name in model.features)]).take(reasons),
+            pa.array(["", *(f"no valid {name}" for name in model.recipe.gap_names)]).take(reasons),
             missing,
             *extra.values(),
         ]

@@ -80,7 +80,7 @@ def tally_of(
     model: Labeller, found: Judgement | None, X: Floats, flags: dict[str, Any], n_read: int
 ) -> Tally:
     """Count a batch. `flags` marks rows, and under "reasons" numbers the first missing feature."""
-    n_features, n_classes = len(model.features), len(model.classes)
+    n_features, n_classes = len(model.recipe.input_names), len(model.classes)
     usable = ~flags["unusable"] if found else np.empty(0, dtype=bool)
     codes, p = (found.labels, found.p) if found else _nothing(n_classes)
     reasons = flags.get("reasons", np.empty(0, dtype=np.int64))
@@ -99,7 +99,7 @@ def _nothing(n_classes: int) -> tuple[Ints, Floats]:
 
 
 def total(model: Labeller, tallies: Iterable[Tally]) -> Tally:
-    whole = tally_of(model, None, np.empty((0, len(model.features))), {}, 0)
+    whole = tally_of(model, None, np.empty((0, len(model.recipe.input_names))), {}, 0)
     rows = Counter[str]()
     for part in tallies:
         rows.update(part["rows"])
@@ -143,7 +143,7 @@ def findings(model: Labeller, tally: Tally, cuts: dict[str, Cut], simulated: boo
         labels=dict(zip(names, tally["labels"].tolist(), strict=True)),
         unusable={
             f"no valid {name}": int(count)
-            for name, count in zip(model.features, tally["reasons"], strict=True)
+            for name, count in zip(model.recipe.gap_names, tally["reasons"], strict=True)
             if count
         },
         simulated=model.origin["simulated"] or simulated,
@@ -167,7 +167,7 @@ def _differences(model: Labeller, tally: Tally, usable: int) -> list[str]:
     chance = 3 / math.sqrt(max(min(usable, sum(model.origin["class_sizes"])), 1))
     signs = [
         f"{name} is {abs(shift):.1f} standard deviations {'higher' if shift > 0 else 'lower'}"
-        for name, shift in zip(model.features, tally["shifts"] / usable, strict=True)
+        for name, shift in zip(model.recipe.input_names, tally["shifts"] / usable, strict=True)
         if abs(shift) > _NOTABLE_SHIFT + chance
     ]
     if _many_unfamiliar(model, tally, usable):

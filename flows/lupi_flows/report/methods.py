@@ -61,6 +61,12 @@ def _data(summary: Summary) -> Iterator[Clause]:
         )
     else:
         yield Clause(f"The classes came from the column {columns.label}")
+    if recipe and recipe.bands:
+        kind = "magnitudes" if recipe.mags else "fluxes"
+        errors = ", with their errors" if any(recipe.bands.values()) else ""
+        yield Clause(
+            f"The photometry was the {kind} {listed([*recipe.bands], _NAMES_LISTED)}{errors}"
+        )
     yield Clause(f"The features were {listed(columns.features, _NAMES_LISTED)}")
     if gappy := rows.counts.get("with_gaps"):
         only = ", and served only the methods that take missing values"

@@ -73,6 +73,7 @@ def run_study(
     scan = Scan(
         source, recipe, kind_of(recipe)(), takes_gaps, settings.use_unlabelled, settings.test_where
     )
+    scan.minds_outliers = any(variant.minds_outliers for variant in plan.variants)
     with running(scan, out, as_asked(settings), client, progress, scratch=settings.scratch) as run:
         rows = run.prepared.file
         run.prepared.account.columns.select = select

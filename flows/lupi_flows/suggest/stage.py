@@ -101,7 +101,7 @@ def _candidates(labelling: Labelling, source: Table, recipe: Recipe) -> pa.Table
         if field.name not in left_out
     ]
     number = described(ROW, pa.int64(), "", "Row of the input, from 0", "meta.record")
-    features = pa.field("", pa.list_(pa.float64(), len(labelling.model.features)))
+    features = pa.field("", pa.list_(pa.float64(), len(labelling.model.recipe.input_names)))
     schema, sample, first_row = pa.schema([number, *shown, features]), Reservoir(CANDIDATES), 0
     for stored in source.batches([*labelling.inputs, *(view.inputs if view else [])], BATCH_ROWS):
         output, rows, X, _ = labelling.label(stored, first_row)

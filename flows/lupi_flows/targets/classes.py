@@ -64,6 +64,8 @@ class Classes(Target):
             message = f"column {recipe.label} holds {kind}, which cannot be classes"
             raise LupiError(message) from None
         none = ["", "nan", "NaN", *(f"{value:g}" for value in recipe.cleaning.sentinels)]
+        codes = recipe.cleaning.codes_of(str(recipe.label))
+        none += [spelling for code in codes for spelling in (f"{code:.10g}", str(code))]
         text = pc.if_else(pc.is_in(text, pa.array(none)), None, text)
         if pa.types.is_floating(kind):
             text = pc.if_else(pc.equal(text, "-0"), "0", text)  # as round(-0.3) gives

@@ -52,11 +52,12 @@ def run_train(
     Summary
     """
     source = open_table(table, settings.reading)
-    recipe, select = training_recipe(source, settings)
+    recipe, select = training_recipe(source, settings, own_bands=settings.model in (None, "best"))
     variants = choices.named_variants([settings.model or "best"], bool(recipe.privileged))
     choices.require_privileged(variants, bool(recipe.privileged))
     variant, base = choices.require_savable(variants[0]), choices.base_split(settings, select)
     scan = Scan(source, recipe, kind_of(recipe)(), variant.takes_gaps, settings.use_unlabelled)
+    scan.minds_outliers = variant.minds_outliers
     asked = as_asked(settings, splits=settings.folds)
     with running(scan, out, asked, client, progress, scratch=settings.scratch) as run:
         account, target = run.prepared.account, run.prepared.target
