@@ -28,6 +28,7 @@ LONG = 4_295_806_720_000_123_457
         ("RELEASE BRICKID BRICKNAME OBJID", "BRICKID,OBJID"),
         ("TILENAME COADD_OBJECT_ID", "COADD_OBJECT_ID"),
         ("plateID fiberID specObjID bestObjID objID", "objID"),
+        ("id specObjID bestObjID", "bestObjID"),
         ("uberID CATAID", "CATAID"),
         ("gaia_source_id id_str", "id_str"),
         ("id name source_id", "source_id"),
@@ -94,6 +95,13 @@ def test_ids_that_gained_a_point_or_padding_stay_exact(tmp_path):
     assert joined(tmp_path, main, tmp_path / "padded", id="id") == ["a", None]
     with pytest.raises(CatalogError, match="floating-point"):
         exact_ids(pa.array([f"{float(LONG):.1f}", f"{LONG // 1000}000.0"]), "id")
+
+
+def test_gaias_ids_are_not_taken_for_rounded_ones_of_sdss():
+    ids = pa.array(587_000_000_000_000_000 // 1024 * 1024 + 128 * np.arange(9))
+    assert exact_ids(ids, "source_id") == ids
+    with pytest.raises(CatalogError, match="round number"):
+        exact_ids(ids, "objid")
 
 
 SKY = SkyCoord([10.5, 200.25, 359.9] * u.deg, [41.2, -60.5, 0.1] * u.deg)

@@ -109,11 +109,9 @@ def test_groups_of_odd_types(table):
         lupi.train(nested, **QUICK, group="g")
 
 
-def test_arithmetic_on_text_says_how_to_cast(model, table):
-    text = table.astype(str)
-    with pytest.raises(lupi.CatalogError, match="CAST"):
-        lupi.predict(model, text, where="x + 0 < 1")
-    assert len(lupi.predict(model, text, where="CAST(x AS FLOAT) < 1")) == (table["x"] < 1).sum()
+def test_arithmetic_reads_text_as_numbers(model, table):
+    for where in ("x + 0 < 1", "CAST(x AS FLOAT) < 1"):
+        assert len(lupi.predict(model, table.astype(str), where=where)) == (table["x"] < 1).sum()
 
 
 @pytest.mark.parametrize("use", [lupi.load_model, lambda path: lupi.predict(path, "t.csv")])

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.cleaning import clean_numbers, to_floats
 from lupi_catalogs.recipe.missing import Cleaning
-from lupi_catalogs.tables.arrow_types import decoded
+from lupi_catalogs.tables.arrow_types import decoded, is_bytes
 from lupi_catalogs.tables.cells import parse, parses, tidy
 
 
@@ -77,7 +77,7 @@ def _relation(
 ) -> Any:
     columns = {"row": pa.nulls(rows, pa.bool_())}  # a constant needs the number of rows
     for place, (operand, array) in enumerate(zip(operands, arrays, strict=True)):
-        values = array.cast(pa.string()) if array.type == pa.binary() else array
+        values = pc.utf8_rtrim(array.cast(pa.string()), "\0") if is_bytes(array.type) else array
         values = _numbers(values, operand.name) if operand.as_numbers else values
         columns[f"c{place}"] = _with_nulls(values, operand.name, cleaning)
     return _database(os.getpid(), threading.get_ident()).from_arrow(pa.table(columns))

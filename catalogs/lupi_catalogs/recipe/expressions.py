@@ -68,7 +68,7 @@ class _Parser(Parser):
 
 def translate(expression: str, columns: Columns) -> str:
     """Return DuckDB's SQL for an expression, or raise `CatalogError` if it is not allowed."""
-    if len(expression) > MAX_LENGTH:
+    if len(expression.removeprefix("exact(").removesuffix(")")) > MAX_LENGTH:
         raise CatalogError(f"an expression may have {MAX_LENGTH:,} characters, and one has more")
     try:
         tokens = _Tokenizer().tokenize(expression)
@@ -268,7 +268,9 @@ def _require_brackets(node: Any) -> None:
             choices = "(a & b) + c or a & (b + c)"
         case exp.BitwiseOr(expression=exp.Add() | exp.Sub()):
             choices = "(a | b) + c or a | (b + c)"
-        case exp.Binary(this=exp.Div(expression=exp.Neg())) if type(node) in (exp.Mul, exp.Div):
+        case exp.Binary(this=exp.Div(expression=exp.Neg()) | exp.Mod(expression=exp.Neg())) if type(
+            node
+        ) in (exp.Mul, exp.Div, exp.Mod):
             choices = "(a / -b) * c or a / (-b * c)"
         case _:
             return

@@ -12,7 +12,7 @@ from lupi_catalogs.recipe.computing import Expression, Operand
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.units import factor_between, unit_of
-from lupi_catalogs.tables.arrow_types import decoded_type
+from lupi_catalogs.tables.arrow_types import decoded_type, is_bytes
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import joined_key, key_columns
 from lupi_catalogs.tables.names import find_column, resolve_column
@@ -227,12 +227,11 @@ class View:
         def find(name: str) -> Operand:
             found, defined = self._locate(name, within)
             kind = self._steps[found].kind if defined else self._schema.field(found).type
-            is_bytes = kind == pa.binary()  # as text that came from FITS often is
             if within and not defined and self._converts(within[-1]):
                 renamed = self._renames(within[-1]) and self.cleaning.raw_column(within[-1])
                 self._match_unit(found, within[-1] if renamed else found)
                 kind = pa.float64() if found in self.factors else kind
-            operand = Operand(found, defined, pa.string() if is_bytes else decoded_type(kind))
+            operand = Operand(found, defined, pa.string() if is_bytes(kind) else decoded_type(kind))
             self._operands.setdefault(within[-1] if within else "", []).append(operand)
             return operand
 

@@ -10,6 +10,11 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_bytes(kind: pa.DataType) -> bool:
+    """Whether a type holds bytes, as text that came from FITS often does."""
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+
+
 def decoded_type(kind: pa.DataType) -> pa.DataType:
     """Replace dictionaries and string views, which few functions and readers take."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind

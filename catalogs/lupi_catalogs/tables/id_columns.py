@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import description_of
 
+PLAIN_IDS = ("dr7objid", "objid", "id", "name")
 _OBJECT = "(obj|object|source|src|target|targ|gal|galaxy|star|cat|cata)"
 # In order of preference, matched to a name in lower case with no underscores.
 _OBJECT_IDS = [
@@ -15,6 +16,7 @@ _OBJECT_IDS = [
     "lsid",
     "(obj|object)id",
     f"{_OBJECT}id|id{_OBJECT}",
+    "(?!spec).*(obj|object)id",
     "id|idstr",
     "name",
     f".*{_OBJECT}(id|name)|iauname|designation",

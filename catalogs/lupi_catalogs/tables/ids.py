@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.tables.arrow_types import decoded, is_text
+from lupi_catalogs.tables.arrow_types import decoded
 from lupi_catalogs.tables.cells import NO_NUMBER
 from lupi_catalogs.tables.names import find_column
 
@@ -44,7 +45,8 @@ def exact_ids(array: pa.Array, column: str) -> pa.Array:
     if pa.types.is_floating(array.type):
         return _whole_numbers(array, column)
     if pa.types.is_integer(array.type):
-        if look_rounded(array):
+        # Gaia's IDs rightly end in seven zero bits, and some begin as SDSS's do.
+        if look_rounded(array) and not re.search("(?i)source|gaia", column):
             raise CatalogError(
                 f"every ID in column {column} is a round number, such as {array.drop_null()[0]}, "
                 f"so the column {FLOAT_ADVICE}"
@@ -79,21 +81,22 @@ def joined_key(columns: Mapping[str, pa.Array], sentinels: Sequence[float]) -> p
     return pc.binary_join_element_wise(*escaped, ",")
 
 
-def without_placeholders(keys: pa.Array, sentinels: Sequence[float]) -> pa.Array:
-    """Make null the keys that name no object: blanks, sentinels, -1, -99, and 0 among long IDs."""
-    keys = decoded(keys)
-    numeric = pa.types.is_integer(keys.type) or pa.types.is_floating(keys.type)
-    if is_text(keys.type):
-        keys = pc.utf8_trim_whitespace(keys)
-    elif not numeric:
-        return keys
-    text = keys.cast(pa.string())
-    codes = {f"{code:.15g}" for code in sentinels} | {str(code) for code in _PLACEHOLDERS}
-    keys = pc.if_else(pc.is_in(text, pa.array(codes | NO_NUMBER)), None, keys)
-    zeros = pc.equal(text, "0")
-    lengths = pc.binary_length(text.filter(pc.and_not(keys.is_valid(), zeros)))
-    are_long = len(lengths) and pc.mean(lengths).as_py() >= SURVEY_ID_DIGITS
-    return pc.if_else(zeros, None, keys) if are_long else keys
+def without_placeholders(ids: pa.Array, sentinels: Sequence[float]) -> pa.Array:
+    """Make null the exact IDs that name no object: blanks, codes, and 0 among long IDs."""
+    codes: list[Any]
+    zero: float | str
+    if pa.types.is_integer(ids.type):
+        values = ids.cast(pa.float64(), safe=False)
+        codes, zero = [float(code) for code in (*sentinels, *_PLACEHOLDERS)], 0
+        long = pc.greater_equal(pc.abs(values), 10.0 ** (SURVEY_ID_DIGITS - 1))
+    else:
+        values = ids.cast(pa.string())
+        codes = [*(f"{code:.15g}" for code in sentinels), *map(str, _PLACEHOLDERS), *NO_NUMBER]
+        long, zero = pc.greater_equal(pc.binary_length(values), SURVEY_ID_DIGITS), "0"
+    real = pc.invert(pc.is_in(values, pa.array([*codes, zero])))
+    if (pc.mean(long.filter(real)).as_py() or 0) > 0.5:
+        codes.append(zero)
+    return pc.if_else(pc.is_in(values, pa.array(codes)), None, ids)
 
 
 def look_rounded(ids: pa.Array) -> bool:

@@ -133,8 +133,6 @@ def _recipe_for(
     recipe.magnitude = recipe.magnitude or usual_magnitude(table, recipe)
     likely = (table.roles.id if table.roles else None, stored.id)
     recipe.id = chosen_id(table, recipe, settings.id, likely)
-    if not settings.id and recipe.id and recipe.id.lower() == str(recipe.label).lower():
-        recipe.id = None  # classes in a column called "name" would make each class one group
     truth = Recipe(**recipe.model_dump(exclude={"features", *BAND_ROLES}))
     recipe.cleaning = learned_cleaning(table, truth)  # its columns may be new to the model
     if stored.where and not settings.where:

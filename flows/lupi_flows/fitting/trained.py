@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lupi_catalogs.tables.ids import without_placeholders
 from lupi_core.evaluation.explanation import Portrait
 from lupi_core.model.contract import Estimator
 from lupi_core.model.familiarity import Familiarity
@@ -15,7 +16,6 @@ from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.fitting.folds import fit_folds, sample_size
 from lupi_flows.fitting.heldout import predict_held_out
-from lupi_flows.intake.groups import blanks_as_nulls
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
 from lupi_flows.intake.sources import provenance, table_name
@@ -102,4 +102,4 @@ def _labelled_ids(prepared: Prepared) -> Any:
         return None
     rows = prepared.file.table(["id", "code"])
     labelled = rows["id"].filter(rows["code"].to_numpy() >= 0)
-    return stored_ids(blanks_as_nulls(labelled, prepared.recipe.cleaning.sentinels))
+    return stored_ids(without_placeholders(labelled, prepared.recipe.cleaning.sentinels))

@@ -1,8 +1,7 @@
 """Saying what became of a table's rows, and whether its labelled rows are a fair sample."""
 
 import logging
-from collections import Counter, defaultdict
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
 from pydantic import BaseModel
@@ -92,7 +91,7 @@ def account_of(
 ) -> Account:
     """Gather the counts and the warnings, and log them."""
     labelled, n_bands = scan.sample(labelled=True), len(recipe.bands)
-    notes = [*notes, *_cautions(labelled, recipe, target.strata)]
+    notes = [*notes, *_cautions(labelled, recipe)]
     if scan.minds_outliers and (names := scan.names[n_bands:]):  # no flag can name a colour
         values = np.vstack([labelled, scan.sample(labelled=False)])[:, n_bands:]
         notes = [*far_out_warnings(values, names, recipe.cleaning), *notes]
@@ -143,18 +142,13 @@ def _labelled_with_spectra(file: RowsFile) -> int:
     )
 
 
-def _cautions(labelled: Floats, recipe: Recipe, classes: list[Any]) -> list[str]:
+def _cautions(labelled: Floats, recipe: Recipe) -> list[str]:
     notes = []
     keys = np.nansum(labelled * np.sqrt(np.arange(2.0, labelled.shape[1] + 2)), axis=1)
     if not (recipe.id or recipe.group) and (repeats := len(keys) - len(np.unique(keys))):
         notes.append(
             f"{repeats:,} rows repeat all the values of another; a galaxy on both sides of a "
             "split makes the error look smaller than it is, so name its ID with --id"
-        )
-    spellings = Counter(str(name).lower() for name in classes)
-    if twins := [repr(name) for name in classes if spellings[str(name).lower()] > 1]:
-        notes.append(
-            f"the classes {', '.join(twins)} differ only in letter case, and are kept apart"
         )
     return notes
 

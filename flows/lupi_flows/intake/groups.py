@@ -13,9 +13,10 @@ from lupi_core.arrays import Ints
 
 
 def blanks_as_nulls(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> pa.ChunkedArray:
-    """Empty text and sentinels name no object, however many rows share them."""
+    """Empty text and sentinels name no group, however many rows share them."""
     keys = decoded(keys)
     if is_text(keys.type):
+        keys = pc.utf8_trim_whitespace(keys)
         return pc.if_else(pc.equal(keys, ""), None, keys)
     if pa.types.is_signed_integer(keys.type) or pa.types.is_floating(keys.type):
         missing = pc.is_in(keys.cast(pa.float64(), safe=False), pa.array(sentinels, pa.float64()))
@@ -23,9 +24,8 @@ def blanks_as_nulls(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> pa.Chu
     return keys
 
 
-def repeats(keys: pa.ChunkedArray, sentinels: Sequence[float]) -> Ints:
+def repeats(keys: pa.ChunkedArray) -> Ints:
     """Return pairs of rows with the same key, of shape (2, n_pairs). A missing key is unique."""
-    keys = blanks_as_nulls(keys, sentinels)
     if pa.types.is_null(keys.type):
         return np.empty((2, 0), np.int64)
     order = pc.sort_indices(keys)

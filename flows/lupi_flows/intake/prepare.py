@@ -16,12 +16,13 @@ import pyarrow as pa
 
 from lupi_catalogs import Recipe, Table
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
+from lupi_catalogs.tables.ids import without_placeholders
 from lupi_core.protocol.dataset import UNLABELLED
 from lupi_core.protocol.splits import fold_numbers
 from lupi_core.seeds import seed_from
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.account import Account, SelectionEffect, account_of, selection_effect
-from lupi_flows.intake.groups import group_numbers, repeats
+from lupi_flows.intake.groups import blanks_as_nulls, group_numbers, repeats
 from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, LEARNED_FROM, RowsFile
 from lupi_flows.intake.scan import Scan
 from lupi_flows.targets import Target
@@ -63,8 +64,8 @@ def prepare(
     coded = (target.codes(batch["truth"]).fill_null(UNLABELLED) for batch in _read(copy))
     codes = np.concatenate([part.cast(pa.int8()).to_numpy() for part in coded])
     links = {
-        part: repeats(column(part), recipe.cleaning.sentinels)
-        for part in ("id", "group")
+        part: repeats(known(column(part), recipe.cleaning.sentinels))
+        for part, known in (("id", without_placeholders), ("group", blanks_as_nulls))
         if getattr(recipe, part)
     }
     group = group_numbers(list(links.values()), len(codes))

@@ -1,24 +1,27 @@
 """Making a recipe from settings, and finding its columns in a table."""
 
+import logging
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, exact_ids, known_roles
 from lupi_catalogs.recipe.missing import LearnedCleaning
 from lupi_catalogs.recipe.roles import BAND_ROLES, ColumnRoles
+from lupi_catalogs.tables.id_columns import PLAIN_IDS, id_columns, identifies, names_objects
+from lupi_catalogs.tables.ids import without_placeholders
 from lupi_catalogs.tables.table import Roles
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.raw_columns import band_scales, learned_cleaning
 from lupi_flows.intake.settings import RecipeSettings
 from lupi_flows.targets import KINDS, kind_of
 
+log = logging.getLogger(__name__)
+
 ROW = "row"
 MAX_FEATURES = 1_000
-_USUAL_IDS = ("dr7objid", "objid", "id", "name")
 
 
 def training_recipe(
@@ -63,9 +66,7 @@ def training_recipe(
     view.check_ranges(settings.cleaning, known=roles.ranges)
     for name in recipe.define:
         view.add(name)  # a mistake in one that only a later table will use is still a mistake
-    taken = {name.lower() for _, name in recipe.columns(_exclusive_roles(recipe))}
-    likely = [name for name in (roles.id, *_USUAL_IDS) if name and name.lower() not in taken]
-    recipe.id = chosen_id(table, recipe, settings.id, likely, skip_spoiled=True)
+    recipe.id = chosen_id(table, recipe, settings.id, [roles.id], skip_spoiled=True)
     recipe = recipe.renamed(view.add)
     # A later table may lack a column that the recipe uses, but needs no other formula.
     used = {name.lower() for name in (*view.inputs, *view.definitions_used)}
@@ -120,29 +121,33 @@ def chosen_id(
     if asked:
         view = View(table.schema, table.source, unfiltered)
         return None if asked == ROW and not view.has(ROW) else view.add(asked)
-    for name in filter(None, likely if skip_spoiled else [*likely, *_USUAL_IDS]):
+    stated = list(filter(None, likely))
+    defined = [pa.field(name, pa.null()) for name in recipe.define if name not in table.columns]
+    fields = {field.name: field for field in (*defined, *table.schema)}
+    roles = (kind_of(recipe).roles[0], "features", "privileged")
+    taken = {name.lower() for _, name in recipe.columns(roles)}
+    for name in dict.fromkeys([*stated, *id_columns(pa.schema(fields.values()))]):
         view = View(table.schema, table.source, unfiltered)
         try:
-            column = view.add(name) if view.has(name) else None
+            column = view.add(name) if view.has(name) and name.lower() not in taken else None
         except CatalogError:
             continue  # it is defined from columns that this table lacks
         if column is None:
             continue
         first = next(table.batches(view.inputs or table.columns[:1]), None)
+        if first is None:
+            return column
+        says_so = name in stated or name not in fields or names_objects(fields[name])
         try:
-            if first is None or _identifies(exact_ids(view.apply(first)[0][column], column)):
-                return column
+            ids = exact_ids(view.apply(first)[0][column], column)
         except CatalogError as error:
-            if not skip_spoiled:
+            if not skip_spoiled and (name in stated or name.lower() in PLAIN_IDS):
                 raise CatalogError(f"{error}; or number the rows with --id {ROW}") from None
+            log.warning("%s is not used as the ID: %s", column, error)
+            continue
+        if identifies(without_placeholders(ids, recipe.cleaning.sentinels), says_so):
+            return column
     return None
-
-
-def _identifies(ids: pa.Array) -> bool:
-    if pa.types.is_string(ids.type):
-        ids = pc.if_else(pc.equal(ids, ""), None, ids)
-    distinct = pc.count_distinct(ids).as_py()
-    return bool(2 * ids.null_count <= len(ids) and 100 * distinct >= len(ids))
 
 
 def _exclusive_roles(recipe: Recipe) -> tuple[str, ...]:

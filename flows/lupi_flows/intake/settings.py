@@ -3,17 +3,17 @@
 from pydantic import BaseModel, Field
 
 from lupi_catalogs import Cleaning, ReadOptions
-from lupi_catalogs.flags import Column, Condition, Definitions
+from lupi_catalogs.flags import Condition, Definitions, Key
 from lupi_catalogs.recipe.roles import ColumnRoles, TruthRoles
 
 
 class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
     """How a table is read and prepared."""
 
-    id: Column = Field(
+    id: Key = Field(
         default=None,
-        description="The column of IDs, or 'row' for row numbers; by default found by its name. "
-        "In training, rows that repeat one stay on one side of every split.",
+        description="The column or columns of IDs, or 'row' for row numbers; by default found by "
+        "name. In training, rows that repeat one stay on one side of every split.",
     )
     define: Definitions = Field(
         default={},

@@ -1,5 +1,6 @@
 """Bringing a model of an older format up to today's. Its nested parts are already built."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,9 @@ from lupi_core.model.decider import Decider
 from lupi_core.model.scaled import Scaled
 from lupi_flows.targets import kind_of
 from lupi_flows.targets.classes import Classes, ClassRecord
+
+# What may compare text, or needs brackets today.
+_FOLLOWS_SKYSERVER = re.compile(r"(?i)[=<>&|]|[/%]\s*\+?\s*-|\b(like|in|between|when|nullif)\b")
 
 
 def from_format_1_or_2(old: dict[str, Any]) -> dict[str, Any]:
@@ -20,6 +24,8 @@ def from_format_1_or_2(old: dict[str, Any]) -> dict[str, Any]:
     implied = {"label": origin.get("label"), "id": origin.get("id"), "derive": IMAGING_DEFINITIONS}
     cleaning = origin.pop("cleaning", {"sentinels": [], "ranges": {}})
     recipe = Recipe(**origin.pop("recipe", implied) | {"features": features, "cleaning": cleaning})
+    recipe.define = {name: _as_it_was_meant(sql) for name, sql in recipe.define.items()}
+    recipe.where = recipe.where and _as_it_was_meant(recipe.where)
     if old.get("raw"):
         estimator = Decider(classifier, old["class_values"], old["calibration"])
     else:
@@ -38,6 +44,11 @@ def from_format_1_or_2(old: dict[str, Any]) -> dict[str, Any]:
         "portrait": portrait and _portrait(portrait, features),
         "trained_ids": old.get("trained_ids"),
     }
+
+
+def _as_it_was_meant(expression: str) -> str:
+    """Those formats compared text as it is spelled, and grouped operators as DuckDB does."""
+    return f"exact({expression})" if _FOLLOWS_SKYSERVER.search(expression) else expression
 
 
 def _portrait(old: dict[str, Any], features: list[str]) -> Portrait:

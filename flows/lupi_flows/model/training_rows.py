@@ -8,10 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs import Table
+from lupi_catalogs.tables.ids import SURVEY_ID_DIGITS
 from lupi_flows.intake.sources import table_name
 from lupi_flows.model.labeller import Labeller
-
-_SURVEY_ID_DIGITS = 9
 
 
 def is_training_file(model: Labeller, table: Table) -> bool:
@@ -30,7 +29,7 @@ def _has_survey_ids(model: Labeller) -> bool:
     if model.trained_ids is None or not len(model.trained_ids):
         return False
     typical = model.trained_ids[len(model.trained_ids) // 2].item()
-    return sum(map(str.isdigit, str(typical))) >= _SURVEY_ID_DIGITS
+    return sum(map(str.isdigit, str(typical))) >= SURVEY_ID_DIGITS
 
 
 def stored_ids(ids: pa.Array | pa.ChunkedArray) -> NDArray[Any]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs import Table, View, exact_ids, known_roles
 from lupi_catalogs.tables.fields import described, description_of
+from lupi_catalogs.tables.id_columns import PLAIN_IDS
 from lupi_core.arrays import Floats, Ints
 from lupi_core.evaluation.purity import Cut, PurityCurves
 from lupi_flows.errors import LupiError
@@ -61,7 +62,11 @@ class Labelling:
         likely = (table.roles.id if table.roles else None, recipe.id)
         self.id = chosen_id(table, recipe, settings.id, likely)
         self._trained_ids = self.model.trained_ids if self._shares_ids(table, settings) else None
-        carried = [self.id, *(table.position or ()), *also, *settings.keep]
+        self._key = self._view.parts(self._view.add(self.id)) if self.id else []
+        # A table's own id or name stays beside a survey's ID, since it is what its owner joins on.
+        plain = (column for name in PLAIN_IDS for column in table.columns if column.lower() == name)
+        own = next(plain, None) if self.id and not settings.id else None
+        carried = [*self._key, own, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
         self.inputs = self._view.inputs
@@ -109,10 +114,11 @@ class Labelling:
         kind, about = source.type, {"description": "From the input", **description_of(source)}
         if name in self._ucds:
             about.setdefault("ucd", self._ucds[name])
-        if name == self.id:
+        if name in self._key:
             kind = exact_ids(pa.array([], kind), name).type
             kind = pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
-            about = {"description": "Identifier, from the input", "ucd": "meta.id;meta.main"}
+            ucd = "meta.id;meta.main" if name == self.id else "meta.id.part"
+            about = {"description": "Identifier, from the input", "ucd": ucd}
             about |= description_of(source)
         elif pa.types.is_nested(kind):
             raise LupiError(f"column {name} holds {kind}, which cannot be carried to the output")
@@ -149,10 +155,9 @@ class Labelling:
         }
         carried = {name: batch[name] for name in self._carried}
         carried |= {n: stored[n].take(places) for n in self._view.factors if n in carried}
-        if self.id:
-            carried[self.id] = exact_ids(batch[self.id], self.id)
-            if self._trained_ids is not None:
-                extra["trained_on"] = among_ids(carried[self.id], self._trained_ids)
+        carried |= {name: exact_ids(batch[name], name) for name in self._key}
+        if self.id and self._trained_ids is not None:
+            extra["trained_on"] = among_ids(exact_ids(batch[self.id], self.id), self._trained_ids)
         answers = model.target.columns(found)
         answers.append(pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest))
         if unusable.any():

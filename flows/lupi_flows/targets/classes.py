@@ -1,6 +1,8 @@
 """The target of classes, read from one column of labels."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -28,7 +30,11 @@ from lupi_flows.targets import class_scores
 from lupi_flows.targets.scores import GOALS, ModelScores, Scored
 from lupi_flows.targets.target import Target
 
+log = logging.getLogger(__name__)
+
 MAX_CLASSES = 100
+# In Hubble types the case has a meaning: SB is barred, and Sb is a stage.
+_BAR_FAMILY = re.compile(r"S(AB|A|B)(?=[a-dm0]*$)")
 _FEWEST_TO_RECALIBRATE = 10
 
 
@@ -80,13 +86,13 @@ class Classes(Target):
         return {"truth": truth}
 
     def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
-        found: set[str] = set()
+        found = Counter[str]()
         for batch in rows:
-            found.update(batch["truth"].drop_null().unique().to_pylist())
+            found.update(dict(map(dict.values, batch["truth"].drop_null().value_counts().tolist())))
             _require_few(len(found), recipe)
         if not self.names:
-            return replace(self, names=typed_classes(found))
-        if strangers := sorted(found - set(self.texts)):
+            return replace(self, names=typed_classes(_commonest_spellings(found)))
+        if strangers := sorted(name for name in found if self.code(name) is None):
             raise LupiError(
                 f"{recipe.label} has {', '.join(map(repr, strangers[:5]))}, but the model knows "
                 f"only {', '.join(self.texts)}; rename classes with --define, or leave rows out "
@@ -103,7 +109,15 @@ class Classes(Target):
         return list(map(str, self.names))
 
     def codes(self, truth: pa.Array) -> pa.Array:
-        return pc.index_in(truth, pa.array(self.texts))
+        spellings = truth.drop_null().unique()
+        codes = pa.array(map(self.code, spellings.to_pylist()), pa.int32())
+        return codes.take(pc.index_in(truth, spellings))
+
+    def code(self, name: str) -> int | None:
+        """Give a class's place, by its exact spelling or else in any letter case."""
+        texts = self.texts
+        alike = (place for place, text in enumerate(texts) if _folded(text) == _folded(name))
+        return texts.index(name) if name in texts else next(alike, None)
 
     def require_learnable(self, codes: Ints, group: Ints | None, recipe: Recipe) -> None:
         texts = self.texts
@@ -214,6 +228,20 @@ class Classes(Target):
 
     def uncertain(self, judged: Judgement, below: float) -> Bools:
         return np.asarray(judged.p[np.arange(len(judged)), judged.labels] < below)
+
+
+def _folded(name: str) -> str:
+    family = match[0] if (match := _BAR_FAMILY.match(name)) else ""
+    return family + name.removeprefix(family).casefold()
+
+
+def _commonest_spellings(counts: Counter[str]) -> list[str]:
+    """Give one spelling of each class, where labels differ only in letter case."""
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (counts[name], name), reverse=True):
+        if (usual := chosen.setdefault(_folded(name), name)) != name:
+            log.warning("%r is read as the class %r, in %s rows", name, usual, f"{counts[name]:,}")
+    return list(chosen.values())
 
 
 def _require_few(n_classes: int, recipe: Recipe) -> None:
