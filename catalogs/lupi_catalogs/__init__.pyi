@@ -23,9 +23,9 @@ from .sdss.columns.imaging import RAW_IMAGING_COLUMNS as RAW_IMAGING_COLUMNS
 from .sdss.columns.imaging import derive_imaging as derive_imaging
 from .sdss.columns.imaging import imaging_inputs as imaging_inputs
 from .sdss.roles import known_roles as known_roles
-from .settings import BulkFiles as BulkFiles
-from .settings import CatalogSettings as CatalogSettings
-from .settings import Cuts as Cuts
+from .sdss.settings import BulkFiles as BulkFiles
+from .sdss.settings import CatalogSettings as CatalogSettings
+from .sdss.settings import Cuts as Cuts
 from .settings import ImportSettings as ImportSettings
 from .settings import Join as Join
 from .tables.cells import tidy as tidy
@@ -33,3 +33,5 @@ from .tables.ids import exact_ids as exact_ids
 from .tables.options import ReadOptions as ReadOptions
 from .tables.table import Roles as Roles
 from .tables.table import Table as Table
+from .tap.query import query_catalog as query_catalog
+from .tap.settings import QuerySettings as QuerySettings

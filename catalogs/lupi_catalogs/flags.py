@@ -42,10 +42,10 @@ class Flag:
     replaces: tuple[str, ...] = ()
 
 
-def _all_of(conditions: Any) -> Any:
+def all_of(conditions: Any) -> Any:
     if not isinstance(conditions, list | tuple):
         return conditions
-    if len(conditions) == 1:
+    if len(conditions := list(filter(None, conditions))) == 1:
         return conditions[0]
     return " AND ".join(f"({condition})" for condition in conditions) or None
 
@@ -63,6 +63,6 @@ def _with_commas(names: Any) -> Any:
 Column = Annotated[str | None, Flag("COLUMN")]
 Key = Annotated[str | None, BeforeValidator(_with_commas), Flag("COLUMN[,COLUMN]")]
 # Given several times, or as a list, all of the conditions must hold.
-Condition = Annotated[str | None, BeforeValidator(_all_of), Flag("SQL", repeated=True)]
+Condition = Annotated[str | None, BeforeValidator(all_of), Flag("SQL", repeated=True)]
 Definitions = Annotated[dict[str, str], Flag("NAME=SQL", repeated=True, merge=operator.or_)]
 Position = Annotated[tuple[str, str], BeforeValidator(_two_columns), Flag("RA,DEC")]

@@ -3,11 +3,11 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from lupi_catalogs import CatalogSettings
+from lupi_catalogs import CatalogSettings, QuerySettings
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.errors import LupiError, explain
 from lupi_flows.predict.settings import PredictSettings
@@ -22,16 +22,30 @@ _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
 
 
-class Settings(BaseModel, extra="forbid"):
+class Settings(BaseModel, extra="forbid", hide_input_in_errors=True):
     """Everything that a run of the pipeline can be told."""
 
     out: Path = Field(default=Path("out"), description="The folder for catalog/ and study/.")
     catalog: CatalogSettings = CatalogSettings()
+    query: QuerySettings | None = Field(
+        default=None, description="Take the catalogue from a TAP service, in place of [catalog]."
+    )
     study: StudySettings = StudySettings()
     predict: PredictSettings = PredictSettings()
     cluster: ClusterSettings = ClusterSettings()
     refresh: RefreshSettings = RefreshSettings()
     classify: ClassifySettings = ClassifySettings()
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.query and self.catalog != CatalogSettings():
+            raise ValueError("the catalogue comes from [catalog] or from [query], not both")
+        return self
+
+    @property
+    def origin(self) -> CatalogSettings | QuerySettings:
+        """The settings that make the catalogue."""
+        return self.query or self.catalog
 
 
 def read_settings(path: str | Path) -> Settings:

@@ -12,13 +12,14 @@ from astroquery.sdss import SDSS, conf
 from sqlglot.optimizer.qualify import qualify
 
 from lupi_catalogs import ArchiveUnavailable, CatalogError, Cuts, build_catalog
+from lupi_catalogs.archives.retries import Retry
 from lupi_catalogs.sandbox import Sandbox
 from lupi_catalogs.sandbox.dialects import error_page
-from lupi_catalogs.sdss.archive.doctor import probe_archive
-from lupi_catalogs.sdss.archive.replies import Retry, TooLarge, parse_reply
+from lupi_catalogs.sdss.archive.replies import TooLarge, parse_reply
 from lupi_catalogs.sdss.bulk import read_zoo_table
 from lupi_catalogs.sdss.columns.identifiers import recognise, spec_obj_id
 from lupi_catalogs.sdss.columns.votes import labels
+from lupi_catalogs.sdss.sampling import RandomSample
 from lupi_catalogs.sdss.selection import cut_votes
 
 SCHEMA = pa.schema([("objID", pa.int64()), ("x", pa.float64())])
@@ -155,7 +156,7 @@ def test_a_one_row_dr7_reply():
 def test_real_table_2_at_the_papers_cut(shared):
     votes = read_zoo_table(shared / "archives/rows/gz1_table2_rows.csv")
     cuts = Cuts(merger_agreement=0.95)
-    sample, census = cut_votes(votes, cuts)
+    sample, census = cut_votes(votes, cuts, RandomSample())
     assert sorted(labels(sample, cuts).to_pylist()) == ["elliptical"] * 30 + ["spiral"] * 47
     assert census.n_all == 6185
 
@@ -178,5 +179,5 @@ def test_the_sandbox_is_reached_past_a_proxy(settings, monkeypatch):
     with Sandbox(galaxies=1) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "intranet")
-        assert next(probe_archive(settings())).problem is None
+        assert next(settings().examine()).works
         assert not proxy.requests

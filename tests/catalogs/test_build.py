@@ -43,10 +43,11 @@ def test_the_catalogue_holds_the_simulated_truth(sandbox, clean, rows_of):
     rows, manifest = rows_of(clean), read_manifest(clean)
     truth = {row["dr7objid"]: row for row in sandbox.objects.to_pylist()}
     assert rows["dr7objid"].to_pylist() == sorted(set(rows["dr7objid"].to_pylist()))
-    assert len(rows) + manifest.lost["bad imaging"] == len(sandbox.ids("sample"))
+    voted = len(sandbox.ids("sample")) + len(sandbox.ids("unclear"))
+    assert len(rows) + manifest.lost["bad imaging"] == voted
     for row in rows.to_pylist():
         true = truth[row["dr7objid"]]
-        assert (true["group"], true["kind"]) == ("sample", row["label"])
+        assert row["label"] == (true["kind"] if true["group"] == "sample" else None)
         assert all(row[name] == true[name] for name in ("specobjid", "plate", "mjd", "fiber"))
     assert all(rows[name].null_count == 0 for name in IMAGING_FEATURES)
     assert rows["redshift"].null_count == len(rows) - manifest.spectra["usable"] > 0
@@ -94,7 +95,7 @@ def test_the_estimate_comes_first_and_is_right(sandbox, settings, tmp_path, capl
 
 def test_cuts_are_settings(sandbox, settings, rows_of, tmp_path):
     votes = download(sandbox, "SELECT nvote, p_el, p_cs FROM zooSpec").to_pylist()
-    cuts = Cuts(min_votes=30, agreement=0.8, mergers=False, complete_imaging=False)
+    cuts = Cuts(min_votes=30, agreement=0.8, mergers=False, complete_imaging=False, random_sample=0)
     passing = sum(v["nvote"] >= 30 and round(max(v["p_el"], v["p_cs"]), 3) >= 0.8 for v in votes)
     assert build_catalog(settings(cuts=cuts), tmp_path).rows == passing
 
@@ -103,31 +104,35 @@ def test_cuts_are_settings(sandbox, settings, rows_of, tmp_path):
     assert (manifest.rows, sum(manifest.classes.values())) == (len(votes), passing)
     assert rows_of(tmp_path)["d4000_n"].null_count == len(votes)
     with pytest.raises(CatalogError, match="no galaxy passes the cuts"):
-        build_catalog(settings(cuts=Cuts(min_votes=500)), tmp_path)
+        build_catalog(settings(cuts=Cuts(min_votes=500, random_sample=0)), tmp_path)
 
 
-def test_every_galaxy_can_keep_its_votes_and_a_cut_is_warned_of(
-    sandbox, settings, clean, rows_of, tmp_path
-):
+def test_every_galaxy_can_keep_its_votes(sandbox, settings, rows_of, tmp_path):
     votes = download(sandbox, "SELECT dr7objid,nvote,p_el,p_cs FROM zooSpec ORDER BY dr7objid")
     build_catalog(settings(cuts=Cuts(keep_unlabelled=True, complete_imaging=False)), tmp_path)
     rows = rows_of(tmp_path)
     assert rows["dr7objid"] == votes["dr7objid"]
     for name in ("nvote", "p_el", "p_cs"):
         assert rows[name].to_pylist() == pytest.approx(votes[name].to_pylist(), abs=1e-6)
-    assert open_table(tmp_path).roles.caution is None
+    roles = open_table(tmp_path).roles
+    assert roles.votes["spiral"] == "p_cs" and roles.fair is None
 
-    lost = read_manifest(clean).lost["votes disagree"]
-    for source in (clean, clean / "catalog.parquet"):
-        assert f"left out {lost} others" in open_table(source).roles.caution
+
+def test_a_catalogue_knows_its_bands_and_their_errors(sandbox, clean, rows_of):
+    mags = open_table(clean).roles.mags
+    assert list(mags.items()) == [(f"dered_{b}", f"modelMagErr_{b}") for b in "ugriz"]
+    theirs = download(sandbox, "SELECT objID, modelMagErr_g FROM PhotoObjAll")
+    rows = rows_of(clean).filter(pc.field("dr8objid").is_valid())
+    expected = theirs["modelMagErr_g"].take(pc.index_in(rows["dr8objid"], theirs["objID"]))
+    np.testing.assert_allclose(rows["modelMagErr_g"], expected, rtol=1e-5)
 
 
 def test_a_released_catalogue_states_what_a_new_one_does(clean):
     old = open_table(Path(__file__).parents[1] / "fixtures" / "catalog-format-1").roles
     new = open_table(clean).roles
-    assert old.ranges == new.ranges and old.ranges["deVAB_i"] == (0, 1)
+    assert old.ranges.items() <= new.ranges.items() and old.ranges["deVAB_i"] == (0, 1)
     assert old.derive == new.derive and old.derive["g_r"] == "dered_g - dered_r"
-    assert "left out 2 others" in old.caution
+    assert "adds a random sample" in old.caution and not old.votes and not old.mags
     assert old.sources == new.sources == []  # simulated rows cite no survey
 
 
@@ -224,6 +229,14 @@ def test_a_catalogue_of_format_1_still_opens():
     assert table.simulated and table.roles.label == "label"
     assert sum(map(len, table.batches(table.roles.features))) == read_manifest(folder).rows == 40
     assert verify_catalog(folder) == []
+
+
+def test_a_catalogue_of_format_1_rebuilds_as_it_was(tmp_path):
+    folder = ROOT / "tests/fixtures/catalog-format-1"
+    with Sandbox(galaxies=40) as same_sky:
+        assert rebuild_catalog(folder, tmp_path, skyserver=same_sky.url) == []
+    assert read_manifest(tmp_path).columns == read_manifest(folder).columns
+    assert open_table(tmp_path).roles == open_table(folder).roles
 
 
 def test_the_manual_names_every_column_and_setting():

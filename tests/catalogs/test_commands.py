@@ -10,7 +10,7 @@ def test_from_sandbox_to_a_verified_catalogue(lupi, run, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             where = ["--skyserver", server.stdout.readline().strip(), "--min-interval", 0]
-            cuts = ["--set", "cuts.complete_imaging=false"]
+            cuts = ["--set", "cuts.complete_imaging=false", "--set", "cuts.random_sample=0"]
             built = lupi("catalog", "build", "--out", tmp_path / "a", *where, *cuts)
             again = run("catalog", "rebuild", tmp_path / "a", "--out", tmp_path / "b")
         finally:

@@ -22,6 +22,7 @@ from lupi_catalogs import (
     read_manifest,
     verify_catalog,
 )
+from lupi_catalogs.archives import retries
 from lupi_catalogs.sandbox import FAULTS
 from lupi_catalogs.sdss.archive import client
 from lupi_catalogs.sdss.archive.queries import Query
@@ -160,7 +161,8 @@ def test_pacing_and_back_off(sandbox, settings, tmp_path, monkeypatch):
             waits.append(seconds)
 
     waits = []
-    monkeypatch.setattr(client, "time", Clock())
+    monkeypatch.setattr(client, "time", clock := Clock())
+    monkeypatch.setattr(retries, "time", clock)
     sandbox.inject("rate-limit", after=3)
     sandbox.inject("503", times=math.inf, after=3)
     patient = settings(min_interval=1, retry_wait=2, rate_limit_wait=61, retries=3)
@@ -174,7 +176,7 @@ def test_an_sql_error_stops_at_once_and_keeps_the_catalogue(sandbox, settings, c
     shutil.copytree(clean, tmp_path, dirs_exist_ok=True)
     sandbox.inject("sql-error", matching="objID IN")
     with pytest.raises(CatalogError, match="must be a select statement") as failure:
-        build_catalog(settings(cuts=Cuts(keep_unlabelled=True)), tmp_path)
+        build_catalog(settings(magnitude_errors=False), tmp_path)
     assert not isinstance(failure.value, ArchiveUnavailable)
     assert sandbox.requests[-1].fault == "sql-error"
     assert verify_catalog(tmp_path) == [] and read_manifest(tmp_path) == read_manifest(clean)

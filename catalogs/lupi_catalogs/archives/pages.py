@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from lupi_catalogs.outputs.checksums import checksum
 
+PAGES_FOLDER = ".pages"
 _DIGITS = 16
 _PAGE_NAME = re.compile(rf"-?\d+-[0-9a-f]{{{_DIGITS}}}\.parquet")
 

@@ -14,31 +14,25 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.outputs.ledger import Ledger, files_in, is_half_published
 from lupi_catalogs.outputs.locking import exclusive, scratch_in
-from lupi_catalogs.settings import CatalogSettings
+from lupi_catalogs.settings import IDS_FILE, Origin
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 
-IDS_FILE = "catalog_ids.txt"
-NOT_FOUND_FILE = "not_found.csv"
-LIST_FILE = "id_list.parquet"
 SCRATCH = "scratch"
 
 
 @contextmanager
-def drafting(out: Path, settings: CatalogSettings | None = None) -> Iterator[Path]:
-    """Lock a catalogue folder, and give an empty folder for its next files.
-
-    `settings` are those of a build from the archive, which also writes lists of IDs.
-    """
-    lists = [IDS_FILE, NOT_FOUND_FILE, LIST_FILE] if settings and settings.ids else [IDS_FILE]
+def drafting(out: Path, settings: Origin | None = None) -> Iterator[Path]:
+    """Lock a catalogue folder, and give an empty folder for the files that `settings` will make."""
+    lists = settings.lists if settings else []
     try:
         with exclusive(out, wait=True), scratch_in(out) as draft:
-            _ledger(out, settings).require_free([CATALOG_FILE, *(lists if settings else [])])
+            _ledger(out, settings).require_free([CATALOG_FILE, *lists])
             yield draft
     except OSError as error:
         raise CatalogError(f"cannot write to {out}: {error}") from error
 
 
-def require_replaceable(out: Path, settings: CatalogSettings) -> None:
+def require_replaceable(out: Path, settings: Origin) -> None:
     """Refuse now if a build into `out` would be refused for what is there."""
     if out.is_dir():
         with drafting(out, settings):

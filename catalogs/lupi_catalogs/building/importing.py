@@ -121,6 +121,10 @@ def _roles(
         "privileged_candidates": privileged or known.privileged_candidates,
         "simulated": simulated,
     }
+    if settings.label:
+        chosen |= {"votes": {}, "vote_count": None, "fair": None}
+    if label != known.label:
+        chosen["caution"] = None
     return known.model_copy(update=chosen)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.settings import CatalogSettings, ImportSettings
+from lupi_catalogs.origins import AnyOrigin, from_format_1
 from lupi_catalogs.tables.parquet import FORMAT_VERSION, require_known_format
 
 MANIFEST_FILE = "manifest.json"
@@ -36,7 +36,7 @@ class Manifest(BaseModel):
         Whether the rows come from the sandbox.
     rows : int
         How many there are.
-    settings : CatalogSettings or ImportSettings
+    settings : CatalogSettings, QuerySettings or ImportSettings
         Those that made it.
     sql : list of str
         The queries that were sent.
@@ -52,7 +52,7 @@ class Manifest(BaseModel):
     content_hash: str = Field(description="SHA-256 of the rows, whatever their storage.")
     columns: dict[str, str] = Field(description="The type of each column.")
     classes: dict[str, int] = Field(description="Rows with each label.")
-    settings: CatalogSettings | ImportSettings
+    settings: AnyOrigin
     sources: dict[str, str] = Field(default={}, description="The release or file of each part.")
     sql: list[str] = []
     requests: int = Field(default=0, description="Requests of this build, with probes and retries.")
@@ -84,6 +84,8 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         content = json.loads(file.read_bytes())
         require_known_format(content["format_version"], folder)
+        if content["format_version"] == 1:
+            content["settings"] = from_format_1(content["settings"])
         return Manifest.model_validate(content)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise CatalogError(f"{file} is damaged, or is not the manifest of a catalogue") from error

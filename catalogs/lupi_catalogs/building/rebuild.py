@@ -6,14 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lupi_catalogs.building.folder import IDS_FILE, settle
-from lupi_catalogs.building.importing import import_catalog
+from lupi_catalogs.building.folder import settle
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError, reading
+from lupi_catalogs.formats.parquet.reader import ParquetTable
 from lupi_catalogs.outputs.checksums import checksum
-from lupi_catalogs.sdss.archive.fetcher import Progress
-from lupi_catalogs.sdss.build import build_catalog
-from lupi_catalogs.settings import CatalogSettings, ImportSettings
+from lupi_catalogs.settings import Progress
+from lupi_catalogs.tables.ids import joined_key, key_columns
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 
 
@@ -21,9 +20,7 @@ def rebuild_catalog(
     folder: Path,
     out: Path,
     progress: Progress = lambda step, done, total: None,
-    *,
-    skyserver: str | None = None,
-    min_interval: float | None = None,
+    **changes: object,
 ) -> list[str]:
     """Build the catalogue of `folder` again in `out`, and list the differences, if any.
 
@@ -36,10 +33,9 @@ def rebuild_catalog(
         The folder for the new catalogue.
     progress : callable, optional
         Called with the name of a step, the units done and the units in all.
-    skyserver : str, optional
-        Replaces the recorded URL.
-    min_interval : float, optional
-        Replaces the recorded seconds between requests.
+    **changes
+        Replace recorded settings, such as the archive's address: `skyserver` or `service`. A
+        manifest holds no password, so give the address again if it needs one.
 
     Returns
     -------
@@ -50,14 +46,11 @@ def rebuild_catalog(
         raise CatalogError(f"rebuild {folder} into another folder, so that the two can be compared")
     settle(folder)
     old = read_manifest(folder)
-    if isinstance(old.settings, ImportSettings):
-        new = import_catalog(old.settings, out)
-    else:
-        changes: dict[str, object] = {"skyserver": skyserver, "min_interval": min_interval}
-        settings = old.settings.model_dump() | {k: v for k, v in changes.items() if v is not None}
-        if old.settings.ids:
-            settings |= {"ids": folder / IDS_FILE, "id_column": None}
-        new = build_catalog(CatalogSettings.model_validate(settings), out, progress)
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if strange := changes.keys() - dict(old.settings):
+        raise CatalogError(f"{folder} was not made with a setting {min(strange)}")
+    settings = old.settings.model_validate(old.settings.model_dump() | changes)
+    new = settings.for_rebuild(folder).build(out, progress)
 
     differences = [
         f"{path} has changed"
@@ -83,11 +76,12 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
     def column(file: Path, name: str) -> pa.ChunkedArray:
         return pq.read_table(file, columns=[name])[name]
 
-    if isinstance(old.settings, CatalogSettings):
-        old_ids, new_ids = column(old_file, "dr7objid"), column(new_file, "dr7objid")
-    else:
+    # Rows are paired by ID where that names them, and otherwise by place.
+    old_ids, new_ids = _distinct_ids(old_file), _distinct_ids(new_file)
+    if old_ids is None or new_ids is None:
         old_ids, new_ids = pa.array(range(old.rows)), pa.array(range(new.rows))
     kept, stayed = pc.is_in(old_ids, new_ids), pc.is_in(new_ids, old_ids)
+    partners = pc.index_in(old_ids.filter(kept), new_ids)
     differences = [
         f"{what} rows: {len(ids):,}, such as {ids[0]}"
         for what, ids in [
@@ -96,12 +90,14 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
         ]
         if len(ids)
     ]
+    if not old_ids.filter(kept).equals(new_ids.filter(stayed)):
+        differences.append("the rows are in another order")
     for name in old.columns | new.columns:
         before, now = old.columns.get(name, "absent"), new.columns.get(name, "absent")
         if before != now:
             differences.append(f"column {name} was {before} and is {now}")
             continue
-        then, since = column(old_file, name).filter(kept), column(new_file, name).filter(stayed)
+        then, since = column(old_file, name).filter(kept), column(new_file, name).take(partners)
         if then.equals(since):
             continue
         unequal = pc.coalesce(_unequal(then, since), pc.xor(then.is_null(), since.is_null()))
@@ -112,6 +108,15 @@ def _row_differences(old_file: Path, new_file: Path, old: Manifest, new: Manifes
             f"{old_ids.filter(kept)[first]}: {then[first]} before, {since[first]} now"
         )
     return differences
+
+
+def _distinct_ids(file: Path) -> pa.Array | None:
+    table = ParquetTable(str(file))
+    if not table.roles or not table.roles.id:
+        return None
+    key = pq.read_table(file, columns=key_columns(table.roles.id, table.columns))
+    ids = joined_key({name: key[name] for name in key.column_names}, sentinels=[])
+    return ids if pc.count_distinct(ids).as_py() == len(ids) else None
 
 
 def _unequal(then: pa.ChunkedArray, since: pa.ChunkedArray) -> pa.ChunkedArray:

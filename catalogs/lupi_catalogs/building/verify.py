@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-import pyarrow.parquet as pq
-
 from lupi_catalogs.building.contents import summarise
 from lupi_catalogs.building.folder import settle
 from lupi_catalogs.building.manifest import Manifest, read_manifest
 from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.outputs.checksums import checksum
-from lupi_catalogs.settings import CatalogSettings
 from lupi_catalogs.tables.parquet import CATALOG_FILE
 
 
@@ -57,8 +53,4 @@ def _table_problems(file: Path, manifest: Manifest) -> list[str]:
         for entry in ("rows", "classes", "simulated", "content_hash")
         if found[entry] != getattr(manifest, entry)
     ]
-    if isinstance(manifest.settings, CatalogSettings) and "dr7objid" in found["columns"]:
-        ids = pq.read_table(file, columns=["dr7objid"])["dr7objid"]
-        if ids.null_count or (np.diff(ids.to_numpy()) <= 0).any():
-            problems.append("dr7objid is not distinct and rising")
     return problems

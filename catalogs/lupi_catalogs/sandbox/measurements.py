@@ -66,7 +66,15 @@ def draw_imaging(sky: Sky, rng: np.random.Generator) -> Columns:
         "mCr4_i": 2.15 + 0.35 * sky.bulge + 0.08 * merger + noise(0.08),
         "texture_i": np.exp(-0.2 - 0.6 * sky.bulge + 0.9 * merger + noise(0.5)) - 0.1,
     }
-    for failing in (["dered_u"], ["petroR50_i", "petroR90_i"], ["mRrCc_i", "mE1_i", "mE2_i"]):
+    # Each band's 5-sigma depth for a galaxy, above a floor from calibration.
+    for band, depth in zip("ugriz", (21.5, 22.5, 22.2, 21.6, 20.2), strict=True):
+        sky_noise = 0.217 * 10 ** (0.4 * (columns[f"dered_{band}"] - depth))
+        columns[f"modelMagErr_{band}"] = np.hypot(0.002, sky_noise)
+    for failing in (
+        ["dered_u", "modelMagErr_u"],
+        ["petroR50_i", "petroR90_i"],
+        ["mRrCc_i", "mE1_i", "mE2_i"],
+    ):
         failed = rng.random(len(sky)) < 0.003
         for name in failing:
             columns[name][failed] = SENTINEL

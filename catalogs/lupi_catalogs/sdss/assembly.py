@@ -15,10 +15,11 @@ from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
 from lupi_catalogs.sdss.columns.derived import derive
 from lupi_catalogs.sdss.columns.identifiers import plate_mjd_fiber
 from lupi_catalogs.sdss.columns.imaging import IMAGING, derive_imaging
-from lupi_catalogs.sdss.columns.schema import CATALOG_SCHEMA, PHOTOMETRY
+from lupi_catalogs.sdss.columns.schema import BANDS, IN_SAMPLE, PHOTOMETRY, catalog_schema
 from lupi_catalogs.sdss.columns.spectra import DEFAULT_PRIVILEGED, RAW_SPECTRAL_COLUMNS, SPECTRAL
 from lupi_catalogs.sdss.columns.votes import labels
-from lupi_catalogs.settings import CatalogSettings
+from lupi_catalogs.sdss.sampling import RandomSample
+from lupi_catalogs.sdss.settings import CatalogSettings
 from lupi_catalogs.tables.table import Roles
 
 _BATCH_ROWS = 32_768
@@ -47,8 +48,11 @@ def joined(objects: pa.Table, parts: list[Pages], scratch: Path) -> Iterator[pa.
 class Assembler:
     """Turns joined rows into catalogue rows, and counts all that it leaves out."""
 
-    def __init__(self, settings: CatalogSettings, available: set[str]) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: CatalogSettings, available: set[str], random: RandomSample
+    ) -> None:
+        self.schema = catalog_schema(settings)
+        self._settings, self._random = settings, random
         self._photometry = [name for name in PHOTOMETRY if name in available]
         self._measurements = [name for name in RAW_SPECTRAL_COLUMNS if name in available]
         self._features = [f.name for f in IMAGING if available.issuperset(f.inputs)]
@@ -67,6 +71,7 @@ class Assembler:
             privileged=[name for name in DEFAULT_PRIVILEGED if name in candidates],
             privileged_candidates=candidates,
             magnitude="dered_r",
+            mags=BANDS if self._settings.magnitude_errors else {},
             simulated=simulated,
         )
 
@@ -92,10 +97,11 @@ class Assembler:
                 for name, part in zip(("plate", "mjd", "fiber"), parts, strict=True)
             },
             "label": labels(rows, self._settings.cuts),
+            IN_SAMPLE: self._random.holds(rows),
             "sn_median": pa.array(measured.get("sn_median", [None] * len(rows)), from_pandas=True),
         }
-        arrays = [columns.get(f.name, pa.nulls(len(rows))).cast(f.type) for f in CATALOG_SCHEMA]
-        return pa.record_batch(arrays, schema=CATALOG_SCHEMA)
+        arrays = [columns.get(f.name, pa.nulls(len(rows))).cast(f.type) for f in self.schema]
+        return pa.record_batch(arrays, schema=self.schema)
 
     def _clean(self, rows: pa.RecordBatch, names: list[str]) -> dict[str, Floats]:
         values, counts = clean_numbers(rows, names, self._settings.cleaning)

@@ -1,32 +1,29 @@
 """Building a catalogue from SkyServer."""
 
-import csv
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from lupi_catalogs.archives.pages import PAGES_FOLDER
 from lupi_catalogs.building.contents import by_column, write_rows
-from lupi_catalogs.building.folder import IDS_FILE, NOT_FOUND_FILE, SCRATCH, drafting, publish
+from lupi_catalogs.building.folder import SCRATCH, drafting, publish
+from lupi_catalogs.building.lists import write_ids, write_list, write_not_found
 from lupi_catalogs.building.manifest import Manifest
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
 from lupi_catalogs.sdss.archive.client import SkyServer
-from lupi_catalogs.sdss.archive.fetcher import Fetcher, Progress
+from lupi_catalogs.sdss.archive.fetcher import Fetcher
 from lupi_catalogs.sdss.assembly import Assembler, joined
-from lupi_catalogs.sdss.columns.schema import CATALOG_SCHEMA
 from lupi_catalogs.sdss.gathering import Gathered, Gatherer
-from lupi_catalogs.sdss.list_rows import write_list
-from lupi_catalogs.sdss.roles import stated
-from lupi_catalogs.settings import CatalogSettings
-from lupi_catalogs.tables.parquet import CATALOG_FILE
+from lupi_catalogs.sdss.id_list import IdList
+from lupi_catalogs.sdss.roles import stated, with_votes
+from lupi_catalogs.sdss.settings import CatalogSettings
+from lupi_catalogs.settings import NOT_FOUND_FILE, Progress
 
 logger = logging.getLogger(__name__)
-
-_PAGES_FOLDER = ".pages"
 
 
 def build_catalog(
@@ -54,17 +51,24 @@ def build_catalog(
         server = SkyServer(settings)
         gatherer.probe(server)
         if server.simulated:
-            logger.info("%s is a sandbox: this catalogue is simulated.", settings.skyserver)
-        fetcher = Fetcher(server, gatherer.sources, out / _PAGES_FOLDER, progress)
+            logger.info("%s is a sandbox: this catalogue is simulated.", server.url)
+        fetcher = Fetcher(server, gatherer.sources, out / PAGES_FOLDER, progress)
         (scratch := draft / SCRATCH).mkdir()
         gathered = gatherer.gather(fetcher, scratch)
 
-        assembler = Assembler(settings, {n for part in gathered.parts for n in part.schema.names})
+        available = {name for part in gathered.parts for name in part.schema.names}
+        assembler = Assembler(settings, available, gatherer.sources.random)
         batches = _assembled(gathered, assembler, scratch, progress)
-        left_out = gathered.lost.get("votes disagree", 0)
-        roles = stated(assembler.roles(server.simulated), settings.cleaning.ranges, left_out)
-        contents = write_rows(draft, CATALOG_SCHEMA, roles, batches)
-        lost = gathered.lost | assembler.lost | _write_ids(draft, gathered, set(assembler.unknown))
+        roles = stated(assembler.roles(server.simulated), settings.cleaning.ranges)
+        roles = with_votes(roles, settings, gathered.objects, gatherer.sources.random)
+        contents = write_rows(draft, assembler.schema, roles, batches)
+        lost = (
+            gathered.lost
+            | assembler.lost
+            | _write_lists(
+                draft, gatherer.id_list, gathered, set(assembler.unknown), server.simulated
+            )
+        )
         if not contents["rows"]:
             losses = ", ".join(f"{cut}: {count:,}" for cut, count in lost.items() if count)
             raise CatalogError(f"no galaxy is left for the catalogue ({losses})")
@@ -81,10 +85,6 @@ def build_catalog(
             cleaned=by_column(assembler.cleaned),
             inputs=inputs,
         )
-        if gatherer.id_list and gathered.listed is not None:
-            found = ~pc.field("dr7objid").isin(pa.array(assembler.unknown, pa.int64()))
-            listed = gathered.listed.filter(found)
-            write_list(draft, gatherer.id_list.rows, listed, server.simulated)
         manifest = publish(draft, manifest)
     if missing := lost.get("not found"):
         logger.warning(f"IDs not found: {missing:,}; {out / NOT_FOUND_FILE} gives the reasons.")
@@ -101,14 +101,19 @@ def _assembled(
         progress("Joining", done, len(gathered.objects))
 
 
-def _write_ids(draft: Path, gathered: Gathered, unknown: set[int]) -> dict[str, int]:
+def _write_lists(
+    draft: Path, listed: IdList | None, gathered: Gathered, unknown: set[int], simulated: bool
+) -> dict[str, int]:
     """Write the IDs that make this catalogue and those not found, and count a list's losses."""
-    if gathered.listed is None:
-        ids = pq.read_table(draft / CATALOG_FILE, columns=["dr7objid"])["dr7objid"].to_pylist()
-        (draft / IDS_FILE).write_text("".join(f"{objid}\n" for objid in ids))
+    if listed is None or gathered.listed is None:
+        write_ids(draft, "dr7objid")
         return {}
     requested, resolved = (column.to_pylist() for column in gathered.listed.columns)
-    (draft / IDS_FILE).write_text("".join(f"{text}\n" for text in requested))
+    write_ids(draft, "dr7objid", requested)
+    known = pa.array([None if objid in unknown else objid for objid in resolved], pa.int64())
+    galaxies = known.take(pc.index_in(listed.requested, pa.array(requested)))
+    found = pa.table({"dr7objid": galaxies, "requested": listed.requested})
+    write_list(draft, found, listed.own, simulated)
     missing = [
         (
             text,
@@ -119,10 +124,9 @@ def _write_ids(draft: Path, gathered: Gathered, unknown: set[int]) -> dict[str, 
         for text, objid in zip(requested, resolved, strict=True)
         if objid is None or objid in unknown
     ]
-    with (draft / NOT_FOUND_FILE).open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([("id", "reason"), *missing])
-    galaxies = len(gathered.objects) - len(unknown)
-    return {"not found": len(missing), "repeated galaxy": len(requested) - len(missing) - galaxies}
+    write_not_found(draft, "id", missing)
+    distinct = len(gathered.objects) - len(unknown)
+    return {"not found": len(missing), "repeated galaxy": len(requested) - len(missing) - distinct}
 
 
 def _sources(settings: CatalogSettings, server: SkyServer) -> dict[str, str]:

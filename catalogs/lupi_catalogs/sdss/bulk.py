@@ -16,7 +16,7 @@ from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.sdss.columns import spectra
 from lupi_catalogs.sdss.columns.identifiers import names_a_spectrum, spec_obj_id
 from lupi_catalogs.sdss.columns.votes import FRACTIONS
-from lupi_catalogs.settings import BulkFiles
+from lupi_catalogs.sdss.settings import BulkFiles
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import read_whole

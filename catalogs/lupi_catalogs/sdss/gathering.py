@@ -14,8 +14,9 @@ from lupi_catalogs.sdss.archive.fetcher import Fetcher
 from lupi_catalogs.sdss.archive.queries import Source, Sources
 from lupi_catalogs.sdss.bulk import SpectraFiles, read_zoo_table
 from lupi_catalogs.sdss.id_list import read_list
+from lupi_catalogs.sdss.sampling import RandomSample
 from lupi_catalogs.sdss.selection import Census, complete, cut_votes, read_objects, resolve_ids
-from lupi_catalogs.settings import CatalogSettings
+from lupi_catalogs.sdss.settings import CatalogSettings
 
 logger = logging.getLogger(__name__)
 
@@ -59,17 +60,21 @@ class Gatherer:
             ) from error
 
     def gather(self, fetcher: Fetcher, scratch: Path) -> Gathered:
+        if size := self._settings.cuts.random_sample:
+            in_file = self._votes is not None and len(self._votes)
+            total = in_file or fetcher.counts(self.sources.total())["n"]
+            self.sources.random = RandomSample.of(size, total)
         if self.id_list is not None:
             return self._from_ids(self.id_list.ids, fetcher, scratch)
         if self._votes is not None:
-            objects, census = cut_votes(self._votes, self._settings.cuts)
+            objects, census = cut_votes(self._votes, self._settings.cuts, self.sources.random)
             _require_galaxies(census)
             links = [self.sources.dr8_of_dr7] if self._settings.imaging_fallback else []
             self._announce(fetcher, len(objects), [], [*links, self.sources.spectrum_of_dr7])
             objects = self._linked(objects, fetcher)
             paged = []
         else:
-            census = Census(**fetcher.census())
+            census = Census(**fetcher.counts(self.sources.census()))
             _require_galaxies(census)
             # Tables in the votes' own release are joined to the sample there.
             paged = [s for s in self._measured() if s.release == self.sources.votes.release]

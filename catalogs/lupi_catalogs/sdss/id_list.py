@@ -13,7 +13,7 @@ from lupi_catalogs.formats.opening import is_plain_text, open_table, plain_file
 from lupi_catalogs.formats.streams import Text
 from lupi_catalogs.formats.text.layout import is_comment
 from lupi_catalogs.sdss.columns.identifiers import names_a_spectrum, recognise, spec_obj_id
-from lupi_catalogs.settings import IdKind
+from lupi_catalogs.sdss.settings import IdKind
 from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
 from lupi_catalogs.tables.table import Table, read_whole
 
@@ -38,12 +38,15 @@ class IdList(NamedTuple):
     ids : pyarrow.Table
         A row for each distinct ID: `requested` as text, and its value in the column of its kind.
         A spectrum's ID beyond 63 bits, which no DR7 plate has, gets no value.
-    rows : pyarrow.Table
-        Every row of the list: its `list_row` from 0, its `requested` ID, and its own columns.
+    requested : pyarrow.Array
+        The ID of every row of the list, or null.
+    own : pyarrow.Table
+        The list's own columns.
     """
 
     ids: pa.Table
-    rows: pa.Table
+    requested: pa.Array
+    own: pa.Table
 
 
 def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> IdList:
@@ -72,13 +75,7 @@ def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> I
                 f"so the list {FLOAT_ADVICE}"
             )
     requested = pa.array([meaning[0] if meaning else None for meaning in meanings], pa.string())
-    rows = pa.table({"list_row": range(len(requested)), "requested": requested})
-    for field, values in zip(own.schema, own.columns, strict=True):
-        name = field.name
-        while name.lower() in ("dr7objid", *map(str.lower, rows.column_names)):
-            name += "_list"
-        rows = rows.append_column(field.with_name(name), values)
-    return IdList(pa.table({"requested": list(found), **ids}), rows)
+    return IdList(pa.table({"requested": list(found), **ids}), requested, own)
 
 
 def _plain_lines(path: Path) -> list[Entry] | None:

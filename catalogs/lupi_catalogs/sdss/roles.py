@@ -1,35 +1,33 @@
 """What an SDSS catalogue says of itself, so that no stage need know SDSS."""
 
-from pathlib import Path
-
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lupi_catalogs.building.manifest import read_manifest
-from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.columns.imaging import IMAGING_DEFINITIONS, RAW_IMAGING_COLUMNS
 from lupi_catalogs.sdss.columns.ranges import RANGES
-from lupi_catalogs.sdss.columns.schema import PHOTOMETRY
+from lupi_catalogs.sdss.columns.schema import IN_SAMPLE
+from lupi_catalogs.sdss.columns.votes import labels, voted_classes
+from lupi_catalogs.sdss.sampling import RandomSample
+from lupi_catalogs.sdss.settings import CatalogSettings
 from lupi_catalogs.tables.names import find_column
-from lupi_catalogs.tables.parquet import CATALOG_FILE
 from lupi_catalogs.tables.table import Roles, Table
 
 _SURVEYS = ["galaxy-zoo", "sdss-dr7", "mpa-jhu"]
+_CAUTION = (
+    "the catalogue labels only galaxies whose votes agree, so a model of those errs far more on "
+    "other galaxies than its scores say; "
+)
 
 
-def stated(roles: Roles, ranges: dict[str, tuple[float, float]], left_out: int) -> Roles:
-    """Add the ranges, formulas and surveys, and a caution if votes were `left_out` for dissent."""
-    caution = (
-        f"this catalogue holds galaxies whose votes agree and left out {left_out:,} others, so a "
-        "model of its vote shares will be overconfident and its errors too low; build it with "
-        "cuts.keep_unlabelled = true"
-    )
-    measured = {name.lower() for name in PHOTOMETRY}
+def stated(roles: Roles, ranges: dict[str, tuple[float, float]]) -> Roles:
+    """Add the ranges of the raw imaging columns, the formulas, surveys and a caution."""
+    measured = {name.lower() for name in (*RAW_IMAGING_COLUMNS, "dered_z", *roles.mags.values())}
     return roles.model_copy(
         update={
             "ranges": {name: span for name, span in ranges.items() if name.lower() in measured},
             "derive": IMAGING_DEFINITIONS,
             "sources": [] if roles.simulated else _SURVEYS,
-            "caution": caution if left_out else None,
+            "caution": _CAUTION + "`lupi catalog build` adds a random sample of the others",
         }
     )
 
@@ -54,13 +52,22 @@ def known_roles(table: Table) -> Roles:
     return roles.model_copy(update={"derive": IMAGING_DEFINITIONS, "ranges": ranges | roles.ranges})
 
 
-def from_format_1(roles: Roles, schema: pa.Schema, source: str) -> Roles:
-    """Give a catalogue of format 1 what it did not note, if it came from SDSS."""
-    if roles.id != "dr7objid" or "nvote" not in schema.names:
+def with_votes(
+    roles: Roles, settings: CatalogSettings, objects: pa.Table, random: RandomSample
+) -> Roles:
+    """Offer the votes to learn from, unless the galaxies were all chosen for agreeing votes."""
+    cuts = settings.cuts
+    dissent = pc.and_(objects["nvote"].is_valid(), labels(objects, cuts).is_null())
+    if not ((cuts.random_sample or cuts.keep_unlabelled) and pc.any(dissent).as_py()):
         return roles
-    path = Path(source).expanduser()
-    try:
-        lost = read_manifest(path.parent if path.name == CATALOG_FILE else path).lost
-    except CatalogError:
-        lost = {}
-    return stated(roles, RANGES, lost.get("votes disagree", 0))
+    # A list holds the random sample if it is another catalogue's IDs.
+    sampled = not cuts.keep_unlabelled and (not settings.ids or random.is_within(objects))
+    votes = {"votes": voted_classes(cuts), "vote_count": "nvote"}
+    caution = _CAUTION + "leave out --label, to learn from a fair sample of the votes"
+    fair = IN_SAMPLE if sampled else None
+    return roles.model_copy(update=votes | {"fair": fair, "caution": caution})
+
+
+def from_format_1(roles: Roles, schema: pa.Schema) -> Roles:
+    """Give a catalogue of format 1 what it did not note, if it came from SDSS."""
+    return stated(roles, RANGES) if roles.id == "dr7objid" and "nvote" in schema.names else roles

@@ -11,7 +11,8 @@ from lupi_catalogs.sdss.archive.queries import Source
 from lupi_catalogs.sdss.columns.identifiers import spec_obj_id
 from lupi_catalogs.sdss.columns.votes import FRACTIONS, labels
 from lupi_catalogs.sdss.id_list import ID_KINDS
-from lupi_catalogs.settings import Cuts
+from lupi_catalogs.sdss.sampling import RandomSample
+from lupi_catalogs.sdss.settings import Cuts
 
 _OBJECT_SCHEMA = pa.schema(
     [
@@ -39,12 +40,13 @@ class Census:
         }
 
 
-def cut_votes(votes: pa.Table, cuts: Cuts) -> tuple[pa.Table, Census]:
+def cut_votes(votes: pa.Table, cuts: Cuts, random: RandomSample) -> tuple[pa.Table, Census]:
     """Do to a file of votes what the sample's SQL does to the archive's table."""
     voted = sampled = votes
     if not cuts.keep_unlabelled:
-        voted = votes.filter(pc.field("nvote") >= cuts.min_votes)
-        sampled = voted.filter(labels(voted, cuts).is_valid())
+        drawn = random.holds(votes)
+        voted = votes.filter(pc.or_kleene(drawn, pc.greater_equal(votes["nvote"], cuts.min_votes)))
+        sampled = votes.filter(pc.or_(drawn, labels(votes, cuts).is_valid()))
     objects = first_of_each(sampled, "dr7objid")
     return as_objects(objects), Census(len(votes), len(voted), len(sampled), len(objects))
 

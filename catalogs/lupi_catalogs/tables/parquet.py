@@ -34,5 +34,5 @@ def noted_roles(schema: pa.Schema, source: str) -> Roles | None:
     if note["format_version"] == 1:
         from lupi_catalogs.sdss.roles import from_format_1
 
-        return from_format_1(Roles.model_validate(note), schema, source)
+        return from_format_1(Roles.model_validate(note), schema)
     return Roles.model_validate(note)

@@ -35,6 +35,12 @@ class Roles(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         Those from which a tuned study selects its privileged columns.
     simulated : bool
         Whether the rows are simulated.
+    votes : dict of str to str
+        The column of each class's votes. If there are any, they are learned in place of `label`.
+    vote_count : str or None
+        The column of the number of votes.
+    fair : str or None
+        A condition that picks a fair sample of the votes, if the whole table is not one.
     mags : dict of str to str
         The column of each band's magnitude and that of its error, in order of wavelength.
     ranges : dict of str to (float, float)
@@ -44,7 +50,7 @@ class Roles(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     sources : list of str
         The surveys to cite.
     caution : str or None
-        Why a model of the votes would mislead, if the rows were chosen by their votes.
+        Why scores on `label` flatter a model, if only the easy rows have one.
     """
 
     id: str | None = None
@@ -54,6 +60,9 @@ class Roles(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     privileged_candidates: list[str] = []
     magnitude: str | None = None
     simulated: bool = False
+    votes: dict[str, str] = {}
+    vote_count: str | None = None
+    fair: str | None = None
     mags: dict[str, str] = {}
     ranges: dict[str, tuple[float, float]] = {}
     derive: dict[str, str] = {}

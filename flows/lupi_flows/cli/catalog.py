@@ -3,11 +3,13 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from lupi_catalogs import CatalogSettings, ImportSettings
+from lupi_catalogs import CatalogSettings, ImportSettings, QuerySettings
+from lupi_catalogs.settings import Origin
+from lupi_catalogs.urls import redact
 from lupi_flows.cli.flags import Given, Only, add_commands, split_names
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
@@ -16,7 +18,9 @@ from lupi_flows.options import settings_from
 if TYPE_CHECKING:
     from lupi_catalogs import Manifest
 
-app = typer.Typer(help="Build, import and check catalogues.", no_args_is_help=True)
+Kind = TypeVar("Kind", bound=Origin)
+
+app = typer.Typer(help="Build, query, import and check catalogues.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A catalogue folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the catalogue.")]
@@ -41,22 +45,30 @@ def build(
     """Fetch Galaxy Zoo votes, SDSS imaging and spectra. Run it again to resume or to add IDs."""
     from lupi_catalogs import build_catalog
 
-    settings = _catalog_settings(options, assignments or [])
+    settings = _changed(CatalogSettings(), options, assignments or [])
     with progress_bars() as progress:
         manifest = build_catalog(settings, out, progress)
     _describe(manifest, out)
 
 
-def rebuild(folder: Folder, out: Out, archive: Archive) -> None:
-    """Make a catalogue again from its manifest and IDs; exit with 1 if it differs.
+def query(out: Out, settings: QuerySettings) -> None:
+    """Fetch rows of a TAP service, by a condition, IDs or positions. Run it again to resume."""
+    with progress_bars() as progress:
+        manifest = settings.build(out, progress)
+    _describe(manifest, out)
 
-    The archive and its pace are the manifest's, unless given.
-    """
+
+def rebuild(
+    folder: Folder,
+    out: Out,
+    archive: Archive,
+    service: Annotated[str | None, typer.Option(metavar="URL", help="The TAP service.")] = None,
+) -> None:
+    """Make a catalogue again from its manifest and IDs; exit with 1 if it differs."""
     from lupi_catalogs import rebuild_catalog
 
-    changes = _catalog_settings(archive, []).model_dump(include=set(archive))
     with progress_bars() as progress:
-        differences = rebuild_catalog(folder, out, progress, **changes)
+        differences = rebuild_catalog(folder, out, progress, service=service, **archive)
     _conclude(differences, f"{out} differs from {folder}:", f"{out} has the same rows as {folder}.")
 
 
@@ -94,7 +106,7 @@ def import_(
     _describe(import_catalog(settings_from(ImportSettings, joins=joins, **options), out), out)
 
 
-add_commands(app, build, rebuild, verify, import_)
+add_commands(app, build, query, rebuild, verify, import_)
 
 
 def sandbox(
@@ -114,39 +126,46 @@ def sandbox(
         threading.Event().wait()
 
 
-def doctor(archive: Archive, assignments: Assignments = None) -> None:
-    """Try each archive table that a build uses; exit with 1 if a default build would fail."""
-    from lupi_catalogs.sdss.archive.doctor import probe_archive
-
-    settings = _catalog_settings({"timeout": 60, "retries": 0} | archive, assignments or [])
-    failed = []
-    for finding in probe_archive(settings):
-        works = "works (simulated)" if finding.simulated else "works"
-        stdout.print(f"{finding.table:<18} {finding.problem or works}")
-        if finding.problem:
-            failed.append(finding)
-    if not any(finding.needed_by_default for finding in failed):
-        stdout.print("A build should work.")
-        return
-    if any(finding.needed_by_fallback for finding in failed):
-        stdout.print(
-            "A build may fail. Check the network and --skyserver, or try --set release=16."
-        )
-    else:
-        stdout.print("DR7 does not answer, but a build with --imaging-fallback should work.")
-    raise typer.Exit(1)
+def doctor(
+    archive: Archive,
+    target: Annotated[
+        str | None,
+        typer.Argument(help="A catalogue, a settings file or a TAP service; by default SkyServer."),
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Try each archive table that a build uses; exit with 1 if the build would fail."""
+    base = _origin_of(target) if target else CatalogSettings()
+    changes = {"timeout": 60, "retries": 0} if hasattr(base, "retries") else {}
+    for finding in _changed(base, changes | archive, assignments or []).examine():
+        stdout.print(finding.text)
+    if not finding.works:
+        raise typer.Exit(1)
 
 
-def _catalog_settings(options: Given, assignments: list[str]) -> CatalogSettings:
+def _origin_of(target: str) -> Origin:
+    from lupi_catalogs import read_manifest
+    from lupi_flows.settings import read_settings
+
+    if Path(target).is_dir():
+        return read_manifest(Path(target)).settings
+    if Path(target).is_file():
+        return read_settings(target).origin
+    return settings_from(QuerySettings, service=target, table="TAP_SCHEMA.tables", id="table_name")
+
+
+def _changed(base: Kind, options: Given, assignments: list[str]) -> Kind:
     values = dict(options)
     for assignment in assignments:
         path, equals, value = assignment.partition("=")
         section, _, name = path.strip().rpartition(".")
         target = values.setdefault(section, {}) if section else values
         if not equals or not isinstance(target, dict):
-            raise LupiError(f"--set {assignment} must be NAME=VALUE, as in cuts.min_votes=20")
+            raise LupiError(
+                f"--set {redact(assignment)} must be NAME=VALUE, as in cuts.min_votes=20"
+            )
         target[name] = value
-    return settings_from(CatalogSettings, **values)
+    return settings_from(type(base), base, **values)
 
 
 def _for_each(tables: list[Path], values: list[str] | None, flag: str) -> list[Any]:

@@ -70,7 +70,7 @@ def _run_pipeline(settings: Settings) -> None:
     from lupi_catalogs.building.folder import require_replaceable
     from lupi_flows.orchestration import silence_console
 
-    require_replaceable(settings.out / "catalog", settings.catalog)
+    require_replaceable(settings.out / "catalog", settings.origin)
     silence_console()
     stderr.print("Starting Prefect.")
     from lupi_flows.orchestration.flows import pipeline

@@ -23,7 +23,7 @@ def settings_template() -> str:
     return "\n".join([_HEADER, *_section(Settings, "")])
 
 
-def _section(model: type[BaseModel], name: str) -> Iterator[str]:
+def _section(model: type[BaseModel], name: str, optional: bool = False) -> Iterator[str]:
     subsections = []
     for key, field in model.model_fields.items():
         inner = nested_settings(field.annotation)
@@ -33,12 +33,13 @@ def _section(model: type[BaseModel], name: str) -> Iterator[str]:
             yield f"#{key} = {'...' if unset else _toml(to_jsonable_python(field.default))}\n"
             continue
         path = f"{name}.{key}".lstrip(".")
+        off = optional or not field.default
         subsections += [
             "",
             *_comment(field.description or inner.__doc__),
             # The mere presence of an optional section turns it on.
-            f"[{path}]\n" if field.default else f"{_OPTIONAL}\n#[{path}]\n",
-            *_section(inner, path),
+            f"{_OPTIONAL}\n#[{path}]\n" if off else f"[{path}]\n",
+            *_section(inner, path, off),
         ]
     yield from subsections
 

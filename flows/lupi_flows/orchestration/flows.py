@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prefect import flow
 
-from lupi_catalogs import CatalogSettings, Manifest
+from lupi_catalogs import CatalogSettings, Manifest, QuerySettings
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.cluster import ClusterSettings
 from lupi_flows.evaluate.settings import EvaluateSettings
@@ -35,19 +35,19 @@ def pipeline(settings: Settings) -> Summary:
     out = settings.out.expanduser().absolute()
     with exclusive(out):
         require_room(out / "study")
-        tasks.catalog(settings.catalog, out / "catalog")
+        tasks.catalog(settings.origin, out / "catalog")
         return tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
 
 
 @flow(name="lupi-catalog", flow_run_name="catalog {out.name}", persist_result=False)
-def catalog(out: Path, settings: CatalogSettings) -> Manifest:
-    """Build a catalogue, fetching only what its folder does not hold yet."""
+def catalog(out: Path, settings: CatalogSettings | QuerySettings) -> Manifest:
+    """Build a catalogue from SkyServer or a TAP service, resuming any that was stopped."""
     require_absolute(out=out, settings=settings)
     return tasks.catalog(settings, out.expanduser())
 
 
 @flow(name="lupi-rebuild", flow_run_name="rebuild {out.name} from {ids.name}", persist_result=False)
-def rebuild(ids: Path, out: Path, settings: CatalogSettings) -> Manifest:
+def rebuild(ids: Path, out: Path, settings: CatalogSettings | QuerySettings) -> Manifest:
     """Build a catalogue from a list of IDs.
 
     Args:
@@ -56,7 +56,8 @@ def rebuild(ids: Path, out: Path, settings: CatalogSettings) -> Manifest:
         settings: The archive, and the cuts.
     """
     require_absolute(ids=ids, out=out, settings=settings)
-    return tasks.catalog(settings.model_copy(update={"ids": ids}), out.expanduser())
+    listed = settings.model_validate(dict(settings) | {"ids": ids})
+    return tasks.catalog(listed, out.expanduser())
 
 
 @flow(name="lupi-study", flow_run_name="study {out.name}", persist_result=False)

@@ -69,7 +69,7 @@ def refresh(settings_file: Path) -> State[Any]:
             return overlap
         models.require_replaceable()
         require_room(out / "study")
-        manifest = tasks.catalog(settings.catalog, out / "catalog")
+        manifest = tasks.catalog(settings.origin, out / "catalog")
         key = training_key(manifest, settings.study)
         if models.is_current(key):
             return _outcome("Unchanged", "Nothing is new, so nothing was fitted.")

@@ -13,7 +13,8 @@ from distributed.comm.core import CommClosedError
 from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 
-from lupi_catalogs import ArchiveUnavailable, CatalogSettings, Manifest, build_catalog, open_table
+from lupi_catalogs import ArchiveUnavailable, Manifest, open_table
+from lupi_catalogs.settings import Origin
 from lupi_flows.cluster import ClusterSettings, connect
 from lupi_flows.cluster.placement import client_for
 from lupi_flows.errors import LupiError
@@ -73,8 +74,8 @@ retried_task = task(
 
 
 @retried_task
-def catalog(settings: CatalogSettings, out: Path) -> Manifest:
-    manifest = build_catalog(settings, out, ProgressArtifacts())
+def catalog(settings: Origin, out: Path) -> Manifest:
+    manifest = settings.build(out, ProgressArtifacts())
     kind = "simulated rows" if manifest.simulated else "rows"
     log.info("The catalogue has %s %s.", f"{manifest.rows:,}", kind)
     artifacts.show_catalog(manifest, out)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote_plus
@@ -13,14 +12,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.archives.pages import Pages, PageStore, first_of_each
+from lupi_catalogs.archives.retries import Retry
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.archive.client import SkyServer, one_row
-from lupi_catalogs.sdss.archive.queries import Source, Sources
-from lupi_catalogs.sdss.archive.replies import NotFound, Retry, TooLarge
+from lupi_catalogs.sdss.archive.queries import Query, Source, Sources
+from lupi_catalogs.sdss.archive.replies import NotFound, TooLarge
+from lupi_catalogs.settings import Progress
 
 logger = logging.getLogger(__name__)
-
-Progress = Callable[[str, int, int], None]
 
 # Servers take 2,048 bytes of query string up to DR9, and 8,192 later; leave room for the rest.
 _OLD_SQL_BYTES, _NEW_SQL_BYTES = 2000, 7900
@@ -35,8 +34,7 @@ class Fetcher:
         self._server, self._root, self._progress = server, root, progress
         self._stores: dict[tuple[object, ...], PageStore] = {}
 
-    def census(self) -> dict[str, int]:
-        query = self.sources.census()
+    def counts(self, query: Query) -> dict[str, int]:
         self.sql.append(query.sql)
         return dict(self._server.ask(query, one_row).to_pylist()[0])
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from lupi_catalogs.sdss.columns import spectra
-from lupi_catalogs.sdss.columns.schema import PHOTOMETRY
+from lupi_catalogs.sdss.columns.schema import PHOTOMETRY, catalog_schema
 from lupi_catalogs.sdss.columns.votes import FRACTIONS, thresholds
-from lupi_catalogs.settings import CatalogSettings
+from lupi_catalogs.sdss.sampling import RandomSample
+from lupi_catalogs.sdss.settings import CatalogSettings
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,15 @@ class Sources:
     def __init__(self, settings: CatalogSettings) -> None:
         self._settings = settings
         release = settings.release
+        self.random = RandomSample()  # Empty until the votes have been counted.
         self.votes = _votes(settings.votes_table, release)
         # zooSpec leaves the galaxies without a spectrum to a table of their own.
         others = [_votes("zooNoSpec", release)] if settings.votes_table == "zooSpec" else []
         self.all_votes = [self.votes, *others]
         self.spectra = _spectra(release)
-        self.imaging = _imaging(release if settings.imaging_fallback else 7)
+        self.imaging = _imaging(
+            release if settings.imaging_fallback else 7, catalog_schema(settings)
+        )
 
         objects = _integers(dr7objid="dr7objID", dr8objid="dr8objID")
         self.dr7_of_dr8 = Source("DR7 matches", release, "PhotoObjDR7", "dr8objid", objects)
@@ -94,6 +98,10 @@ class Sources:
         self.spectrum_of_dr7 = Source(
             "Objects' spectra", self.imaging.release, table, "dr7objid", links, one_row_a_key=False
         )
+
+    def total(self) -> Query:
+        rest = f"{self.votes.table} WHERE z.dr7objid > 0"
+        return _select("", _integers(n="COUNT(*)"), rest, self.votes.release)
 
     def census(self) -> Query:
         """Count the rows that survive each cut of the sample."""
@@ -126,7 +134,7 @@ class Sources:
         nvote = next(column.sql for column in self.votes.columns if column.name == "nvote")
         voted = f"{nvote} >= {cuts.min_votes:d}"
         agreed = " OR ".join(f"z.{name} >= {low:.6f}" for name, low in thresholds(cuts).items())
-        return voted, f"{voted} AND ({agreed})"
+        return self.random.or_drawn(voted), self.random.or_drawn(f"{voted} AND ({agreed})")
 
 
 def _select(top: str, columns: tuple[Column, ...], rest: str, release: int) -> Query:
@@ -149,12 +157,13 @@ def _votes(table: str, release: int) -> Source:
     return Source(f"Votes ({table})", release, f"{table} AS z", "dr7objid", columns)
 
 
-def _imaging(release: int) -> Source:
+def _imaging(release: int, kept: pa.Schema) -> Source:
     # DR7 takes short URLs, so its query spends no bytes on an alias.
     alias, table, key = (
         ("", "PhotoObjAll", "dr7objid") if release == 7 else ("p.", "PhotoObjAll AS p", "dr8objid")
     )
-    measured = [name for name in PHOTOMETRY if release == 7 or name != "texture_i"]
+    wanted = [name for name in PHOTOMETRY if name in kept.names]
+    measured = [name for name in wanted if release == 7 or name != "texture_i"]
     columns = (
         Column(f"{alias}objID", key, pa.int64()),
         *_plain(alias, ("ra", "dec"), pa.float64()),

@@ -6,6 +6,8 @@ import re
 import pyarrow as pa
 import pyarrow.csv
 
+from lupi_catalogs.archives.address import LOGIN_ADVICE
+from lupi_catalogs.archives.retries import RateLimited, Retry
 from lupi_catalogs.errors import CatalogError
 
 NO_ROWS = "No objects have been found"
@@ -20,14 +22,6 @@ _BAD_STATEMENT = re.compile(
     r"|Divide by zero)[^<]*"
 )
 _ECHOED_SQL = re.compile(r"(Your SQL command was:|Rejected query:).*", re.DOTALL)
-
-
-class Retry(Exception):
-    """The same request may succeed later."""
-
-
-class RateLimited(Retry):
-    """The server asks for a pause."""
 
 
 class TooLarge(CatalogError):
@@ -73,6 +67,8 @@ def _raise_for_failure(status: int, text: str) -> None:
         raise RateLimited("too many queries a minute")
     if mistake := _BAD_STATEMENT.search(ends):
         raise CatalogError(f"the query was refused: {_gist(_ECHOED_SQL.sub('', mistake[0]))}")
+    if status == 401:
+        raise CatalogError(f"HTTP 401: the server wants a password; {LOGIN_ADVICE}")
     if status == 404:
         raise NotFound(f"HTTP 404: {_gist(ends)}")
     if status in (403, 408) or status >= 500:

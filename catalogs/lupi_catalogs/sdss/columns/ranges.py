@@ -4,6 +4,7 @@ from lupi_catalogs.recipe.missing import Cleaning
 
 RANGES = {
     **{f"dered_{band}": (5.0, 35.0) for band in "ugriz"},
+    **{f"modelMagErr_{band}": (0.0, 100.0) for band in "ugriz"},
     "deVAB_i": (0.0, 1.0),
     "expAB_i": (0.0, 1.0),
     "petroR50_i": (0.01, 1000.0),

@@ -4,10 +4,12 @@ import pyarrow as pa
 
 from lupi_catalogs.sdss.columns.imaging import IMAGING
 from lupi_catalogs.sdss.columns.spectra import SPECTRAL
+from lupi_catalogs.sdss.settings import CatalogSettings
 from lupi_catalogs.tables.fields import described
 
 _RAW_IMAGING = {
     **{f"dered_{b}": ("mag", f"Model magnitude in {b}, corrected for extinction") for b in "ugriz"},
+    **{f"modelMagErr_{b}": ("mag", f"Error of the model magnitude in {b}") for b in "ugriz"},
     "deVAB_i": ("", "Axis ratio of the de Vaucouleurs fit"),
     "expAB_i": ("", "Axis ratio of the exponential fit"),
     "lnLExp_i": ("", "Log likelihood of the exponential fit"),
@@ -22,6 +24,8 @@ _RAW_IMAGING = {
     "texture_i": ("", "Texture"),
 }
 PHOTOMETRY = tuple(_RAW_IMAGING)
+BANDS = {f"dered_{b}": f"modelMagErr_{b}" for b in "ugriz"}
+IN_SAMPLE = "in_random_sample"
 
 CATALOG_SCHEMA = pa.schema(
     [
@@ -39,9 +43,16 @@ CATALOG_SCHEMA = pa.schema(
         described("p_cs", pa.float64(), "", "Share of votes for spiral, edge-on included"),
         described("p_mg", pa.float64(), "", "Share of votes for merger"),
         described("p_dk", pa.float64(), "", "Share of votes for star or don't know"),
+        described(IN_SAMPLE, pa.bool_(), "", "Whether it was drawn at random, whatever its votes"),
         *(feature.field for feature in IMAGING),
         *(column.field for column in SPECTRAL),
         described("sn_median", pa.float32(), "", "Median signal-to-noise ratio of the spectrum"),
         *(described(name, pa.float32(), *about) for name, about in _RAW_IMAGING.items()),
     ]
 )
+
+
+def catalog_schema(settings: CatalogSettings) -> pa.Schema:
+    absent = [] if settings.magnitude_errors else list(BANDS.values())
+    absent += [] if settings.cuts.random_sample else [IN_SAMPLE]
+    return pa.schema([field for field in CATALOG_SCHEMA if field.name not in absent])

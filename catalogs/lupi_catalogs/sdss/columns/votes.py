@@ -3,12 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
-from lupi_catalogs.settings import Cuts
+from lupi_catalogs.sdss.settings import Cuts
 
 FRACTIONS = ("p_el", "p_cs", "p_mg", "p_dk")
 _CLASSES = {"p_el": "elliptical", "p_cs": "spiral", "p_mg": "merger"}
 # Fractions were rounded to 3 decimals and stored in single precision: 0.95 reads 0.94999999.
 _HALF_STEP = 0.0005
+
+
+def voted_classes(cuts: Cuts) -> dict[str, str]:
+    """Give the column of each class's share of the votes."""
+    return {_CLASSES[name]: name for name in thresholds(cuts)}
 
 
 def thresholds(cuts: Cuts) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Catalogues from any service that speaks the Table Access Protocol."""

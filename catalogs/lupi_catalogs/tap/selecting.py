@@ -1,0 +1,105 @@
+"""Asking for the objects of a list: by upload where the service allows it, or else in batches."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from astropy.coordinates import SkyCoord
+
+from lupi_catalogs.archives.pages import Pages
+from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
+from lupi_catalogs.recipe.cleaning import Floats
+from lupi_catalogs.tables.ids import exact_ids
+from lupi_catalogs.tables.positions import find_position
+from lupi_catalogs.tap import adql
+from lupi_catalogs.tap.client import Client, Columns
+from lupi_catalogs.tap.lists import degrees
+
+logger = logging.getLogger(__name__)
+
+# How many go in one upload, which a direct request may limit to 500 kB, and in one statement.
+_IDS, _POSITIONS = (5000, 500), (2500, 50)
+_LIST = f"TAP_UPLOAD.{adql.UPLOAD}"
+
+
+def by_ids(client: Client, columns: Columns, ids: pa.Array) -> list[Path]:
+    def fetch(batch: Sequence[Any]) -> list[Path]:
+        if client.uploads:
+            among = f"{client.key} IN (SELECT lupi_id FROM {_LIST})"
+            return client.fetch(columns, among, {"lupi_id": list(batch)})
+        return client.fetch(columns, f"{client.key} IN ({', '.join(map(adql.literal, batch))})")
+
+    return _in_batches(client, "IDs", ids.drop_null().unique().sort().to_pylist(), fetch, *_IDS)
+
+
+def near(
+    client: Client, places: Floats, radius: float, names: Sequence[str] | None
+) -> tuple[pa.Array, pa.Table]:
+    """Give the IDs of all objects within `radius` arcseconds of a place, and each place's nearest.
+
+    The service is asked for a little more, and the distances are measured here, so that every
+    service gives the same objects.
+    """
+    if not (names := names or find_position(client.probe([]).schema)):
+        raise CatalogError(f"{client.table} has no ra and dec; name its columns with --position")
+    columns, position = client.probe(names), list(map(adql.column, names))
+    wider = (1.001 * radius + 0.001) / 3600
+
+    def fetch(batch: Sequence[Any]) -> list[Path]:
+        if client.uploads and client.geometry:
+            upload = {"lupi_ra": [ra for ra, _ in batch], "lupi_dec": [dec for _, dec in batch]}
+            cone = adql.cone(position, "lupi_ra", "lupi_dec", wider)
+            return client.fetch(columns, cone, upload, f"{client.table}, {_LIST}")
+        shape = adql.cone if client.geometry else adql.box
+        return client.fetch(columns, " OR ".join(shape(position, *at, wider) for at in batch))
+
+    placed = np.isfinite(places).all(axis=1)
+    sizes = _POSITIONS if client.geometry else (_POSITIONS[1],) * 2
+    files = _in_batches(
+        client, "Positions", np.unique(places[placed], axis=0).tolist(), fetch, *sizes
+    )
+    found = Pages(files, columns.schema, columns.key).read()
+    if not len(found):
+        raise CatalogError(f"{client.table} has no row within {radius:g} arcseconds of a position")
+    ids = exact_ids(found[columns.key], columns.key)
+    theirs = SkyCoord(degrees(found, found.column_names[-2:]), unit="deg")
+    ours = SkyCoord(places[placed], unit="deg")
+    nearest, arcseconds = np.zeros(len(places), np.intp), np.full(len(places), np.inf)
+    nearest[placed], apart, _ = ours.match_to_catalog_sky(theirs)
+    arcseconds[placed] = apart.arcsec
+    alone = arcseconds > radius
+    matches = {
+        columns.key: ids.take(pa.array(nearest, mask=alone)),
+        "separation": pa.array(arcseconds, mask=alone),
+        "list_ra": pa.array(places[:, 0], from_pandas=True),
+        "list_dec": pa.array(places[:, 1], from_pandas=True),
+    }
+    return pc.filter(ids, theirs.match_to_catalog_sky(ours)[1].arcsec <= radius), pa.table(matches)
+
+
+def _in_batches(
+    client: Client,
+    step: str,
+    items: list[Any],
+    fetch: Callable[[Sequence[Any]], list[Path]],
+    uploaded: int,
+    written: int,
+) -> list[Path]:
+    files, done = [], 0
+    while batch := items[done : done + (uploaded if client.uploads else written)]:
+        try:
+            files += fetch(batch)
+        except CatalogError as error:
+            # Some services offer uploads, and refuse them for their largest tables.
+            if not client.uploads or isinstance(error, ArchiveUnavailable):
+                raise
+            logger.info("%s; asking without an upload.", error)
+            client.uploads = False
+            continue
+        done += len(batch)
+        client.progress(step, done, len(items))
+    return files
