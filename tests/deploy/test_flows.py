@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
 
-from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning, read_manifest
+from lupi_catalogs import ArchiveUnavailable, CatalogError, Cleaning
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import load_model
 from lupi_flows.cluster import ClusterSettings
@@ -188,20 +188,13 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox,
     assert kept == {first, (out / "model.lupi").read_bytes()}
 
 
-def test_a_refresh_trains_on_the_votes_of_every_galaxy(scheduled, on_cluster, sandbox, out):
-    def refresh(cuts):
-        votes = 'votes = {elliptical = "p_el", spiral = "p_cs"}\nvote_count = "nvote"\nfolds = 2'
-        file = on_cluster(study=votes, **{"catalog.cuts": cuts})
-        file.write_text(file.read_text().replace('["knn"]', '["best"]'))
-        assert scheduled.refresh(file, return_state=True).name == "Published"
-        rows = read_summary(out / "study").rows
-        return rows.counts["labelled"], any("keep_unlabelled" in note for note in rows.notes)
-
-    agreed, warned = refresh("")
-    assert warned and agreed <= len(sandbox.ids("sample"))
-    everyone, warned = refresh("keep_unlabelled = true")
-    assert not warned and everyone == read_manifest(out / "catalog").rows > agreed
-    assert load_model(out / "model.lupi").classes == ["elliptical", "spiral"]
+def test_a_refresh_publishes_a_model_of_the_random_sample(scheduled, on_cluster, out):
+    file = on_cluster(study="folds = 2", **{"catalog.cuts": "random_sample = 150"})
+    assert scheduled.refresh(file, return_state=True).name == "Published"
+    drawn = pq.read_table(out / "catalog/catalog.parquet")["in_random_sample"].to_pylist()
+    model = load_model(out / "model.lupi")
+    assert model.recipe.votes == {"elliptical": "p_el", "spiral": "p_cs"}
+    assert read_summary(out / "study").model.rows == sum(drawn) < len(drawn)
 
 
 def test_each_table_is_labelled_once_despite_bad_ones(scheduled, api, on_cluster, out):

@@ -15,7 +15,13 @@ from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.heldout import predict_held_out
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.raw_columns import learned_cleaning
-from lupi_flows.intake.recipes import chosen_id, refuse_unused_definitions, usual_magnitude
+from lupi_flows.intake.recipes import (
+    caution_for,
+    chosen_id,
+    on_fair_sample,
+    refuse_unused_definitions,
+    usual_magnitude,
+)
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import provenance, table_name
 from lupi_flows.model.labeller import Labeller
@@ -137,7 +143,7 @@ def _recipe_for(
     recipe.cleaning = learned_cleaning(table, truth)  # its columns may be new to the model
     if stored.where and not settings.where:
         log.info("The model was trained where %s; here every row is scored.", stored.where)
-    return recipe, warnings
+    return on_fair_sample(table, recipe), warnings
 
 
 def _recalibrated(
@@ -156,6 +162,7 @@ def _recalibrated(
         "recalibrated_on": table_name(prepared.table),
         "recalibrated_content": prepared.file.content,
         "selection": selection and selection.warning(),
+        "caution": caution_for(prepared.table, used),
     }
     adapted = replace(model, recipe=recipe, target=target, estimator=estimator)
     return replace(adapted, record=target.record(corrected), origin=model.origin | changes), effect

@@ -17,6 +17,7 @@ from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.fitting.folds import fit_folds, sample_size
 from lupi_flows.fitting.heldout import predict_held_out
 from lupi_flows.intake.prepare import Prepared
+from lupi_flows.intake.recipes import caution_for
 from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
 from lupi_flows.intake.sources import provenance, table_name
 from lupi_flows.model.labeller import Labeller
@@ -74,6 +75,7 @@ def train_model(
         written=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions(),
         selection=selection.warning() if selection else None,
+        caution=caution_for(table, recipe),
     )
     brief = portrait and Portrait(relevances=portrait.relevances, prototypes=portrait.prototypes)
     kept, ids = target.record(scored.held), _labelled_ids(prepared)

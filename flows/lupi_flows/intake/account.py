@@ -95,8 +95,6 @@ def account_of(
     if scan.minds_outliers and (names := scan.names[n_bands:]):  # no flag can name a colour
         values = np.vstack([labelled, scan.sample(labelled=False)])[:, n_bands:]
         notes = [*far_out_warnings(values, names, recipe.cleaning), *notes]
-    if recipe.votes and scan.table.roles and (cut := scan.table.roles.caution):
-        notes.append(cut)
     bad_values: dict[str, dict[str, int]] = defaultdict(dict)
     for (column, cause), count in sorted(scan.bad_values.items()):
         bad_values[column][cause] = count

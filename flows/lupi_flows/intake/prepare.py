@@ -93,9 +93,9 @@ def prepare(
     )
 
 
-def remove_other_rows_files(folder: Path, current: RowsFile) -> None:
+def remove_other_rows_files(folder: Path, current: list[RowsFile]) -> None:
     for file in folder.glob("rows-*"):
-        if _ROWS_FILE.fullmatch(file.name) and current.content not in file.name:
+        if _ROWS_FILE.fullmatch(file.name) and not any(c.content in file.name for c in current):
             file.unlink()
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, exact_ids, known_roles
+from lupi_catalogs.flags import all_of
 from lupi_catalogs.recipe.missing import LearnedCleaning
 from lupi_catalogs.recipe.roles import BAND_ROLES, ColumnRoles
 from lupi_catalogs.tables.id_columns import PLAIN_IDS, id_columns, identifies, names_objects
@@ -34,7 +35,9 @@ def training_recipe(
     """
     roles = known_roles(table)
     recipe = Recipe(**settings.model_dump(include={*ColumnRoles.model_fields}, exclude_none=True))
-    if not any(getattr(recipe, kind.roles[0]) for kind in KINDS):
+    if not _names_target(settings) and roles.votes:
+        recipe.votes, recipe.vote_count = roles.votes, roles.vote_count
+    elif not _names_target(settings):
         recipe.label = roles.label
     if own_bands and roles.mags and not (recipe.bands or settings.features):
         recipe.mags, roles = dict(roles.mags), _beside_bands(roles)
@@ -73,7 +76,38 @@ def training_recipe(
     recipe.derive = {name: sql for name, sql in roles.derive.items() if name.lower() in used}
     _refuse_double_parts(recipe)
     recipe.band_scales, recipe.cleaning = band_scales(view, recipe), learned_cleaning(table, recipe)
-    return recipe, select
+    return on_fair_sample(table, recipe), select
+
+
+def _names_target(settings: RecipeSettings) -> bool:
+    return any(getattr(settings, kind.roles[0]) for kind in KINDS)
+
+
+def on_fair_sample(table: Table, recipe: Recipe) -> Recipe:
+    """Keep to a catalogue's random sample, if the recipe reads the catalogue's own votes."""
+    roles = known_roles(table)
+    if not (roles.fair and {*recipe.votes.values()} & {*roles.votes.values()}):
+        return recipe
+    log.info("The votes are taken from the catalogue's random sample, where %s.", roles.fair)
+    return recipe.model_copy(update={"where": all_of([recipe.where, roles.fair])})
+
+
+def on_own_labels(table: Table, recipe: Recipe, settings: RecipeSettings) -> Recipe:
+    """Give the recipe for a catalogue's labels, if `recipe` took its votes without being asked."""
+    roles = known_roles(table)
+    if _names_target(settings) or not (roles.votes and roles.label):
+        return recipe
+    # The rows that only the random sample brought in are not to teach either.
+    where = all_of([settings.where, roles.fair and f"{roles.label} IS NOT NULL"])
+    changes: dict[str, object] = {"label": roles.label, "votes": {}, "vote_count": None}
+    return recipe.model_copy(update=changes | {"where": where})
+
+
+def caution_for(table: Table, recipe: Recipe) -> str | None:
+    """Say why scores flatter a model, if it meets only the easy rows of a catalogue."""
+    roles = known_roles(table)
+    easy = not roles.votes if recipe.votes else recipe.label and recipe.label == roles.label
+    return roles.caution if easy else None
 
 
 def _beside_bands(roles: Roles) -> Roles:

@@ -24,5 +24,6 @@ class Origin(TypedDict):
     written: str
     versions: dict[str, str]
     selection: NotRequired[str | None]  # how the labelled rows were unlike the others
+    caution: NotRequired[str | None]  # why its scores flatter it, where no weighting can show that
     recalibrated_on: NotRequired[str]
     recalibrated_content: NotRequired[str]  # a digest of those rows

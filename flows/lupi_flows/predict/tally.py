@@ -115,6 +115,8 @@ def findings(model: Labeller, tally: Tally, cuts: dict[str, Cut], simulated: boo
     measured = model.origin.get("recalibrated_on", "training")
     if model.origin["simulated"] and not simulated:
         warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
+    if caution := model.origin.get("caution"):
+        warnings.append(f"in training, {caution}")
     if model.record and usable:
         found = model.record.response.shares(tally["cells"])
         shares = {

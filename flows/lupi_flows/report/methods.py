@@ -105,6 +105,8 @@ def _variants(summary: Summary) -> Iterator[Clause]:
 def _comparison(summary: Summary) -> Iterator[Clause]:
     settings, rows = summary.settings, summary.rows
     sizes = f"{rows.n_train:,} labelled rows for training and {rows.n_test:,} for testing"
+    if samples := words.two_samples(summary):
+        yield Clause(samples, end="")
     if settings.test_where:
         yield Clause(
             f"Every variant was fitted {counted(settings.splits, 'time')} and tested on the rows "

@@ -66,6 +66,7 @@ class Rows(Account):
 
     n_train: int
     n_test: int
+    compared: int | None = None  # labelled rows that a study split, if its model learned from votes
 
 
 class Asked(BaseModel, extra="allow"):

@@ -27,7 +27,8 @@ def findings(summary: Summary) -> list[str]:
     model, warning = summary.model, selection_warning(summary)
     if summary.kind == "study":
         saved = model and _saved_by_study(summary, model)
-        sentences = [_test_rows(summary), *verdicts.details(summary), saved, warning]
+        sentences = [_test_rows(summary), *verdicts.details(summary), two_samples(summary)]
+        sentences += [saved, warning]
     else:
         sentences = [warning, model and _other_scores(summary, model)]
     if model:
@@ -62,6 +63,17 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
 def selection_warning(summary: Summary) -> str | None:
     """Say how the labelled rows differ from the others, if they do."""
     return summary.selection.warning() if summary.selection else None
+
+
+def two_samples(summary: Summary) -> str | None:
+    """Say why a study's model has another error than its variant."""
+    if not summary.rows.compared:
+        return None
+    return (
+        f"The variants were compared on the {summary.rows.compared:,} rows whose votes agree, "
+        "which are the easy ones. The saved model learned from, and is scored on, the votes of "
+        f"{summary.rows.counts['labelled']:,} rows that were not chosen for agreeing."
+    )
 
 
 def doubt(summary: Summary) -> str:
@@ -109,7 +121,7 @@ def _test_rows(summary: Summary) -> str | None:
         f"Every variant was tested on the {rows.n_test:,} labelled rows where "
         f"{summary.settings.test_where}, and trained on"
     )
-    if not (unused := rows.counts["labelled"] - rows.n_test - rows.n_train):
+    if not (unused := (rows.compared or rows.counts["labelled"]) - rows.n_test - rows.n_train):
         return f"{sentence} the others."
     return (
         f"{sentence} {rows.n_train:,} others. A further {unused:,} were left out: they share a "

@@ -15,6 +15,7 @@ from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.intake.prepare import Prepared, prepare, remove_other_rows_files
+from lupi_flows.intake.recipes import caution_for
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import paths_of, table_name
 from lupi_flows.model.labeller import Labeller
@@ -46,6 +47,7 @@ class Run:
     folder: ResultsFolder
     prepared: Prepared
     executor: Executor
+    compared: Prepared  # the rows on which variants are compared; usually the same
 
     @property
     def heldout(self) -> Path:
@@ -62,6 +64,8 @@ class Run:
             log.info("Nothing had changed, so no stored fit was repeated.")
         table, staging = self.prepared.table, self.folder.staging
         found.setdefault("simulated", table.simulated)
+        if caution := caution_for(table, self.prepared.recipe):
+            found["warnings"] = [*found["warnings"], caution]
         summary = Summary(
             **found,
             table=table_name(table),
@@ -98,6 +102,7 @@ def running(
     *,
     scratch: str | None = None,
     scoring: Sequence[str] | None = None,
+    comparing: Scan | None = None,
 ) -> Iterator[Run]:
     """Lock a folder and prepare a table's rows in it.
 
@@ -109,13 +114,14 @@ def running(
             folder.require_no_training()
         work = folder.work if learning else folder.temporary
         options = {"seed": asked.seed, "n_folds": asked.folds}
-        prepared = prepare(
-            scan, folder.temporary, scratch or str(work), **options, learning=learning
-        )
+        prepared = [
+            prepare(each, folder.temporary, scratch or str(work), **options, learning=learning)
+            for each in filter(None, [scan, comparing])
+        ]
         executor = Executor(client, work / "fits", progress)
-        executor.require_visible([prepared.file.path])
-        remove_other_rows_files(work, prepared.file)
-        yield Run(asked, folder, prepared, executor)
+        executor.require_visible([each.file.path for each in prepared])
+        remove_other_rows_files(work, [each.file for each in prepared])
+        yield Run(asked, folder, prepared[0], executor, prepared[-1])
 
 
 def require_room(out: Path) -> None:

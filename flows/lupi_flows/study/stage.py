@@ -18,7 +18,7 @@ from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
 from lupi_flows.fitting.trained import train_model
 from lupi_flows.intake.account import Account
-from lupi_flows.intake.recipes import training_recipe
+from lupi_flows.intake.recipes import on_own_labels, training_recipe
 from lupi_flows.intake.scan import Scan
 from lupi_flows.report.summary import About, Summary
 from lupi_flows.run.run import as_asked, running
@@ -70,24 +70,30 @@ def run_study(
     plan = plan_study(settings, bool(recipe.privileged), own)
     base = choices.base_split(settings, select)
     takes_gaps = any(variant.takes_gaps for variant in plan.variants)
-    scan = Scan(
-        source, recipe, kind_of(recipe)(), takes_gaps, settings.use_unlabelled, settings.test_where
-    )
-    scan.minds_outliers = any(variant.minds_outliers for variant in plan.variants)
-    with running(scan, out, as_asked(settings), client, progress, scratch=settings.scratch) as run:
-        rows = run.prepared.file
+    # Variants are compared on a catalogue's labels, as in the paper; the model learns its votes.
+    labels = on_own_labels(source, recipe, settings)
+    scans = [
+        Scan(source, r, kind_of(r)(), takes_gaps, settings.use_unlabelled, settings.test_where)
+        for r in ([recipe, labels] if plan.saved and labels is not recipe else [labels])
+    ]
+    scans[0].minds_outliers = any(variant.minds_outliers for variant in plan.variants)
+    options: Any = {"scratch": settings.scratch, "comparing": scans[1] if scans[1:] else None}
+    with running(scans[0], out, as_asked(settings), client, progress, **options) as run:
+        rows = run.compared.file
         run.prepared.account.columns.select = select
-        choices.require_whole_spectra(plan.variants, run.prepared.account)
+        choices.require_whole_spectra(plan.variants, run.compared.account)
         data = rows.load().data
         # All variants must meet the same test rows, so one that takes no gaps rules them out.
         tests_gaps = all(variant.takes_gaps for variant in plan.variants) or data.complete.all()
         tested = replace(base, test_share=settings.test_share, tests_gaps=bool(tests_gaps))
         splits = [replace(tested, number=number) for number in range(settings.splits)]
         tests = [split.test_rows(data) for split in splits]
-        account = run.rows(*_split_sizes(run.prepared.account, data, tests, settings))
+        account = run.rows(*_split_sizes(run.compared.account, data, tests, settings))
+        if run.compared is not run.prepared:
+            account.compared = _compared(run.compared.account, account)
 
         series = run_trials(run.executor, rows, plan, splits, settings.tune_curves)
-        comparison = Comparison(series, run.prepared, tests, account, settings.goal)
+        comparison = Comparison(series, run.compared, tests, account, settings.goal)
         judged = [v for v in plan.variants if v.baseline] if settings.controls else []
         verdicts = {variant.name: comparison.judge(variant, len(judged)) for variant in judged}
         trained = None
@@ -109,11 +115,21 @@ def run_study(
             curves=comparison.curves(judged, plan.saved),
             about={v.name: About.of(v) for v in (*plan.variants, *plan.controls)},
             metrics=_learned_metrics(series),
-            selected=_selected(series, account),
+            selected=_selected(series, run.compared.account),
             percentile_rank_error=max(record["rank_error"] for _, record in fits),
             warnings=warnings_of(fits),
             rows=account,
         )
+
+
+def _compared(labels: Account, votes: Account) -> int:
+    """Count the rows with a label. The report names each class and feature once, for both."""
+    if (labels.classes, labels.columns.features) != (votes.classes, votes.columns.features):
+        raise LupiError(
+            "the catalogue's labels and its votes differ in their classes or usable features; "
+            "choose one of the two with --label or --votes"
+        )
+    return labels.counts["labelled"]
 
 
 def _split_sizes(
