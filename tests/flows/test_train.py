@@ -212,7 +212,7 @@ class TestVotes:
 
     def test_votes_that_make_no_sense_are_refused(self, table):
         for changed, settings, message in [
-            (table.assign(red=-99), {}, "add --sentinel -99"),
+            (table.assign(red=-5), {}, "add --sentinel -5"),
             (table.eval("red = red / n"), {}, "v_red holds fractions, but v_blue reaches"),
             (table.assign(red=0), {}, "most votes, but 'red' has 0"),
             (table, {"label": "red"}, "a label or votes, not both"),
