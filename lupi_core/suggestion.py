@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lupi_core.arrays import Floats
 from lupi_core.soft.scaling import Scaling
 
-# Rows are chosen among the most uncertain. A narrower pool trusts a weak model's boundary too
-# much, and a wider one spends labels on outliers.
-POOL_PER_ROW, SMALLEST_POOL = 10, 100
+# The pool is a draw by doubt, not the most doubtful rows: where classes overlap, labels from the
+# boundary alone leave the probabilities too flat.
+POOL_PER_ROW, SMALLEST_POOL = 20, 100
 # In scaled features. An outlier is no more worth a label for lying farther out than this.
 REACH = 3
 
@@ -17,9 +18,9 @@ def most_informative(
 ) -> NDArray[np.intp]:
     """Return rows that are uncertain and unlike each other, the most worthwhile first.
 
-    A row's doubt is 1 less the margin between its two likeliest classes. Among the ten times
-    `count` with most doubt, each is drawn with a chance that grows as the square of its doubt and
-    of its distance from those already drawn, as in k-means++.
+    A row's doubt is 1 less the margin between its two likeliest classes. Each is drawn with a
+    chance that grows as the square of its doubt and of its distance from those already drawn, as
+    in k-means++.
 
     Parameters
     ----------
@@ -54,15 +55,26 @@ def most_informative(
     if count < 0:
         raise ValueError(f"count must be at least 0, not {count}")
 
-    second, first = np.sort(chances, axis=1)[:, -2:].T
-    doubt = 1 - (first - second)
-    rng = np.random.default_rng(seed)
-    pool = np.lexsort([rng.random(len(doubt)), -doubt])[: max(SMALLEST_POOL, POOL_PER_ROW * count)]
+    return varied_draw(rows, doubt_of(chances) ** 2, count, np.random.default_rng(seed))
+
+
+def doubt_of(probabilities: Floats) -> Floats:
+    """Give 1 less the margin between each row's two likeliest classes."""
+    second, first = np.sort(probabilities, axis=1)[:, -2:].T
+    return np.asarray(1 - (first - second))
+
+
+def varied_draw(
+    rows: Floats, weights: Floats, count: int, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """Draw in proportion to the weights, and to the squared distance from the rows drawn."""
+    # The largest weight over an exponential variate is a draw in proportion to the weights.
+    worth = (weights + 1e-30) / rng.exponential(size=len(rows))
+    pool = np.argsort(-worth)[: max(SMALLEST_POOL, POOL_PER_ROW * count)]
     scaled = Scaling.of(rows[pool], np.ones(len(pool)))(rows[pool])
     points = np.nan_to_num(scaled).clip(-REACH, REACH).astype(np.float32)
     lengths = np.vecdot(points, points)
-    # The largest weight over an exponential variate is a draw in proportion to the weights.
-    worth = doubt[pool] ** 2 / rng.exponential(size=len(pool))
+    worth = worth[pool]
     apart = np.full(len(pool), np.finfo(np.float32).max)
     chosen = np.empty(min(count, len(pool)), np.intp)
     for place in range(len(chosen)):

@@ -79,6 +79,7 @@ def run_evaluate(
     )
     scan.view.check_ranges(settings.cleaning, labeller.recipe.cleaning.ranges)
     refuse_unused_definitions(settings.define, scan.view, labeller.recipe)
+    scan.merge_answers(settings.answers)
     name, simulated = origin["variant"], source.simulated or origin["simulated"]
     asked = as_asked(settings, goal=origin["goal"])
     with running(scan, out, asked, client, progress, scoring=opened.paths) as run:

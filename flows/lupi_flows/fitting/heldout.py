@@ -94,8 +94,8 @@ def _published(rows: pa.Table, prepared: Prepared) -> pa.Table:
         (described("row", pa.int64(), "", "Row of the input, from 0"), rows["row"]),
         *more_truth,
     ]
-    if recipe.weight:
-        own.append((described("weight", pa.float64(), "", f"From {recipe.weight}"), rows["weight"]))
+    if "weight" in rows.column_names:
+        own.append((described("weight", pa.float64(), "", "Weight in the scores"), rows["weight"]))
     taken, carried = {field.name.lower() for field, _ in own}, []
     for part, field in prepared.fields.items():
         name = f"input_{field.name}" if field.name.lower() in taken else field.name

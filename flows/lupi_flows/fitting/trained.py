@@ -49,7 +49,7 @@ def train_model(
     verdict: str | None = None,
 ) -> Trained:
     """Fit a variant, and write its held-out predictions to `heldout`."""
-    table, file, recipe, target, account, selection, _ = prepared
+    table, file, recipe, target, account, selection, *_ = prepared
     (estimator, record), folds = fit_folds(executor, file, base, variant)
     notes = provenance(variant.name, table_name(table), table.simulated)
     scored = predict_held_out(executor, prepared, [fit for fit, _ in folds], heldout, notes)
@@ -72,6 +72,7 @@ def train_model(
         seed=base.seed,
         test=target.headline(scored.held) | {"rows": len(scored.held)},
         verdict=verdict,
+        answered=prepared.answered,
         written=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions(),
         selection=selection.warning() if selection else None,

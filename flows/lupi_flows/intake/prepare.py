@@ -39,6 +39,7 @@ class Prepared(NamedTuple):
     account: Account
     selection: SelectionEffect | None
     fields: dict[str, pa.Field]  # how the table describes the file's id, ra and dec
+    answered: list[int]  # the rows whose labels came from sheets
 
 
 def prepare(
@@ -75,6 +76,13 @@ def prepare(
         target.require_learnable(codes, group, recipe)
     folds = fold_numbers(codes, n_folds, seed_from(seed, "held-out folds"), group).astype(np.int8)
     added = {"code": codes, "fold": folds} | ({} if group is None else {"group": group})
+    if scan.answers and (chosen := scan.answers.at(column("row").to_numpy())[1]).any():
+        n_usable = scan.counts["labelled"] + scan.counts["unlabelled"] + scan.counts["unused"]
+        added["stands_for"] = scan.answers.stands_for(chosen, codes != UNLABELLED, n_usable)
+        notes.append(
+            f"the model chose {chosen.sum():,} of the labelled rows, so in scores each counts "
+            "only for itself, and the others for the rest of the table"
+        )
     teaching = [scan.recipe.privileged.index(name) for name in recipe.privileged]
     path, content = _write(_final_batches(copy, target, teaching, added), folder)
     copy.unlink()
@@ -90,6 +98,7 @@ def prepare(
         account_of(scan, recipe, target, file, notes, learning),
         selection_effect(scan, recipe, seed),
         {part: scan.view.field(name) for part, name in described.items() if name},
+        scan.answers.rows.tolist() if scan.answers else [],
     )
 
 

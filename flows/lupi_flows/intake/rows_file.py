@@ -21,7 +21,7 @@ _OPTIONAL = tuple(field.name for field in fields(Dataset) if field.default is No
 # What a fit can depend on. The file's other columns only say which row is which.
 LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
 # What scores need: all but the wide columns.
-DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold")
+DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold", "stands_for")
 _FEWEST_OF_A_CLASS = 500
 
 
@@ -34,6 +34,14 @@ def _array(table: pa.Table, name: str) -> Any:
     if name not in table.column_names:
         return None
     return matrix(table[name]) if pa.types.is_nested(table[name].type) else table[name].to_numpy()
+
+
+def _weighted_for_scores(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Fold `stands_for` into the weight. Fits do not ask for it, since weighting harms them."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    if (factors := columns.pop("stands_for", None)) is None:
+        return batch
+    return pa.record_batch(columns | {"weight": np.asarray(columns.get("weight", 1.0)) * factors})
 
 
 class Rows(NamedTuple):
@@ -68,7 +76,8 @@ class RowsFile:
             wanted = [place for place, name in enumerate(names) if name in columns]
             options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
             reader = pa.ipc.open_file(file, options=options)
-            yield from map(reader.get_batch, range(self.n_batches) if numbers is None else numbers)
+            for number in range(self.n_batches) if numbers is None else numbers:
+                yield _weighted_for_scores(reader.get_batch(number))
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         return pa.Table.from_batches(list(self.batches(columns)))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.inputs import Inputs
 from lupi_flows.errors import LupiError
+from lupi_flows.intake.answers import Answers
 from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.repeats import repeats_bands
 from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, inputs_columns
@@ -40,6 +41,7 @@ class Scan:
     use_unlabelled: bool = False
     test_where: str | None = None
     minds_outliers: bool = False  # whether a method in use is misled by wild values
+    answers: Answers | None = None
 
     def __post_init__(self) -> None:
         table, recipe, where = self.table, self.recipe, self.test_where
@@ -64,6 +66,10 @@ class Scan:
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
 
+    def merge_answers(self, sheets: Sequence[Any]) -> None:
+        if sheets:
+            self.answers = Answers.of(sheets, self.table, self.recipe, self.target)
+
     def copy_to(self, target: Path) -> None:
         batches = self._usable_batches()
         if (first := next(batches, None)) is None:
@@ -86,6 +92,8 @@ class Scan:
         privileged, bad_privileged = clean_numbers(batch, recipe.privileged, recipe.cleaning)
         self.bad_values += bad + bad_privileged
         columns = self._descriptors(batch) | self.target.read(batch, recipe)
+        if self.answers:
+            columns = self.target.answered(columns, self.answers.at(rows)[0], recipe)
         columns["row"] = rows
         labelled = columns["truth"].is_valid().to_numpy(zero_copy_only=False)
         usable = inputs.usable(self.allows_gaps)

@@ -1,10 +1,30 @@
 """How a table is read, and which of its columns play which part."""
 
-from pydantic import BaseModel, Field
+from os import PathLike
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from lupi_catalogs import Cleaning, ReadOptions
-from lupi_catalogs.flags import Condition, Definitions, Key
+from lupi_catalogs.flags import Condition, Definitions, Flag, Key
 from lupi_catalogs.recipe.roles import ColumnRoles, TruthRoles
+from lupi_catalogs.urls import redact
+
+
+def _listed(sheets: Any) -> Any:
+    return sheets if isinstance(sheets, list | tuple) else [sheets]
+
+
+def _names(sheets: list[Any]) -> list[str]:
+    return [redact(str(s)) if isinstance(s, str | PathLike) else "a table" for s in sheets]
+
+
+Sheets = Annotated[
+    list[Any],
+    BeforeValidator(_listed),
+    PlainSerializer(_names, when_used="json"),
+    Flag("FILE", repeated=True),
+]
 
 
 class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
@@ -34,6 +54,9 @@ class TableSettings(BaseModel, extra="forbid", title="Preparing the table"):
 class TargetSettings(TruthRoles, TableSettings, title="Columns"):
     """Where a table keeps its classes."""
 
+    answers: Sheets = Field(
+        default=[], description="A filled-in sheet from suggest, whose answers become labels."
+    )
     seed: int = Field(default=0, ge=0, description="Decides every random choice.")
 
 

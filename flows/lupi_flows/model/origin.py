@@ -25,5 +25,6 @@ class Origin(TypedDict):
     versions: dict[str, str]
     selection: NotRequired[str | None]  # how the labelled rows were unlike the others
     caution: NotRequired[str | None]  # why its scores flatter it, where no weighting can show that
+    answered: NotRequired[list[int]]  # the table's rows whose labels came from sheets
     recalibrated_on: NotRequired[str]
     recalibrated_content: NotRequired[str]  # a digest of those rows

@@ -77,6 +77,8 @@ def run_study(
         for r in ([recipe, labels] if plan.saved and labels is not recipe else [labels])
     ]
     scans[0].minds_outliers = any(variant.minds_outliers for variant in plan.variants)
+    for scan in scans:
+        scan.merge_answers(settings.answers)
     options: Any = {"scratch": settings.scratch, "comparing": scans[1] if scans[1:] else None}
     with running(scans[0], out, as_asked(settings), client, progress, **options) as run:
         rows = run.compared.file

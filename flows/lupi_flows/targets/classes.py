@@ -1,9 +1,8 @@
 """The target of classes, read from one column of labels."""
 
-import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -28,13 +27,10 @@ from lupi_core.protocol.splits import FEWEST_ROWS
 from lupi_flows.errors import LupiError
 from lupi_flows.targets import class_scores
 from lupi_flows.targets.scores import GOALS, ModelScores, Scored
+from lupi_flows.targets.spelling import classes_meant, commonest_spellings, folded
 from lupi_flows.targets.target import Target
 
-log = logging.getLogger(__name__)
-
 MAX_CLASSES = 100
-# In Hubble types the case has a meaning: SB is barred, and Sb is a stage.
-_BAR_FAMILY = re.compile(r"S(AB|A|B)(?=[a-dm0]*$)")
 _FEWEST_TO_RECALIBRATE = 10
 
 
@@ -91,7 +87,7 @@ class Classes(Target):
             found.update(dict(map(dict.values, batch["truth"].drop_null().value_counts().tolist())))
             _require_few(len(found), recipe)
         if not self.names:
-            return replace(self, names=typed_classes(_commonest_spellings(found)))
+            return replace(self, names=typed_classes(commonest_spellings(found)))
         if strangers := sorted(name for name in found if self.code(name) is None):
             raise LupiError(
                 f"{recipe.label} has {', '.join(map(repr, strangers[:5]))}, but the model knows "
@@ -99,6 +95,9 @@ class Classes(Target):
                 "with --where"
             )
         return self
+
+    def understood(self, given: Counter[str], known: Counter[str]) -> Mapping[str, Any]:
+        return classes_meant(given, known + Counter(self.texts))
 
     @property
     def strata(self) -> list[Any]:
@@ -116,7 +115,7 @@ class Classes(Target):
     def code(self, name: str) -> int | None:
         """Give a class's place, by its exact spelling or else in any letter case."""
         texts = self.texts
-        alike = (place for place, text in enumerate(texts) if _folded(text) == _folded(name))
+        alike = (place for place, text in enumerate(texts) if folded(text) == folded(name))
         return texts.index(name) if name in texts else next(alike, None)
 
     def require_learnable(self, codes: Ints, group: Ints | None, recipe: Recipe) -> None:
@@ -228,20 +227,6 @@ class Classes(Target):
 
     def uncertain(self, judged: Judgement, below: float) -> Bools:
         return np.asarray(judged.p[np.arange(len(judged)), judged.labels] < below)
-
-
-def _folded(name: str) -> str:
-    family = match[0] if (match := _BAR_FAMILY.match(name)) else ""
-    return family + name.removeprefix(family).casefold()
-
-
-def _commonest_spellings(counts: Counter[str]) -> list[str]:
-    """Give one spelling of each class, where labels differ only in letter case."""
-    chosen: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (counts[name], name), reverse=True):
-        if (usual := chosen.setdefault(_folded(name), name)) != name:
-            log.warning("%r is read as the class %r, in %s rows", name, usual, f"{counts[name]:,}")
-    return list(chosen.values())
 
 
 def _require_few(n_classes: int, recipe: Recipe) -> None:

@@ -1,10 +1,12 @@
 """The interface between the stages and what they learn. No stage asks which kind it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lupi_catalogs import Recipe
 from lupi_core.arrays import Bools, Ints
@@ -13,6 +15,7 @@ from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.model.contract import Judgement
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
+from lupi_flows.errors import LupiError
 from lupi_flows.targets.scores import ModelScores, Scored
 
 
@@ -54,6 +57,19 @@ class Target(ABC):
     @abstractmethod
     def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
         """Learn what it must from all that was read, or refuse what a known target cannot take."""
+
+    def understood(self, given: Counter[str], known: Counter[str]) -> Mapping[str, Any]:
+        """Read a sheet's answers as `truth` would give them. `known` counts the table's classes."""
+        try:
+            return {answer: float(answer.replace(",", ".")) for answer in given}
+        except ValueError as error:
+            raise LupiError(
+                f"an answer must be a number, not{str(error).partition(':')[2]}"
+            ) from None
+
+    def answered(self, read: dict[str, Any], answers: pa.Array, recipe: Recipe) -> dict[str, Any]:
+        """Lay answers, which are null where there is none, over the columns that were read."""
+        return read | {"truth": pc.coalesce(answers.cast(read["truth"].type), read["truth"])}
 
     def coded(self, rows: pa.RecordBatch) -> dict[str, Any]:
         """Turn what was read into fields of a `Dataset`, besides its codes."""

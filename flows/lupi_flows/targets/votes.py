@@ -59,6 +59,16 @@ class Votes(Classes):
         most = pa.array(stored[:, :-1].argmax(axis=1), mask=stored[:, :-1].sum(axis=1) == 0)
         return {"truth": pa.array(list(by_class)).take(most), "votes": matrix_column(stored)}
 
+    def answered(self, read: dict[str, Any], answers: pa.Array, recipe: Recipe) -> dict[str, Any]:
+        """Count an answer as a unanimous vote."""
+        names, stored = list(_columns(recipe)), matrix(read["votes"]).copy()
+        for place in np.flatnonzero(answers.is_valid()):
+            if (answer := answers[place].as_py()) not in names:
+                raise LupiError(f"the answer {answer!r} is none of --votes: {', '.join(names)}")
+            # A count of 100 is at least one label, whatever the scale of the other rows.
+            stored[place] = [*(name == answer for name in names), 100]
+        return super().answered(read, answers, recipe) | {"votes": matrix_column(stored)}
+
     def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
         if self.names and list(_columns(recipe)) != self.texts:
             raise LupiError(

@@ -58,6 +58,7 @@ def run_train(
     variant, base = choices.require_savable(variants[0]), choices.base_split(settings, select)
     scan = Scan(source, recipe, kind_of(recipe)(), variant.takes_gaps, settings.use_unlabelled)
     scan.minds_outliers = variant.minds_outliers
+    scan.merge_answers(settings.answers)
     asked = as_asked(settings, splits=settings.folds)
     with running(scan, out, asked, client, progress, scratch=settings.scratch) as run:
         account, target = run.prepared.account, run.prepared.target
