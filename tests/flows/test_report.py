@@ -274,6 +274,8 @@ def test_the_tables_agree_with_the_held_out_predictions(trained):
     (row,) = held[held["objid"] == int(worst["ID"])].itertuples()
     assert (worst["True class"], worst["Called"]) == (row.truth, row.label) != (row.label,) * 2
     assert float(worst["Dec"]) == pytest.approx(row.dec, abs=1e-6)
+    link = next(attributes["href"] for tag, attributes in Page(folder).tags if tag == "a")
+    assert f"ra={round(row.ra, 6)}&dec={round(row.dec, 6)}&" in link
     shares = [float(row["Share %"]) for row in read_csv(folder, "prototypes")]
     assert sum(shares) == pytest.approx(100) and min(shares) > 0
 
@@ -291,7 +293,7 @@ def test_a_purity_is_within_reach_just_when_the_model_would_grant_it(trained):
 
 def test_the_page_needs_no_other_file(study_folder):
     page = Page(study_folder)
-    for _, attributes in page.tags:
+    for attributes in (attributes for tag, attributes in page.tags if tag != "a"):
         for name in {"src", "href"} & attributes.keys():
             assert attributes[name].startswith("data:")
     assert not re.search(r"http|url\(|@import", page.text)

@@ -23,6 +23,7 @@ _SEXAGESIMAL = (
     r"^(?P<sign>[-+\x{2212}]?) ?(?P<whole>\d+)(?P<mark>[: hd°]) *(?P<minutes>[0-5]?\d(?:\.\d*)?)"
     r"(?:[m'\x{2032}]?|[: m'\x{2032}] *(?P<seconds>[0-6]?\d(?:\.\d*)?)[s\"\x{2033}]?)$"
 )
+_VIEWER = "https://www.legacysurvey.org/viewer?ra={0}&dec={1}&zoom=16&mark={0},{1}"
 _GALACTIC = re.compile(r"(?i)pos.gal(actic)?.lon|(^|[ ._])(glon|l)$")
 
 
@@ -83,6 +84,22 @@ class Positions:
         with np.errstate(invalid="ignore"):
             icrs = SkyCoord(longitude, latitude, unit="rad", **keywords).icrs
         return icrs.ra.rad, icrs.dec.rad
+
+
+def sky_positions(table: Table) -> list[tuple[float, float] | None]:
+    """Give the first two columns as ICRS degrees, with None for a row that has no position."""
+    try:
+        vectors = list(Positions(table, table.columns[:2], Cleaning()).unit_vectors())
+    except CatalogError:
+        return [None] * sum(map(len, table.batches(table.columns[:1])))
+    x, y, z = np.vstack([np.empty((0, 3)), *vectors]).T
+    degrees = np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arcsin(z)]).round(6)
+    return [None if np.isnan(ra + dec) else (ra, dec) for ra, dec in degrees.T.tolist()]
+
+
+def sky_link(position: tuple[float, float] | None) -> str | None:
+    """Give the address of a position in the Legacy Surveys' viewer, which has all-sky layers."""
+    return position and _VIEWER.format(*position)
 
 
 def to_degrees(

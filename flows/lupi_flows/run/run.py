@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from pydantic import BaseModel
 
+from lupi_catalogs import open_table
+from lupi_catalogs.tables.angles import sky_link, sky_positions
 from lupi_core import save_model
 from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import versions
@@ -30,6 +33,7 @@ from lupi_flows.run.folder import (
     require_free,
     results_folder,
 )
+from lupi_flows.targets.scores import Mistake
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -75,6 +79,7 @@ class Run:
             settings=self.asked,
             versions=versions(),
         )
+        self._link_to_sky(summary.model.mistakes if summary.model else [])
         for warning in summary.warnings:
             log.warning("%s", warning)
         if saved:
@@ -85,6 +90,14 @@ class Run:
             draw_report(summary, staging)
         self.folder.publish()
         return summary
+
+    def _link_to_sky(self, mistakes: list[Mistake]) -> None:
+        if placed := [each for each in mistakes if len(each.position) == 2]:
+            fields = [self.prepared.fields[axis].with_type(pa.string()) for axis in ("ra", "dec")]
+            axes = list(zip(*(each.position for each in placed), strict=True))
+            positions = sky_positions(open_table(pa.table(axes, schema=pa.schema(fields))))
+            for each, position in zip(placed, positions, strict=True):
+                each.sky = sky_link(position)
 
 
 def as_asked(settings: BaseModel, **implied: Any) -> Asked:

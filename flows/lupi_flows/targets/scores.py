@@ -69,6 +69,7 @@ class Mistake(BaseModel):
     truth: str
     label: str
     probability: float  # of the label
+    sky: str | None = None  # a link to a viewer
 
 
 class ModelScores(BaseModel):

@@ -57,6 +57,7 @@ def mistakes(summary: Summary) -> Table:
             Column("Probability", ".3f"),
         ],
         rows,
+        links=[each.sky for each in summary.model.mistakes] if summary.model else [],
     ).without_empty_columns()
 
 

@@ -61,6 +61,7 @@ class Table(NamedTuple):
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     keys: int = 1  # the first columns, which say which row is which
+    links: Sequence[str | None] = ()  # on the page, from each row's first cell
 
     def as_text(self) -> list[list[str]]:
         return [
