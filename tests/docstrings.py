@@ -7,7 +7,7 @@ import sys
 from numpydoc.docscrape import NumpyDocString
 from numpydoc.validate import validate
 
-from tests.interface import DOCUMENTED, exported, is_ours
+from tests.interface import is_ours, public_names
 
 # A summary follows the opening quotes. It may stand alone, as may the name of a type returned.
 IGNORED = {"GL01", "ES01", "SA01", "EX01", "RT03"}
@@ -17,7 +17,7 @@ SECTIONS = {"PR01", "RT01", "YD01"}
 def public():
     """Name each public function and class once, and the methods that we define for it."""
     found = {}
-    for name in [*exported(), *DOCUMENTED]:
+    for name in public_names():
         thing = pkgutil.resolve_name(name)
         if (inspect.isfunction(thing) or inspect.isclass(thing)) and is_ours(thing):
             found.setdefault(thing, name.replace(":", "."))

@@ -1,152 +1,132 @@
-"""Describe lupi's public interface as plain data, to compare one version with another.
+"""Describe the interface that the manual shows as plain data, to compare versions.
 
-`python -m tests.interface > tests/fixtures/interface-VERSION.json` records a release.
+`python tests/interface.py > tests/fixtures/interface-VERSION.json` records the lupi that Python
+finds. Defaults are left out, since a release may correct them.
 """
 
 import inspect
 import json
 import pkgutil
+import re
 import typing
 from pathlib import Path
 
 import typer.main
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
-REQUIRED = "<required>"
-PACKAGES = ("lupi", "lupi_core", "lupi_catalogs", "lupi_flows")
-# What docs/api.md names besides the contents of every `__all__`.
-DOCUMENTED = [
-    "lupi_flows.cluster:ClusterSettings",
-    "lupi_flows.cluster:connect",
-    "lupi_flows.errors:LupiError",
-    "lupi_flows.predict.settings:PredictSettings",
-    "lupi_flows.predict.stage:run_predict",
-    "lupi_flows.settings:read_settings",
-    "lupi_flows.study.outputs:read_summary",
-    "lupi_flows.study.settings:StudySettings",
-    "lupi_flows.study.stage:run_study",
-]
-RECORDS = [
-    "lupi_flows.settings:Settings",
-    "lupi_flows.study.summary:Summary",
-    "lupi_flows.predict.stage:Labelled",
-]
+import lupi
+import lupi_core
 
-
-def plain(value):
-    """A default as JSON, or the name of what JSON cannot hold."""
-    if value is inspect.Parameter.empty:
-        return REQUIRED
-    if isinstance(value, BaseModel):
-        return {"<settings>": value.model_dump(mode="json", exclude_defaults=True)}
-    return to_jsonable_python(
-        value, inf_nan_mode="strings", fallback=lambda it: getattr(it, "__name__", repr(it))
-    )
+# The manual names all that `lupi` and `lupi_core` export, and these.
+ALSO_SHOWN = {
+    "lupi_catalogs": "CatalogSettings ImportSettings Roles build_catalog import_catalog open_table "
+    "rebuild_catalog verify_catalog",
+    "lupi_catalogs.sandbox": "FAULTS Sandbox",
+    "lupi_catalogs.tables.parquet": "with_roles",
+    "lupi_core.routing": "fit_with takes",
+    "lupi_core.suggestion": "most_informative",
+    "lupi_core.svm": "SVMPlus",
+    "lupi_flows.cluster": "ClusterSettings connect",
+    "lupi_flows.orchestration.flows": "catalog evaluate pipeline predict rebuild study train",
+    "lupi_flows.orchestration.scheduled": "classify refresh",
+    "lupi_flows.predict.settings": "PredictSettings",
+    "lupi_flows.predict.stage": "run_predict",
+    "lupi_flows.settings": "Settings read_settings",
+    "lupi_flows.study.outputs": "read_summary",
+    "lupi_flows.study.settings": "StudySettings",
+    "lupi_flows.study.stage": "run_study",
+}
+# Users receive these and never build one, so test_released.py reads them in place of a pin.
+RECEIVED = {"Labelled", "Labeller", "Result", "Summary"}
 
 
-def parameters(function):
-    """Positional and keyword-only parameters, each with its default."""
-    found = {"positional": {}, "keyword": {}}
-    for name, each in inspect.signature(function).parameters.items():
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) or name == "self":
-            continue
-        found["keyword" if each.kind is each.KEYWORD_ONLY else "positional"][name] = plain(
-            each.default
-        )
-    return found
-
-
-def _nested(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for inner in typing.get_args(annotation):
-        yield from _nested(inner)
-
-
-def _choices(annotation):
-    if typing.get_origin(annotation) is typing.Literal:
-        return list(typing.get_args(annotation))
-    return [choice for inner in typing.get_args(annotation) for choice in _choices(inner)]
-
-
-def fields(model):
-    """The fields of a pydantic model and of those inside it, by dotted path."""
-    found = {}
-    for name, field in model.model_fields.items():
-        default = REQUIRED if field.is_required() else field.get_default(call_default_factory=True)
-        if field.default_factory and not isinstance(default, list | dict | BaseModel):
-            default = "<computed>"
-        found[name] = {"default": plain(default), "choices": _choices(field.annotation)}
-        for inner in _nested(field.annotation):
-            found |= {f"{name}.{path}": entry for path, entry in fields(inner).items()}
-    return found
+def public_names():
+    yield from (f"lupi:{name}" for name in lupi.__all__)
+    yield from (f"lupi_core:{name}" for name in lupi_core.__all__ if name not in RECEIVED)
+    yield from (f"{module}:{n}" for module, names in ALSO_SHOWN.items() for n in names.split())
 
 
 def is_ours(thing):
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in PACKAGES
+    return str(getattr(thing, "__module__", "")).startswith("lupi")
 
 
-def _members(cls):
-    own = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
+def parameters(function):
+    named = [
+        each
+        for each in inspect.signature(function).parameters.values()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name != "self"
+    ]
+    return {
+        "positional": [each.name for each in named if each.kind is not each.KEYWORD_ONLY],
+        "keyword": [each.name for each in named if each.kind is each.KEYWORD_ONLY],
+        "required": [each.name for each in named if each.default is each.empty],
+    }
+
+
+def _parts(annotation):
+    yield annotation
+    for inner in typing.get_args(annotation):
+        yield from _parts(inner)
+
+
+def fields(model):
+    """The fields of settings and of those inside them, by dotted path, each with its choices."""
     found = {}
-    for name in sorted(name for name in own if not name.startswith(("_", "model_"))):
-        member = getattr(cls, name)
-        if inspect.isroutine(member) and is_ours(member):
-            found[name] = parameters(member)
-        elif isinstance(member, property):
-            found[name] = None
+    for name, field in model.model_fields.items():
+        found[name] = []
+        for part in _parts(field.annotation):
+            if typing.get_origin(part) is typing.Literal:
+                found[name] += typing.get_args(part)
+            elif isinstance(part, type) and issubclass(part, BaseModel):
+                found |= {f"{name}.{path}": choices for path, choices in fields(part).items()}
     return found
 
 
 def describe(dotted):
-    """Describe `module:name`: its parameters or fields, and its methods and properties."""
+    """Describe `module:name`: its parameters, or its fields, and its methods."""
     thing = pkgutil.resolve_name(dotted)
     if hasattr(thing, "with_options"):
         return {"flow": thing.name, "call": parameters(thing.fn)}
+    if not callable(thing) or thing.__name__ in RECEIVED:
+        return {}
     if not isinstance(thing, type):
-        return {"call": parameters(thing)} if callable(thing) else {}
+        return {"call": parameters(thing)}
     if issubclass(thing, Exception):
         return {"bases": [base.__name__ for base in thing.__mro__[1:]]}
     if issubclass(thing, BaseModel):
-        return {"fields": fields(thing), "members": _members(thing)}
-    return {"call": parameters(thing), "members": _members(thing)}
+        return {"fields": fields(thing)}
+    methods = inspect.getmembers(thing, inspect.isroutine)
+    ours = {name: parameters(each) for name, each in methods if is_ours(each) and name[0] != "_"}
+    return {"call": parameters(thing), "methods": ours}
 
 
 def commands(command=None, path="lupi"):
-    """Every command, with its arguments in order and its flags, and their defaults."""
+    """Every command, with its arguments by number, and its flags."""
     if command is None:
         command = typer.main.get_command(pkgutil.resolve_name("lupi_flows.cli:app"))
-    found = {path: {"positional": {}, "keyword": {}}}
+    call = {"positional": [], "keyword": [], "required": []}
     for each in command.params:
-        default = REQUIRED if each.required else plain(each.default)
-        if each.param_type_name == "argument":
-            found[path]["positional"][str(len(found[path]["positional"]))] = default
-        else:
-            found[path]["keyword"] |= dict.fromkeys([*each.opts, *each.secondary_opts], default)
+        is_argument = each.param_type_name == "argument"
+        names = [len(call["positional"])] if is_argument else [*each.opts, *each.secondary_opts]
+        call["positional" if is_argument else "keyword"] += names
+        call["required"] += names if each.required else []
+    found = {path: call}
     for name, inner in getattr(command, "commands", {}).items():
         found |= commands(inner, f"{path} {name}")
     return found
 
 
-def modules_with(text):
-    """Name the modules whose source holds some text."""
-    root = Path(__file__).parents[1]
-    for folder in (root, root / "catalogs", root / "flows"):
-        for file in sorted(file for name in PACKAGES for file in folder.glob(f"{name}/**/*.py")):
-            if text in file.read_text():
-                yield ".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(
-                    ".__init__"
-                )
-
-
-def exported():
-    for module in modules_with("__all__ = "):
-        yield from (f"{module}:{name}" for name in pkgutil.resolve_name(module).__all__)
+def words_in_the_manuals_code():
+    root = Path(lupi_core.__file__).parents[1]
+    text = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/**/*.md")])
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`+[^`]+`+", text))))
 
 
 if __name__ == "__main__":
-    names = {name: describe(name) for name in [*exported(), *DOCUMENTED, *RECORDS]}
+    names, shown = {name: describe(name) for name in public_names()}, words_in_the_manuals_code()
+    for entry in names.values():
+        for method in entry.get("methods", {}).keys() - shown:
+            del entry["methods"][method]
     sections = [
         f'"{title}": {{\n'
         + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in entries.items())

@@ -1,42 +1,25 @@
-"""What was released keeps working: names may be added, but none removed, renamed or redefaulted."""
+"""A program that follows the manual of the last release keeps working."""
 
 import json
+from operator import attrgetter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from tests.interface import REQUIRED, commands, describe
+import lupi
+from tests.interface import commands, describe
 
-RELEASED = json.loads((Path(__file__).parent / "fixtures/interface-0.1.0.json").read_text())
+RELEASED = json.loads((Path(__file__).parent / "fixtures/interface-0.2.0.json").read_text())
 
 
 def broken_calls(old, new):
     """List the ways in which a call that suited the parameters `old` fails with `new`."""
-    was, now = old["positional"] | old["keyword"], new["positional"] | new["keyword"]
-    problems = [f"{name} is gone" for name in was if name not in now]
-    if list(new["positional"])[: len(old["positional"])] != list(old["positional"]):
-        problems.append(f"the positional order was {list(old['positional'])}")
-    for name, default in now.items():
-        if name not in was and default == REQUIRED:
-            problems.append(f"{name} is new, and has no default")
-        elif was.get(name, REQUIRED) not in (REQUIRED, default):
-            problems.append(f"{name} defaulted to {was[name]!r}, not {default!r}")
-    return problems
-
-
-def broken_fields(old, new):
-    def defaults(fields):
-        return {"positional": {}, "keyword": {k: v["default"] for k, v in fields.items()}}
-
-    # A field that is required inside a new, optional part breaks no stored record.
-    known = {k: v for k, v in new.items() if "." not in k or k.rpartition(".")[0] in old}
-    # A new format gets a new number.
-    known |= {name: old[name] for name in old.keys() & known.keys() & {"format_version"}}
-    problems = broken_calls(defaults(old), defaults(known))
-    for name in old.keys() & new.keys():
-        if new[name]["choices"] and (lost := {*old[name]["choices"]} - {*new[name]["choices"]}):
-            problems.append(f"{name} no longer takes {lost}")
-    return problems
+    now = new["positional"] + new["keyword"]
+    problems = [f"{name} is gone" for name in old["keyword"] if name not in now]
+    if new["positional"][: len(old["positional"])] != old["positional"]:
+        problems.append(f"the positional order was {old['positional']}")
+    return problems + [f"{name} is required" for name in {*new["required"]} - {*old["required"]}]
 
 
 @pytest.mark.parametrize("name", RELEASED["names"])
@@ -44,32 +27,49 @@ def test_a_released_name_works_as_it_did(name):
     old, new = RELEASED["names"][name], describe(name)
     assert new.get("flow") == old.get("flow")
     assert set(old.get("bases", [])) <= set(new.get("bases", []))
-    assert broken_fields(old.get("fields", {}), new.get("fields", {})) == []
+    for field, choices in old.get("fields", {}).items():
+        assert set(choices) <= set(new["fields"][field] or choices), field
     if "call" in old:
         assert broken_calls(old["call"], new["call"]) == []
-    for member, call in old.get("members", {}).items():
-        assert member in new["members"]
-        assert call is None or broken_calls(call, new["members"][member]) == [], member
+    for method, call in old.get("methods", {}).items():
+        assert broken_calls(call, new["methods"][method]) == [], method
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
-def test_a_released_command_works_as_it_did(command):
-    assert broken_calls(RELEASED["commands"][command], commands()[command]) == []
+def test_the_released_commands_work_as_they_did():
+    now = commands()
+    for command, call in RELEASED["commands"].items():
+        assert broken_calls(call, now[command]) == [], command
+
+
+def test_what_users_receive_reads_as_it_did(tmp_path):
+    table = pd.DataFrame({"x": range(200), "kind": ["low"] * 100 + ["high"] * 100})
+    result = lupi.train(table, "kind", ["x"])
+    model, ends = result.model, table.iloc[[0, -1]]
+    assert (model.features, model.classes) == (["x"], ["high", "low"])
+    assert list(model.classes_) == model.classes and model.origin["label"] == "kind"
+    assert list(model.predict(ends)) == ["low", "high"]
+    assert list(model.predict_proba(ends).argmax(axis=1)) == [1, 0]
+    assert result.summary.model.error < 0.1 and len(result.heldout) == 200
+
+    found = lupi.predict(model, table, pure={"low": 0.8}, out=tmp_path / "labels.csv")
+    assert found.rows == sum(found.labels.values()) == 200
+    low, share, high = attrgetter("low", "share", "high")(found.shares["low"])
+    assert low <= share <= high and found.pure["low"].rows > 50
 
 
 @pytest.mark.parametrize(
-    ("positional", "keyword", "breaks"),
+    ("positional", "keyword", "required", "breaks"),
     [
-        ({"a": REQUIRED, "b": 1}, {"c": 2}, False),
-        ({"a": None, "b": 1, "c": 2}, {"d": 3}, False),
-        ({"a": REQUIRED, "b": 1}, {}, True),
-        ({"x": REQUIRED, "b": 1}, {"c": 2}, True),
-        ({"a": REQUIRED, "new": 0, "b": 1}, {"c": 2}, True),
-        ({"a": REQUIRED}, {"b": 1, "c": 2}, True),
-        ({"a": REQUIRED, "b": 5}, {"c": 2}, True),
-        ({"a": REQUIRED, "b": 1}, {"c": 2, "d": REQUIRED}, True),
+        ("ab", "c", "a", False),
+        ("abc", "d", "", False),
+        ("ab", "", "a", True),
+        ("xb", "c", "x", True),
+        ("axb", "c", "a", True),
+        ("a", "bc", "a", True),
+        ("ab", "cd", "ad", True),
     ],
 )
-def test_additions_pass_and_other_changes_are_caught(positional, keyword, breaks):
-    old = {"positional": {"a": REQUIRED, "b": 1}, "keyword": {"c": 2}}
-    assert bool(broken_calls(old, {"positional": positional, "keyword": keyword})) == breaks
+def test_additions_pass_and_other_changes_are_caught(positional, keyword, required, breaks):
+    old = {"positional": ["a", "b"], "keyword": ["c"], "required": ["a"]}
+    new = {"positional": [*positional], "keyword": [*keyword], "required": [*required]}
+    assert bool(broken_calls(old, new)) == breaks
