@@ -35,7 +35,7 @@ def most_informative(
 
     Returns
     -------
-    rows : ndarray of shape (min(count, n_rows),)
+    ndarray of shape (min(count, n_rows),)
         Distinct indices into `X`.
 
     Examples

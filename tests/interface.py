@@ -19,10 +19,12 @@ import lupi_core
 
 # The manual names all that `lupi` and `lupi_core` export, and these.
 ALSO_SHOWN = {
-    "lupi_catalogs": "CatalogSettings ImportSettings Roles build_catalog import_catalog open_table "
-    "rebuild_catalog verify_catalog",
+    "lupi": "Variant.of",
+    "lupi_catalogs": "ArchiveUnavailable CatalogSettings ImportSettings Join ReadOptions Roles "
+    "build_catalog derive_imaging import_catalog open_table rebuild_catalog verify_catalog",
     "lupi_catalogs.sandbox": "FAULTS Sandbox",
     "lupi_catalogs.tables.parquet": "with_roles",
+    "lupi_core.metrics": "MetricWarning precision_matrix",
     "lupi_core.routing": "fit_with takes",
     "lupi_core.suggestion": "most_informative",
     "lupi_core.svm": "SVMPlus",
@@ -36,13 +38,13 @@ ALSO_SHOWN = {
     "lupi_flows.study.settings": "StudySettings",
     "lupi_flows.study.stage": "run_study",
 }
-# Users receive these and never build one, so test_released.py reads them in place of a pin.
-RECEIVED = {"Labelled", "Labeller", "Result", "Summary"}
+# The manual shows only some attributes of these, which test_released.py and the tutorials read.
+RECORDS = {"Labelled", "Labeller", "Result", "Roles", "Summary", "Variant"}
 
 
 def public_names():
     yield from (f"lupi:{name}" for name in lupi.__all__)
-    yield from (f"lupi_core:{name}" for name in lupi_core.__all__ if name not in RECEIVED)
+    yield from (f"lupi_core:{name}" for name in lupi_core.__all__ if name not in RECORDS)
     yield from (f"{module}:{n}" for module, names in ALSO_SHOWN.items() for n in names.split())
 
 
@@ -87,7 +89,7 @@ def describe(dotted):
     thing = pkgutil.resolve_name(dotted)
     if hasattr(thing, "with_options"):
         return {"flow": thing.name, "call": parameters(thing.fn)}
-    if not callable(thing) or thing.__name__ in RECEIVED:
+    if not callable(thing) or thing.__name__ in RECORDS:
         return {}
     if not isinstance(thing, type):
         return {"call": parameters(thing)}

@@ -23,7 +23,13 @@ _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
 
 
 class Settings(BaseModel, extra="forbid", hide_input_in_errors=True):
-    """Everything that a run of the pipeline can be told."""
+    """Everything that a run of the pipeline can be told.
+
+    Attributes
+    ----------
+    catalog, query, study, predict, cluster, refresh, classify
+        The sections of a settings file.
+    """
 
     out: Path = Field(default=Path("out"), description="The folder for catalog/ and study/.")
     catalog: CatalogSettings = CatalogSettings()

@@ -13,7 +13,19 @@ _NOTE = b"lupi_catalog"
 
 
 def with_roles(schema: pa.Schema, roles: Roles) -> pa.Schema:
-    """Note the roles in the file itself, so that a copy of it still says "simulated"."""
+    """Note the roles in the file itself, so that a copy of it still says "simulated".
+
+    Parameters
+    ----------
+    schema : pyarrow.Schema
+        Of the table to be written.
+    roles : Roles
+        The part that each column plays.
+
+    Returns
+    -------
+    pyarrow.Schema
+    """
     note = {"format_version": FORMAT_VERSION, **roles.model_dump()}
     return schema.with_metadata({_NOTE: json.dumps(note)})
 

@@ -55,23 +55,6 @@ IMAGING_DEFINITIONS = {feature.name: feature.sql for feature in IMAGING}
 RAW_IMAGING_COLUMNS = tuple(dict.fromkeys(name for feature in IMAGING for name in feature.inputs))
 
 
-def imaging_inputs(feature: str) -> tuple[str, ...]:
-    """Name the raw SDSS columns from which one of `IMAGING_FEATURES` is computed.
-
-    Parameters
-    ----------
-    feature : str
-        Such as "g_r".
-
-    Returns
-    -------
-    tuple of str
-    """
-    if feature not in IMAGING_FEATURES:
-        raise CatalogError(f"{feature} is not one of {', '.join(IMAGING_FEATURES)}")
-    return IMAGING[IMAGING_FEATURES.index(feature)].inputs
-
-
 def derive_imaging(batch: pa.RecordBatch, cleaning: Cleaning | None = None) -> pa.RecordBatch:
     """Compute each imaging feature whose raw SDSS columns the batch has, in any letter case.
 
