@@ -5,17 +5,7 @@ import json
 
 
 def digest(*parts: object) -> str:
-    """Digest plain data, to the same text in every process.
-
-    Parameters
-    ----------
-    *parts : object
-        What the digest depends on.
-
-    Returns
-    -------
-    str
-    """
+    """Digest plain data, to the same text in every process."""
     text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 

@@ -2,11 +2,13 @@
 
 import inspect
 import pkgutil
+import re
 import sys
 
 from numpydoc.docscrape import NumpyDocString
 from numpydoc.validate import validate
 
+import lupi_core
 from tests.interface import is_ours, public_names
 
 # A summary follows the opening quotes. It may stand alone, as may the name of a type returned.
@@ -39,9 +41,26 @@ def needs_no_sections(thing):
     return not hasattr(thing, "fit") and described >= inspect.signature(thing).parameters.keys()
 
 
+def described_parameters(cls):
+    """List what a class describes, with what "those of `Other`" in its docstring refers to."""
+    text = inspect.getdoc(cls)
+    own = {name for each in NumpyDocString(text)["Parameters"] for name in each.name.split(", ")}
+    others = re.findall(r"parameters[^.]*those\s+of\s+`(\w+)`", text)
+    return own.union(*(described_parameters(getattr(lupi_core, name)) for name in others))
+
+
+def describes_all_parameters(thing):
+    is_estimator = inspect.isclass(thing) and hasattr(thing, "fit")
+    return (
+        is_estimator and described_parameters(thing) >= inspect.signature(thing).parameters.keys()
+    )
+
+
 def problems():
     for thing, name in public().items():
         for code, message in validate(name)["errors"]:
+            if code in ("PR01", "PR03") and describes_all_parameters(thing):
+                continue
             if code not in IGNORED and not (code in SECTIONS and needs_no_sections(thing)):
                 yield f"{name}: {code} {message}"
 

@@ -1,9 +1,22 @@
-"""Checks of an estimator's parameters, which name the value and the limit it broke."""
+"""An estimator's parameters: their constructor, and checks that name the limit a value broke."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Real
+from typing import TypeVar, dataclass_transform
 
 import numpy as np
+from attrs import define, field
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def constructor(*, kw_only: bool = False) -> Callable[[Estimator], Estimator]:
+    """Give an estimator the `__init__` that stores its annotated parameters, and its bases'.
+
+    A dataclass would not do: Dask hashes and copies one by its fields, without what it learned.
+    """
+    return define(slots=False, eq=False, repr=False, kw_only=kw_only)
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -15,6 +28,11 @@ def require_at_least(name: str, value: object, least: float, kind: type = Real) 
     if not isinstance(value, kind) or not least <= value < np.inf:  # type: ignore[operator]
         noun = "number" if kind is Real else "whole number"
         raise ValueError(f"{name} must be a {noun} from {least} up, not {value!r}")
+
+
+def require_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
 
 
 def require_share(name: str, value: object) -> None:

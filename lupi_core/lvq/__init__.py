@@ -1,7 +1,6 @@
 """Prototype classifiers."""
 
-from lupi_core.lvq.base import PrototypeClassifier
 from lupi_core.lvq.gmlvq import GMLVQ
 from lupi_core.lvq.simpler import GLVQ, GRLVQ, LVQ1
 
-__all__ = ["GLVQ", "GMLVQ", "GRLVQ", "LVQ1", "PrototypeClassifier"]
+__all__ = ["GLVQ", "GMLVQ", "GRLVQ", "LVQ1"]

@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from attrs import field
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -21,37 +22,42 @@ from lupi_core.checks.fitted import (
     fitted_width,
     require,
 )
-from lupi_core.checks.parameters import require_at_least, require_choice
+from lupi_core.checks.parameters import constructor, require_at_least, require_choice
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.lvq.batch import train_batch
-from lupi_core.lvq.codebook import Codebook
+from lupi_core.lvq.codebook import PrototypeSet
 from lupi_core.lvq.online import Schedule, train_online
 from lupi_core.lvq.start import Counts, given_array, prototype_codes, subset_means
-from lupi_core.lvq.training import Examples, Objective
+from lupi_core.lvq.training import Objective, WeightedRows
 
 ClassWeight = Mapping[Any, float] | str | None
 
 
+@constructor(kw_only=True)
 class PrototypeClassifier(ClassifierMixin, BaseEstimator):
     """Subclasses say what is minimised, and which maps the prototypes start with."""
 
-    prototypes_per_class: Counts
-    initial_prototypes: ArrayLike | None
-    class_weight: ClassWeight
-    solver: str
-    max_iter: int
-    tol: float
-    learning_rate: float
-    metric_learning_rate: float
-    decay: float
-    shuffle: bool
-    random_state: Seed
-    keep_best: bool = False
+    prototypes_per_class: Counts = field(default=1, kw_only=False)
+    max_iter: int = 200
+    tol: float = 1e-3
+    random_state: Seed = None
+    learning_rate: float = 0.01
+    decay: float = 1e-5
+    shuffle: bool = True
+    initial_prototypes: ArrayLike | None = None
+
+    # Fixed, except in the subclasses that make them parameters.
+    solver = "sgd"
+    metric_learning_rate = 0.0
+    class_weight = cast(ClassWeight, None)
+    keep_best = False
 
     def _objective(self) -> Objective:
         raise NotImplementedError
 
-    def _initial_maps(self, examples: Examples, codes: Ints, scale: float) -> tuple[Floats, Ints]:
+    def _initial_maps(
+        self, examples: WeightedRows, codes: Ints, scale: float
+    ) -> tuple[Floats, Ints]:
         """Return the starting Omegas for rows divided by `scale`, and which each prototype uses."""
         return np.eye(examples.X.shape[1])[None], np.zeros_like(codes)
 
@@ -92,7 +98,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             given = given_array("initial_prototypes", self.initial_prototypes, shape)
             prototypes = (given - centre) / scale
         omegas, owners = self._initial_maps(examples, codes, scale)
-        book = Codebook(prototypes, codes, omegas, owners, np.zeros(len(codes)))
+        book = PrototypeSet(prototypes, codes, omegas, owners, np.zeros(len(codes)))
         if objective.cost != "likelihood":
             book.normalise()
 
@@ -140,14 +146,15 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         rates = (float(self.learning_rate), float(self.metric_learning_rate))
         return Schedule(*rates, self.decay, self.max_iter, self.tol, self.shuffle, self.keep_best)
 
-    def _examples(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Examples:
+    def _examples(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> WeightedRows:
         rows, labels = training_examples(self, X, y)
         weights = check_weights(sample_weight, len(rows))
         classes, codes = np.unique(labels, return_inverse=True)
         if isinstance(self.class_weight, Mapping):
-            weights *= compute_class_weight(dict(self.class_weight), classes=classes, y=labels)[
-                codes
-            ]
+            by_class = compute_class_weight(dict(self.class_weight), classes=classes, y=labels)
+            weights *= by_class[codes]
         elif self.class_weight is not None:
             require_choice("class_weight", self.class_weight, ["balanced"])
             totals = np.bincount(codes, weights)
@@ -161,7 +168,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"y has one class{weighed}, {self.classes_.tolist()}; at least two are needed"
             )
-        examples = Examples(rows[kept], codes, weights[kept])
+        examples = WeightedRows(rows[kept], codes, weights[kept])
         return examples.merged() if self.shuffle else examples
 
     @property
@@ -198,7 +205,9 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         """
         rows = new_rows(self, X)
         codes = np.searchsorted(self.classes_, self.prototype_labels_)
-        book = Codebook(self.prototypes_, codes, self.omegas_, self.prototype_maps_, self.offsets_)
+        book = PrototypeSet(
+            self.prototypes_, codes, self.omegas_, self.prototype_maps_, self.offsets_
+        )
         edges = np.flatnonzero(np.diff(codes)) + 1
         scores = np.empty((len(self.classes_), len(rows)))
         nearest = np.empty(len(rows), dtype=np.int64)

@@ -8,13 +8,13 @@ from scipy.optimize import OptimizeResult, minimize
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.compiling.jit import REORDER, kernel
-from lupi_core.lvq.codebook import Codebook
-from lupi_core.lvq.training import Examples, Objective, Outcome
+from lupi_core.lvq.codebook import PrototypeSet
+from lupi_core.lvq.training import Descent, Objective, WeightedRows
 
 
 def train_batch(
-    book: Codebook, examples: Examples, objective: Objective, max_iter: int, tol: float
-) -> Outcome:
+    book: PrototypeSet, examples: WeightedRows, objective: Objective, max_iter: int, tol: float
+) -> Descent:
     """Move `book` to a minimum of the cost."""
     examples = examples._replace(
         X=np.asfortranarray(examples.X), weights=examples.weights / examples.weights.sum()
@@ -37,14 +37,14 @@ def train_batch(
     if objective.cost == "margin":
         book.normalise()
     # The margin cost is not smooth, so a failed line search counts as convergence.
-    return Outcome(costs or [float(result.fun)], converged=bool(result.status != 1))
+    return Descent(costs or [float(result.fun)], converged=bool(result.status != 1))
 
 
 def pack(prototypes: Floats, omegas: Floats, offsets: Floats) -> Floats:
     return np.concatenate([prototypes.ravel(), omegas.ravel(), offsets])
 
 
-def unpack(vector: Floats, like: Codebook) -> Codebook:
+def unpack(vector: Floats, like: PrototypeSet) -> PrototypeSet:
     first, last = like.prototypes.size, like.offsets.size
     return replace(
         like,
@@ -55,7 +55,7 @@ def unpack(vector: Floats, like: Codebook) -> Codebook:
 
 
 def cost_and_gradient(
-    book: Codebook, examples: Examples, objective: Objective
+    book: PrototypeSet, examples: WeightedRows, objective: Objective
 ) -> tuple[float, Floats]:
     """Return the weighted cost and its packed gradient."""
     raw_norms = np.linalg.norm(book.omegas, axis=(1, 2), keepdims=True)
@@ -79,7 +79,7 @@ def cost_and_gradient(
 
 
 def _data_terms(
-    book: Codebook, examples: Examples, objective: Objective
+    book: PrototypeSet, examples: WeightedRows, objective: Objective
 ) -> tuple[float, Floats, Floats, Floats]:
     projected = book.projected()
     cost = 0.0
@@ -93,7 +93,7 @@ def _data_terms(
             cost += _margin(distances, book.codes, codes, weights, objective.steepness, *chain)
         else:
             cost += _likelihood(distances, book.codes, codes, weights)
-            _spread_back(distances, *chain)
+            _backpropagate(distances, *chain)
             by_offsets += distances.sum(axis=1)
         by_omegas += (by_images.reshape(-1, len(codes)) @ examples.X[block]).reshape(
             by_omegas.shape
@@ -139,7 +139,7 @@ def _margin(
             loss = 1 / (1 + math.exp(-steepness * loss))
             slope *= steepness * loss * (1 - loss)
         cost += weights[i] * loss
-        # Unsigned indices spare a test for negative ones at every access.
+        # Unsigned indices avoid numba's check for negative ones at every access.
         for j, factor in ((right[i], slope * far[i]), (wrong[i], -slope * near[i])):
             winner, owner = np.uint64(j), np.uint64(owners[j])
             for k in range(projected.shape[1]):
@@ -178,7 +178,7 @@ def _likelihood(distances: Floats, prototype_codes: Ints, codes: Ints, weights: 
 
 
 @kernel(fastmath=REORDER)
-def _spread_back(
+def _backpropagate(
     by_distances: Floats,
     images: Floats,
     projected: Floats,

@@ -13,7 +13,7 @@ _BLOCK_VALUES = 24_000
 
 
 @dataclass
-class Codebook:
+class PrototypeSet:
     """Prototypes, sorted by class, and the linear maps Omega under which they measure distance."""
 
     prototypes: Floats  # (n_prototypes, n_features)

@@ -3,13 +3,14 @@
 from numbers import Integral
 
 import numpy as np
+from attrs import field
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Ints, Seed
-from lupi_core.checks.parameters import require_at_least, require_choice
+from lupi_core.checks.parameters import constructor, require_at_least, require_choice
 from lupi_core.lvq.base import ClassWeight, PrototypeClassifier
-from lupi_core.lvq.start import Counts, given_array, leading_map
-from lupi_core.lvq.training import Examples, Objective
+from lupi_core.lvq.start import given_array, leading_map
+from lupi_core.lvq.training import Objective, WeightedRows
 
 
 def sigmoid_steepness(activation: str, beta: float) -> float:
@@ -18,6 +19,7 @@ def sigmoid_steepness(activation: str, beta: float) -> float:
     return float(beta) if activation == "sigmoid" else 0.0
 
 
+@constructor(kw_only=True)
 class GMLVQ(PrototypeClassifier):
     """Nearest-prototype classifier that learns its metric (Schneider, Biehl & Hammer 2009).
 
@@ -108,50 +110,21 @@ class GMLVQ(PrototypeClassifier):
     ((6, 4), [0, 1, 2])
     """
 
-    def __init__(
-        self,
-        prototypes_per_class: Counts = 1,
-        solver: str = "sgd",
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        random_state: Seed = None,
-        *,
-        activation: str = "identity",
-        beta: float = 5.0,
-        cost: str = "margin",
-        matrices: str = "global",
-        rank: int | None = None,
-        regularization: float = 0.0,
-        learn_metric: bool = True,
-        learning_rate: float = 0.01,
-        metric_learning_rate: float = 0.001,
-        decay: float = 1e-5,
-        shuffle: bool = True,
-        class_weight: ClassWeight = None,
-        initial_prototypes: ArrayLike | None = None,
-        initial_omega: ArrayLike | None = None,
-        keep_best: bool = False,
-    ) -> None:
-        self.prototypes_per_class = prototypes_per_class
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.activation = activation
-        self.beta = beta
-        self.cost = cost
-        self.matrices = matrices
-        self.rank = rank
-        self.regularization = regularization
-        self.learn_metric = learn_metric
-        self.learning_rate = learning_rate
-        self.metric_learning_rate = metric_learning_rate
-        self.decay = decay
-        self.shuffle = shuffle
-        self.class_weight = class_weight
-        self.initial_prototypes = initial_prototypes
-        self.initial_omega = initial_omega
-        self.keep_best = keep_best
+    solver: str = field(default="sgd", kw_only=False)
+    max_iter: int = field(default=200, kw_only=False)
+    tol: float = field(default=1e-3, kw_only=False)
+    random_state: Seed = field(default=None, kw_only=False)
+    activation: str = "identity"
+    beta: float = 5.0
+    cost: str = "margin"
+    matrices: str = "global"
+    rank: int | None = None
+    regularization: float = 0.0
+    learn_metric: bool = True
+    metric_learning_rate: float = 0.001
+    class_weight: ClassWeight = None
+    initial_omega: ArrayLike | None = None
+    keep_best: bool = False
 
     def _objective(self) -> Objective:
         require_choice("cost", self.cost, ("margin", "likelihood"))
@@ -165,7 +138,9 @@ class GMLVQ(PrototypeClassifier):
             regularization=self.regularization if self.learn_metric else 0.0,
         )
 
-    def _initial_maps(self, examples: Examples, codes: Ints, scale: float) -> tuple[Floats, Ints]:
+    def _initial_maps(
+        self, examples: WeightedRows, codes: Ints, scale: float
+    ) -> tuple[Floats, Ints]:
         sharing = {
             "global": np.zeros_like(codes),
             "class": codes,

@@ -9,10 +9,10 @@ import numpy as np
 from lupi_core.arrays import Floats, Ints
 from lupi_core.compiling.jit import REORDER, kernel
 from lupi_core.compiling.lanes import padded
-from lupi_core.lvq.codebook import Codebook
+from lupi_core.lvq.codebook import PrototypeSet
 from lupi_core.lvq.online_fixed import FixedMatrix
 from lupi_core.lvq.online_shared import SharedMatrix, nearest_prototypes
-from lupi_core.lvq.training import Examples, Objective, Outcome
+from lupi_core.lvq.training import Descent, Objective, WeightedRows
 
 _PATIENCE = 5  # epochs without progress that count as convergence
 _STEPS_AT_A_TIME = 16_384
@@ -31,12 +31,12 @@ class Schedule:
 
 
 def train_online(
-    book: Codebook,
-    examples: Examples,
+    book: PrototypeSet,
+    examples: WeightedRows,
     objective: Objective,
     schedule: Schedule,
     rng: np.random.Generator,
-) -> Outcome:
+) -> Descent:
     """Move `book` by stochastic gradient descent."""
     stepper = _Stepper(book, examples, objective)
     metric_rate = 0.0 if objective.learned == "nothing" else schedule.metric_rate
@@ -67,7 +67,7 @@ def train_online(
                 break
     stepper.update_codebook()
     book.prototypes, book.omegas = best.prototypes, best.omegas
-    return Outcome(costs, converged)
+    return Descent(costs, converged)
 
 
 def _visits(weights: Floats, rng: np.random.Generator) -> Ints:
@@ -83,7 +83,7 @@ def _visits(weights: Floats, rng: np.random.Generator) -> Ints:
 class _Stepper:
     """Takes steps with the fastest kernel that suits the codebook."""
 
-    def __init__(self, book: Codebook, examples: Examples, objective: Objective) -> None:
+    def __init__(self, book: PrototypeSet, examples: WeightedRows, objective: Objective) -> None:
         self.book, self.examples, self.objective = book, examples, objective
         self.rows, self.codes = padded(examples.X), examples.codes
         n_maps, rank, m = book.omegas.shape

@@ -11,7 +11,7 @@ import numpy as np
 from lupi_core.arrays import Floats, Ints
 from lupi_core.compiling.jit import kernel
 from lupi_core.compiling.lanes import LANES, least, load, padded, spread, store, where_less
-from lupi_core.lvq.online_shared import barred_scores
+from lupi_core.lvq.online_shared import class_masks
 
 
 class FixedMatrix:
@@ -21,8 +21,8 @@ class FixedMatrix:
         values, self.axes = np.linalg.eigh(omega.T @ omega)
         self.values, self.rows, self.count = values.clip(0), X @ self.axes, len(prototypes)
         self.by_column = padded((prototypes @ self.axes).T)
-        self.barred = barred_scores(prototype_codes)
-        self.barred[:, self.count :] = np.inf
+        self.masks = class_masks(prototype_codes)
+        self.masks[:, self.count :] = np.inf
         self.numbers = padded(np.arange(self.by_column.shape[1], dtype=np.float64)[None])
 
     @property
@@ -31,7 +31,7 @@ class FixedMatrix:
 
     def take_steps(self, codes: Ints, visits: Ints, rate: float, steepness: float) -> float:
         """Visit rows, and return their summed cost. Steepness 0 is the identity."""
-        state = (self.by_column, self.values, self.barred, self.numbers)
+        state = (self.by_column, self.values, self.masks, self.numbers)
         return _steps(self.rows, codes, visits, *state, rate, steepness)
 
 
@@ -42,7 +42,7 @@ def _steps(
     visits: Ints,
     by_column: Floats,
     values: Floats,
-    barred: Floats,
+    masks: Floats,
     numbers: Floats,
     rate: float,
     steepness: float,
@@ -59,10 +59,10 @@ def _steps(
                 offset = spread(rows[row, k]) - load(by_column, k, block)
                 distance += spread(values[k]) * offset * offset
             number = load(numbers, 0, block)
-            candidate = distance + load(barred, 2 * codes[row], block)
+            candidate = distance + load(masks, 2 * codes[row], block)
             near_at = where_less(candidate, near, number, near_at)
             near = where_less(candidate, near, candidate, near)
-            candidate = distance + load(barred, 2 * codes[row] + 1, block)
+            candidate = distance + load(masks, 2 * codes[row] + 1, block)
             far_at = where_less(candidate, far, number, far_at)
             far = where_less(candidate, far, candidate, far)
         d_right, d_wrong = least(near), least(far)

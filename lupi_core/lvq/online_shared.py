@@ -19,7 +19,7 @@ from lupi_core.compiling.lanes import LANES, least, load, padded, spread, store,
 OFFSET, PULL, CHANGE, MOVED, QUERY, SCRATCH_ROWS = 0, 2, 4, 6, 8, 9
 
 
-def barred_scores(prototype_codes: Ints) -> Floats:
+def class_masks(prototype_codes: Ints) -> Floats:
     """Return masks to add to distances: row 2c leaves class c's prototypes, 2c + 1 the others."""
     own = np.arange(prototype_codes.max() + 1)[:, None] == prototype_codes
     return padded(np.where(np.hstack([own, ~own]), 0, np.inf).reshape(-1, len(prototype_codes)))
@@ -34,19 +34,19 @@ class SharedMatrix:
         self.prototypes, self.matrix = self.by_row[:, :m], self.wide[:, :m]
         self.numbers = padded(np.arange(n_prototypes, dtype=np.float64)[None])
         self.norms = np.full_like(self.numbers, np.inf)
-        self.barred = barred_scores(prototype_codes)
+        self.masks = class_masks(prototype_codes)
         self.scratch = padded(np.zeros((SCRATCH_ROWS, m)))
 
     def take_steps(
         self, rows: Floats, codes: Ints, visits: Ints, rates: tuple[float, float], steepness: float
     ) -> float:
         """Visit padded rows, and return their summed cost. Steepness 0 is the identity."""
-        # Taking the norms afresh stops rounding errors from building up in them.
+        # Recompute the norms, so that rounding errors do not accumulate.
         norms = ((self.prototypes @ self.matrix) * self.prototypes).sum(axis=1)
         self.norms[0, : len(norms)], self.scratch[:] = norms, 0
         return _steps(
             rows, codes, visits, self.by_row, self.by_column, self.wide,
-            self.norms, self.barred, self.numbers, self.scratch, *rates, steepness,
+            self.norms, self.masks, self.numbers, self.scratch, *rates, steepness,
         )  # fmt: skip
 
 
@@ -87,7 +87,7 @@ def _multiply_pair(matrix: Floats, scratch: Floats, source: int, column: int) ->
 
 @kernel(_nrt=False, forceinline=True)
 def _find_winners(
-    by_column: Floats, norms: Floats, barred: Floats, numbers: Floats, scratch: Floats, code: int
+    by_column: Floats, norms: Floats, masks: Floats, numbers: Floats, scratch: Floats, code: int
 ) -> tuple[int, int]:
     """Bring the norms up to date with the last step, and search, in one pass."""
     two = spread(2.0)
@@ -105,10 +105,10 @@ def _find_winners(
         norm = load(norms, 0, block) + two * (e_right * h_right + e_wrong * h_wrong)
         store(norms, 0, block, norm)
         score, number = norm - two * query, load(numbers, 0, block)
-        candidate = score + load(barred, 2 * code, block)
+        candidate = score + load(masks, 2 * code, block)
         right_at = where_less(candidate, right, number, right_at)
         right = where_less(candidate, right, candidate, right)
-        candidate = score + load(barred, 2 * code + 1, block)
+        candidate = score + load(masks, 2 * code + 1, block)
         wrong_at = where_less(candidate, wrong, number, wrong_at)
         wrong = where_less(candidate, wrong, candidate, wrong)
     never = spread(np.inf)
@@ -127,7 +127,7 @@ def _steps(
     by_column: Floats,
     matrix: Floats,
     norms: Floats,
-    barred: Floats,
+    masks: Floats,
     numbers: Floats,
     scratch: Floats,
     prototype_rate: float,
@@ -143,7 +143,7 @@ def _steps(
             for k in range(m):
                 query += load(matrix, k, block) * spread(rows[row, k])
             store(scratch, QUERY, block, query)
-        right, wrong = _find_winners(by_column, norms, barred, numbers, scratch, codes[row])
+        right, wrong = _find_winners(by_column, norms, masks, numbers, scratch, codes[row])
 
         # The winners' distances are recomputed from differences, to avoid cancellation.
         for block in range(0, width, LANES):

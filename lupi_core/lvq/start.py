@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Ints, Labels
-from lupi_core.lvq.training import Examples
+from lupi_core.lvq.training import WeightedRows
 
 Counts = int | Sequence[int] | Mapping[Any, int]
 
@@ -36,7 +36,7 @@ def prototype_codes(wanted: Counts, classes: Labels) -> Ints:
     return np.repeat(np.arange(len(names)), counts)
 
 
-def subset_means(examples: Examples, codes: Ints, rng: np.random.Generator) -> Floats:
+def subset_means(examples: WeightedRows, codes: Ints, rng: np.random.Generator) -> Floats:
     """Start each prototype at the mean of a random subset of its class."""
     prototypes = []
     for code, count in enumerate(np.bincount(codes)):
@@ -49,7 +49,7 @@ def subset_means(examples: Examples, codes: Ints, rng: np.random.Generator) -> F
     return np.concatenate(prototypes)
 
 
-def leading_map(examples: Examples, rank: int) -> Floats:
+def leading_map(examples: WeightedRows, rank: int) -> Floats:
     """Start a map as the identity, or, at lower rank, along what best separates the classes."""
     X, codes, weights = examples
     if rank == X.shape[1]:

@@ -11,12 +11,12 @@ Cost = Literal["margin", "likelihood", "lvq1"]
 Learned = Literal["matrix", "diagonal", "nothing"]
 
 
-class Examples(NamedTuple):
+class WeightedRows(NamedTuple):
     X: Floats
     codes: Ints
     weights: Floats
 
-    def merged(self) -> "Examples":
+    def merged(self) -> "WeightedRows":
         """Merge repeated rows, in an order that the rows' values alone decide.
 
         So a model depends neither on how its table was sorted, nor on whether a row was repeated
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
         X, codes = self.X[order], self.codes[order]
         differs = (X[1:] != X[:-1]).any(axis=1) | (codes[1:] != codes[:-1])
         starts = np.flatnonzero(np.append(True, differs))
-        return Examples(X[starts], codes[starts], np.add.reduceat(self.weights[order], starts))
+        return WeightedRows(X[starts], codes[starts], np.add.reduceat(self.weights[order], starts))
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ class Objective:
     regularization: float = 0.0
 
 
-class Outcome(NamedTuple):
+class Descent(NamedTuple):
     costs: list[float]  # the mean cost at each epoch or iteration
     converged: bool

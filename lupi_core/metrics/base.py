@@ -13,7 +13,7 @@ from lupi_core.checks.parameters import require_share
 from lupi_core.checks.validation import new_rows, training_rows
 from lupi_core.metrics.precision import Whitener, warn, whiten_rows
 from lupi_core.pairs.moments import Moments
-from lupi_core.pairs.rows import Rows, any_lazy, check_matrix
+from lupi_core.pairs.rows import BlockedRows, any_lazy, check_matrix
 from lupi_core.routing import RequestsPrivileged
 
 
@@ -126,5 +126,5 @@ class Whitening(LinearMetric):
             The fitted transformer.
         """
         require_share("shrinkage", self.shrinkage)
-        rows = Rows.of(self._check_features(X, reset=True))
+        rows = BlockedRows.of(self._check_features(X, reset=True))
         return self._set_metric(whiten_rows(rows, "X", self.shrinkage))

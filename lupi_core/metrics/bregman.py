@@ -1,13 +1,13 @@
 """Information-theoretic metric learning by cyclic Bregman projections (Davis et al. 2007)."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.parameters import require_at_least, require_positive
 from lupi_core.compiling.jit import kernel
 from lupi_core.compiling.lanes import LANES, load, padded, spread, store, total
 from lupi_core.metrics.precision import warn
@@ -16,12 +16,12 @@ from lupi_core.pairs.rows import check_finite
 
 MAX_SWEEPS = 1000
 TOL = 1e-3
-# Python regains control after about this many multiplications, so that Ctrl-C is heard.
+# Python regains control after about this many multiplications, so that Ctrl-C works.
 WORK_PER_CALL = 10**9
 NOT_CONVERGED = "ITML did not converge; raise max_sweeps or tol"
 
 
-class Solution(NamedTuple):
+class MetricSolution(NamedTuple):
     metric: Floats
     n_iter: int
     converged: bool
@@ -95,8 +95,7 @@ def itml(
 
 
 def check_solver_options(slack: float, max_sweeps: int, tol: float) -> None:
-    if not (isinstance(slack, Real) and 0 < slack < np.inf):
-        raise ValueError(f"slack must be a positive number; got {slack!r}")
+    require_positive("slack", slack)
     require_at_least("max_sweeps", max_sweeps, 1, Integral)
     require_at_least("tol", tol, 0)
 
@@ -109,7 +108,7 @@ def solve_by_projections(
     slack: float,
     max_sweeps: int,
     tol: float,
-) -> Solution:
+) -> MetricSolution:
     """Run ITML from the identity."""
     n_pairs, m = differences.shape
     # Kernels work on two sets of lanes at a time, and look one pair ahead.
@@ -127,7 +126,7 @@ def solve_by_projections(
         sweeps = min(per_call, max_sweeps - n_sweeps)
         done, converged = _sweep(pairs, signs, inverse_bounds, 1 / slack, sweeps, tol * 1.0, *state)
         n_sweeps += done
-    return Solution((metric[:, :m] + metric[:, :m].T) / 2, n_sweeps, converged)
+    return MetricSolution((metric[:, :m] + metric[:, :m].T) / 2, n_sweeps, converged)
 
 
 @kernel()

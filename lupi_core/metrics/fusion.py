@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from lupi_core.arrays import Floats, check_privileged
-from lupi_core.checks.parameters import require_at_least, require_share
+from lupi_core.checks.parameters import constructor, require_at_least, require_share
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.pair_sums import Group, mean_operator, mean_privileged, with_privileged
 from lupi_core.metrics.precision import Whitener, warn
 from lupi_core.metrics.quartic import Operator, solve_symmetric
 from lupi_core.pairs.moments import Moments, pool
-from lupi_core.pairs.rows import Part, Rows, any_lazy, check_finite, check_matrix
+from lupi_core.pairs.rows import BlockedRows, Part, any_lazy, check_finite, check_matrix
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,6 +32,7 @@ LINEAR_ITERATIONS = 200
 RIDGE = 8.0
 
 
+@constructor()
 class MetricFusion(LinearMetric):
     """A metric whose distances are a least-squares compromise between X's and the privileged.
 
@@ -46,8 +47,7 @@ class MetricFusion(LinearMetric):
         Descent stops when a step lowers the cost by less than this share of the mean square of
         the prior's distances.
     shrinkage : float, default=0.0
-        From 0 to 1, how far the covariance is moved toward a multiple of the identity before it is
-        inverted. At 1 the prior is Euclidean, so the columns of X should share a scale.
+        From 0 to 1, how far the prior is shrunk toward the Euclidean metric; see `Whitening`.
         The privileged correlations are shrunk likewise, and a ridge penalty in proportion draws
         the metric toward the prior. Use it when there are few rows for each feature.
 
@@ -81,13 +81,10 @@ class MetricFusion(LinearMetric):
     (150, 2)
     """
 
-    def __init__(
-        self, gamma: float = 0.8, max_iter: int = 3000, tol: float = 1e-10, shrinkage: float = 0.0
-    ) -> None:
-        self.gamma = gamma
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shrinkage = shrinkage
+    gamma: float = 0.8
+    max_iter: int = 3000
+    tol: float = 1e-10
+    shrinkage: float = 0.0
 
     def fit(
         self,
@@ -118,7 +115,7 @@ class MetricFusion(LinearMetric):
         self._check_options()
         X = self._check_features(X, reset=True)
         n_rows, m = X.shape
-        rows = Rows.of(X, _check_teacher(privileged, n_rows), client=client)
+        rows = BlockedRows.of(X, _check_teacher(privileged, n_rows), client=client)
         everyone, taught = map(pool, zip(*rows.map(partial(_moments, m)), strict=True))
         whitener = Whitener.of(everyone, "X", self.shrinkage)
         self.alpha_, self.n_iter_, self.converged_ = np.nan, 1, True

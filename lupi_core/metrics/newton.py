@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.metrics.bregman import Solution
+from lupi_core.metrics.bregman import MetricSolution
 from lupi_core.metrics.quartic import MAX_STORED_RANK, Quartic, solve_symmetric, weighted_scatter
 
 SMALLEST_STEP = 1e-12
@@ -29,7 +29,7 @@ def solve_by_newton(
     slack: float,
     max_steps: int,
     tol: float,
-) -> Solution:
+) -> MetricSolution:
     """Start from the identity, and stop at a step that changes no distance by `tol` of itself."""
     apart = differences.any(axis=1)
     signs = np.where(similar[apart], 1.0, -1.0)
@@ -65,7 +65,7 @@ def solve_by_newton(
         converged = weight == slack and change <= tol
         if change < 0.5:
             weight = min(slack, 10 * weight)
-    return Solution(root.T @ root, n_steps, converged)
+    return MetricSolution(root.T @ root, n_steps, converged)
 
 
 def _newton_step(units: Floats, slack: float, gradient: Floats) -> Floats:

@@ -18,7 +18,7 @@ from lupi_core.arrays import Floats
 from lupi_core.metrics.precision import Whitener
 from lupi_core.metrics.quartic import MAX_STORED_RANK, Operator, Quartic, weighted_scatter
 from lupi_core.pairs.moments import Moments
-from lupi_core.pairs.rows import Part, Rows
+from lupi_core.pairs.rows import BlockedRows, Part
 
 
 def with_privileged(block: Floats, n_features: int) -> Floats:
@@ -56,7 +56,7 @@ class Group:
             yield centred[:, :m] @ self.whitener.basis.T, centred[:, m:]
 
 
-def mean_operator(rows: Rows, group: Group) -> Operator:
+def mean_operator(rows: BlockedRows, group: Group) -> Operator:
     """Return the map from a symmetric C to the mean over pairs of d_C(x_i, x_j) e e'."""
     scatter = group.scatter
     stored = None
@@ -74,7 +74,7 @@ def mean_operator(rows: Rows, group: Group) -> Operator:
     return apply
 
 
-def mean_privileged(rows: Rows, group: Group, teacher: Whitener) -> tuple[Floats, float]:
+def mean_privileged(rows: BlockedRows, group: Group, teacher: Whitener) -> tuple[Floats, float]:
     """Return the mean over pairs of d_M*(z_i, z_j) e e', and alpha = D / D*."""
     m, scatter = group.n_features, group.moments.scatter
     weighted = sum(rows.map(partial(_weighted_by_privileged, group, teacher)))

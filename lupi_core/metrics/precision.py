@@ -12,7 +12,7 @@ import numpy as np
 
 from lupi_core.arrays import Floats
 from lupi_core.pairs.moments import Moments, pool
-from lupi_core.pairs.rows import Part, Rows, check_finite, check_matrix
+from lupi_core.pairs.rows import BlockedRows, Part, check_finite, check_matrix
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -132,11 +132,11 @@ def precision_matrix(points: Any, *, client: Client | None = None) -> Floats:
     >>> precision_matrix([[0.0], [2.0], [4.0]]).round(6).tolist()
     [[0.25]]
     """
-    rows = Rows.of(check_matrix(points, "points"), client=client)
+    rows = BlockedRows.of(check_matrix(points, "points"), client=client)
     return whiten_rows(rows, "points").precision
 
 
-def whiten_rows(rows: Rows, name: str, shrinkage: float = 0.0) -> Whitener:
+def whiten_rows(rows: BlockedRows, name: str, shrinkage: float = 0.0) -> Whitener:
     return Whitener.of(pool(rows.map(partial(_part_moments, name))), name, shrinkage)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 
 from lupi_core.arrays import Floats, Seed, check_privileged
-from lupi_core.checks.parameters import require_choice, require_share
+from lupi_core.checks.parameters import constructor, require_choice, require_share
 from lupi_core.checks.validation import training_examples
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.bregman import (
@@ -33,6 +33,7 @@ MAX_VALUES = 2**26
 TIE = 1e-9
 
 
+@constructor()
 class PrivilegedITML(LinearMetric):
     """Information-theoretic metric learning, on pairs that the privileged data choose.
 
@@ -67,8 +68,7 @@ class PrivilegedITML(LinearMetric):
         Both minimise the same objective. "projections" is the paper's method, as in `itml`; it
         needs hundreds of times as many sweeps.
     shrinkage : float, default=0.0
-        From 0 to 1, how far the covariance is moved toward a multiple of the identity before it is
-        inverted. At 1 the prior is Euclidean, so the columns of X should share a scale.
+        From 0 to 1, how far the prior is shrunk toward the Euclidean metric; see `Whitening`.
         The privileged correlations are shrunk likewise. Use it when there are few rows for each
         feature.
 
@@ -104,29 +104,16 @@ class PrivilegedITML(LinearMetric):
     (150, 2)
     """
 
-    def __init__(
-        self,
-        percentiles: tuple[float, float, float, float] = (3, 90, 5, 90),
-        slack: float = 0.1,
-        max_pairs: int | Literal["all"] = 10_000,
-        rule: Literal["prose", "printed", "labels"] = "prose",
-        thresholds: tuple[float, float, float, float] | None = None,
-        max_sweeps: int = MAX_SWEEPS,
-        tol: float = TOL,
-        random_state: Seed = 0,
-        solver: Literal["newton", "projections"] = "newton",
-        shrinkage: float = 0.0,
-    ) -> None:
-        self.percentiles = percentiles
-        self.slack = slack
-        self.max_pairs = max_pairs
-        self.rule = rule
-        self.thresholds = thresholds
-        self.max_sweeps = max_sweeps
-        self.tol = tol
-        self.random_state = random_state
-        self.solver = solver
-        self.shrinkage = shrinkage
+    percentiles: tuple[float, float, float, float] = (3, 90, 5, 90)
+    slack: float = 0.1
+    max_pairs: int | Literal["all"] = 10_000
+    rule: Literal["prose", "printed", "labels"] = "prose"
+    thresholds: tuple[float, float, float, float] | None = None
+    max_sweeps: int = MAX_SWEEPS
+    tol: float = TOL
+    random_state: Seed = 0
+    solver: Literal["newton", "projections"] = "newton"
+    shrinkage: float = 0.0
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
         """Choose the pairs, and learn the metric.

@@ -27,7 +27,7 @@ LEAF = 4 * LANES
 _SLACK = 1e-9
 _ROWS_FOR_VARIANCE = 64
 _FARTHEST = np.finfo(np.float64).max
-# Python regains control after this many queries, so that Ctrl-C is heard.
+# Python regains control after this many queries, so that Ctrl-C works.
 _QUERIES_PER_CALL = 4096
 
 

@@ -1,9 +1,5 @@
 """Percentiles of the squared distances between all pairs of rows."""
 
-from lupi_core.pairs.percentiles import (
-    SampledPercentiles,
-    pairwise_percentiles,
-    sampled_percentiles,
-)
+from lupi_core.pairs.percentiles import pairwise_percentiles, sampled_percentiles
 
-__all__ = ["SampledPercentiles", "pairwise_percentiles", "sampled_percentiles"]
+__all__ = ["pairwise_percentiles", "sampled_percentiles"]

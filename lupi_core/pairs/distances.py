@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.compiling.jit import kernel
-from lupi_core.pairs.rows import Rows, check_finite
+from lupi_core.pairs.rows import BlockedRows, check_finite
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Coordinates:
     root: Floats | None = None
 
     @classmethod
-    def of(cls, rows: Rows, metric: ArrayLike | None) -> "Coordinates":
+    def of(cls, rows: BlockedRows, metric: ArrayLike | None) -> "Coordinates":
         if metric is None:
             return cls()
         root = matrix_root(metric, rows.n_columns, "metric")

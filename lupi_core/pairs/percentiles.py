@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from lupi_core.arrays import Floats, Seed
 from lupi_core.checks.parameters import require_at_least
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Progress, Rows, check_matrix
+from lupi_core.pairs.rows import BlockedRows, Progress, check_matrix
 from lupi_core.pairs.sampling import sample_distances
 from lupi_core.pairs.selection import count_pairs, select_distances
 
@@ -75,7 +75,7 @@ def pairwise_percentiles(
     >>> pairwise_percentiles([[0], [1], [3]], [0, 50, 100]).tolist()
     [1.0, 4.0, 9.0]
     """
-    rows = Rows.of(check_matrix(points, "points"), client=client, progress=progress)
+    rows = BlockedRows.of(check_matrix(points, "points"), client=client, progress=progress)
     return exact_from_rows(rows, q, metric)
 
 
@@ -124,11 +124,11 @@ def sampled_percentiles(
     >>> sampled_percentiles([[0], [1], [3]], [10, 50, 90], pairs=1000).values.tolist()
     [1.0, 4.0, 9.0]
     """
-    rows = Rows.of(check_matrix(points, "points"), client=client, progress=progress)
+    rows = BlockedRows.of(check_matrix(points, "points"), client=client, progress=progress)
     return sampled_from_rows(rows, q, metric, pairs, random_state)
 
 
-def exact_from_rows(rows: Rows, q: ArrayLike, metric: ArrayLike | None) -> Floats:
+def exact_from_rows(rows: BlockedRows, q: ArrayLike, metric: ArrayLike | None) -> Floats:
     last = count_pairs(len(rows)) - 1
     position = last * (check_percentiles(q) / 100)
     lower = np.floor(position).astype(np.int64).clip(max=last)
@@ -142,7 +142,7 @@ def exact_from_rows(rows: Rows, q: ArrayLike, metric: ArrayLike | None) -> Float
 
 
 def sampled_from_rows(
-    rows: Rows, q: ArrayLike, metric: ArrayLike | None, pairs: int, random_state: Seed
+    rows: BlockedRows, q: ArrayLike, metric: ArrayLike | None, pairs: int, random_state: Seed
 ) -> SampledPercentiles:
     q = check_percentiles(q)
     require_at_least("pairs", pairs, 1, Integral)

@@ -37,7 +37,7 @@ class ArrayPart:
 
 
 @dataclass(frozen=True)
-class Rows:
+class BlockedRows:
     """Parts (or Dask tasks that give them), their sizes, and where work on them runs."""
 
     parts: Sequence[Any]
@@ -49,7 +49,7 @@ class Rows:
     @classmethod
     def of(
         cls, *arrays: Any, client: Client | None = None, progress: Progress | None = None
-    ) -> Rows:
+    ) -> BlockedRows:
         """Cut matrices of one length into parts, whatever chunks they came in."""
         n_rows = len(arrays[0])
         starts = range(0, n_rows, TILE_ROWS)

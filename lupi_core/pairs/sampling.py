@@ -6,7 +6,7 @@ import numpy as np
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.pairs.distances import Coordinates, pair_distances, squared_lengths
-from lupi_core.pairs.rows import Part, Rows
+from lupi_core.pairs.rows import BlockedRows, Part
 
 # One reading of the table serves at most this many pairs, and this many of their coordinates.
 ROUND_PAIRS = 2**19
@@ -14,7 +14,7 @@ ROUND_VALUES = 2**22
 
 
 def sample_distances(
-    rows: Rows, coordinates: Coordinates, n_pairs: int, rng: np.random.Generator
+    rows: BlockedRows, coordinates: Coordinates, n_pairs: int, rng: np.random.Generator
 ) -> Floats:
     """Draw pairs with replacement. The draws do not depend on how the table is divided."""
     per_round = max(1, min(ROUND_PAIRS, ROUND_VALUES // rows.n_columns))
@@ -30,7 +30,9 @@ def sample_distances(
     return distances
 
 
-def _measure(rows: Rows, coordinates: Coordinates, first: Ints, second: Ints, step: str) -> Floats:
+def _measure(
+    rows: BlockedRows, coordinates: Coordinates, first: Ints, second: Ints, step: str
+) -> Floats:
     if rows.fits_one_tile:
         task = (rows.parts[0], first, second)
         (distances,) = rows.run(partial(_measure_within, coordinates), [task], step)

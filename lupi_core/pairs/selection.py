@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from lupi_core.arrays import Floats, Ints
 from lupi_core.pairs.distances import Coordinates
-from lupi_core.pairs.rows import Rows
+from lupi_core.pairs.rows import BlockedRows
 from lupi_core.pairs.sampling import ROUND_PAIRS, sample_distances
 from lupi_core.pairs.tiles import (
     COARSE_BINS,
     COARSE_SHIFT,
     LAST_KEY,
-    Tally,
+    Histogram,
     Windows,
     coarse_bin,
     tally_kept,
@@ -47,7 +47,7 @@ def count_pairs(n_rows: int) -> int:
     return n_rows * (n_rows - 1) // 2
 
 
-def select_distances(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Floats:
+def select_distances(rows: BlockedRows, coordinates: Coordinates, ranks: Ints) -> Floats:
     """Return the distances that would stand at `ranks` if all were sorted."""
     windows = _guess(rows, coordinates, ranks)
     tally = _tally(rows, coordinates, windows, 1)
@@ -76,7 +76,7 @@ def select_distances(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Float
     return np.array([ranges[rank].low for rank in ranks.tolist()], np.int64).view(np.float64)
 
 
-def _guess(rows: Rows, coordinates: Coordinates, ranks: Ints) -> Windows:
+def _guess(rows: BlockedRows, coordinates: Coordinates, ranks: Ints) -> Windows:
     """Return windows of whole coarse bins that are likely to hold the ranks."""
     n_pairs = count_pairs(len(rows))
     if n_pairs <= GUESS_ABOVE:
@@ -116,7 +116,7 @@ def _windows(low: Ints, high: Ints, first_bin: int, expected: float) -> Windows:
     return Windows(low, high, shift, 2**fine_bits, first_bin, room)
 
 
-def _tally(rows: Rows, coordinates: Coordinates, windows: Windows, number: int) -> Tally:
+def _tally(rows: BlockedRows, coordinates: Coordinates, windows: Windows, number: int) -> Histogram:
     per_band = -(-len(rows.parts) // MAX_BANDS)
     bands = [rows.parts[start : start + per_band] for start in range(0, len(rows.parts), per_band)]
     between = [(left, right) for index, left in enumerate(bands) for right in bands[:index]]
@@ -134,7 +134,7 @@ def _tally(rows: Rows, coordinates: Coordinates, windows: Windows, number: int) 
     return total
 
 
-def _narrow(ranks: list[int], windows: Windows, below: Ints, tally: Tally) -> dict[int, Range]:
+def _narrow(ranks: list[int], windows: Windows, below: Ints, tally: Histogram) -> dict[int, Range]:
     """Return the narrowest known range for each rank that lies in a window."""
     inside = tally.fine.sum(axis=1)
     below_bins = np.cumsum(tally.fine, axis=1) - tally.fine + below[:, None]

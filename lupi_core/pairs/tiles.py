@@ -41,8 +41,8 @@ class Windows(NamedTuple):
 
 
 @dataclass
-class Tally:
-    """What a pass found. Tallies add up to the same result in any order."""
+class Histogram:
+    """The counts of one pass. They add up to the same result in any order."""
 
     coarse: Ints
     fine: Ints  # (windows, fine_bins)
@@ -50,7 +50,7 @@ class Tally:
     greatest: Ints
     kept: list[Ints]
 
-    def add(self, other: "Tally", room: int) -> None:
+    def add(self, other: "Histogram", room: int) -> None:
         self.coarse = self.coarse + other.coarse
         self.fine = self.fine + other.fine
         self.least = np.minimum(self.least, other.least)
@@ -63,7 +63,7 @@ def coarse_bin(keys: Ints, first_bin: int) -> Ints:
 
 
 class _Counters(NamedTuple):
-    """A tally in the making, as kernels see it."""
+    """The arrays of a `Histogram` that the kernels fill."""
 
     first_window: Ints  # for each coarse bin, the first window that is not below it
     coarse: Ints
@@ -81,7 +81,7 @@ class _Counters(NamedTuple):
         first_window = ended.cumsum() - ended
         return cls(
             first_window,
-            # Bins that touch a window count up from the least integer, so their sign tells them.
+            # Bins that touch a window count up from the least integer, so the sign marks them.
             np.where(begun.cumsum() > first_window, ~LAST_KEY, 0),
             np.zeros((len(starts), windows.fine_bins), np.int64),
             np.full(len(starts), LAST_KEY),
@@ -90,15 +90,15 @@ class _Counters(NamedTuple):
             np.zeros(1, np.int64),
         )
 
-    def finish(self) -> Tally:
+    def finish(self) -> Histogram:
         kept = [self.kept[: self.n_inside[0]]] if self.n_inside[0] <= len(self.kept) else []
-        return Tally(self.coarse[:-1] & LAST_KEY, self.fine, self.least, self.greatest, kept)
+        return Histogram(self.coarse[:-1] & LAST_KEY, self.fine, self.least, self.greatest, kept)
 
 
 def tally_pairs(
     coordinates: Coordinates, windows: Windows, left: Sequence[Part], right: Sequence[Part] | None
-) -> Tally:
-    """Tally the pairs between two bands of parts, or within `left` if `right` is None."""
+) -> Histogram:
+    """Count the pairs between two bands of parts, or within `left` if `right` is None."""
     counters = _Counters.empty(windows)
     for index, block in enumerate(chain.from_iterable(left)):
         points = coordinates.apply(block)
@@ -110,8 +110,8 @@ def tally_pairs(
     return counters.finish()
 
 
-def tally_kept(windows: Windows, kept: list[Ints]) -> Tally:
-    """Tally the keys that an earlier pass kept, in place of computing them again."""
+def tally_kept(windows: Windows, kept: list[Ints]) -> Histogram:
+    """Count the keys that an earlier pass kept, in place of computing them again."""
     counters = _Counters.empty(windows)
     for keys in kept:
         _rescan(keys, windows, counters)
@@ -145,9 +145,9 @@ def _scan(left: Floats, right: Floats, same: bool, windows: Windows, counters: _
                 store(distances, 0, j + LANES, back)
             n_hits = _count(keys, count, first_bin, scratch, coarse, hits, n_hits)
             if n_hits > len(hits) - STRIP:
-                _file(hits[:n_hits], windows, counters)
+                _count_in_windows(hits[:n_hits], windows, counters)
                 n_hits = 0
-        _file(hits[:n_hits], windows, counters)
+        _count_in_windows(hits[:n_hits], windows, counters)
 
 
 @kernel()
@@ -160,7 +160,7 @@ def _rescan(keys: Ints, windows: Windows, counters: _Counters) -> None:
         for j in range(count):
             some[j] = keys[start + j]
         n_hits = _count(some, count, windows.first_bin, scratch, counters.coarse, hits, 0)
-        _file(hits[:n_hits], windows, counters)
+        _count_in_windows(hits[:n_hits], windows, counters)
 
 
 @kernel()
@@ -208,8 +208,8 @@ def _count(
 
 
 @kernel()
-def _file(hits: Ints, windows: Windows, counters: _Counters) -> None:
-    """Enter each hit under its window, using up `hits`."""
+def _count_in_windows(hits: Ints, windows: Windows, counters: _Counters) -> None:
+    """Count each hit in its window's fine bins. Overwrites `hits`."""
     first_window, _, fine, least, greatest, kept, n_inside = counters
     low, high, shift, fine_bins, first_bin, room = windows
     before = count = n_inside[0]

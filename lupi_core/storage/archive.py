@@ -61,17 +61,7 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def model_to_bytes(model: Any) -> bytes:
-    """Return the content of the file that `save_model` would write.
-
-    Parameters
-    ----------
-    model : estimator
-        As for `save_model`.
-
-    Returns
-    -------
-    bytes
-    """
+    """Return the content of the file that `save_model` would write."""
     arrays: list[np.ndarray] = []
     description = {
         "format": _FORMAT,
@@ -117,20 +107,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
 
 
 def model_from_bytes(content: bytes, name: str | os.PathLike[str]) -> Any:
-    """Read a model from the bytes of its file, as `load_model` does from a path.
-
-    Parameters
-    ----------
-    content : bytes
-        The whole file.
-    name : str or path
-        What error messages call it.
-
-    Returns
-    -------
-    object
-        What was saved.
-    """
+    """Read a model from the bytes of its file, which error messages call `name`."""
     return _read(io.BytesIO(content), str(name))
 
 

@@ -15,6 +15,7 @@ from sklearn.utils import check_array, gen_batches
 from lupi_core.arrays import Floats, Labels
 from lupi_core.checks.fitted import fitted_classes, fitted_floats, require
 from lupi_core.checks.parameters import require_at_least, require_choice
+from lupi_core.svm.base import one_against_rest
 
 _KERNEL_VALUES = 1 << 20
 _KERNELS = ("linear", "poly", "rbf", "sigmoid")
@@ -71,12 +72,10 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
 
     def _pair_values(self, X: ArrayLike) -> Floats:
         rows = check_array(X, dtype=np.float64)
-        name, gamma, degree, coef0 = (
-            self.kernel[k] for k in ("metric", "gamma", "degree", "coef0")
-        )
-        options = {"filter_params": True, "gamma": gamma, "degree": degree, "coef0": coef0}
+        options = {name: self.kernel[name] for name in ("metric", "gamma", "degree", "coef0")}
         parts = [
-            pairwise_kernels(rows[block], self.vectors, metric=name, **options) @ self.weights
+            pairwise_kernels(rows[block], self.vectors, filter_params=True, **options)
+            @ self.weights
             for block in gen_batches(len(rows), max(1, _KERNEL_VALUES // len(self.vectors)))
         ]
         values: Floats = np.vstack(parts) + self.intercepts
@@ -84,19 +83,7 @@ class StoredSVC(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """One value for two classes; otherwise votes, with confidence breaking their ties."""
-        values = self._pair_values(X)
-        if len(self.classes_) == 2:
-            return -values[:, 0]
-        votes, confidence = np.zeros((2, len(values), len(self.classes_)))
-        for value, (first, second) in zip(
-            values.T, combinations(range(len(self.classes_)), 2), strict=True
-        ):
-            votes[:, first] += value >= 0
-            votes[:, second] += value < 0
-            confidence[:, first] += value
-            confidence[:, second] -= value
-        scores: Floats = votes + confidence / (3 * (np.abs(confidence) + 1))
-        return scores
+        return one_against_rest(-self._pair_values(X), len(self.classes_))
 
     def predict(self, X: ArrayLike) -> Labels:
         scores = self.decision_function(X)

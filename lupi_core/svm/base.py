@@ -1,13 +1,14 @@
-"""What the machines share: checks, one machine for each pair of classes, and prediction."""
+"""What the SVMs share: checks, one problem for each pair of classes, and prediction."""
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations, zip_longest
-from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from attrs import field
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -15,12 +16,17 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from lupi_core.arrays import Floats, Ints, Labels
 from lupi_core.checks.fitted import fitted_classes, fitted_floats, fitted_width, require
-from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.parameters import (
+    constructor,
+    require_at_least,
+    require_choice,
+    require_positive,
+)
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.routing import RequestsPrivileged
-from lupi_core.svm.dual import Dual, Space
+from lupi_core.svm.dual import Dual, KernelSpace
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
-from lupi_core.svm.solver import Search, Solution, solve
+from lupi_core.svm.solver import DualSolution, Search, solve
 
 ClassWeight = dict[Any, float] | str | None
 # In a model file. A prediction takes time in proportion to it.
@@ -31,16 +37,52 @@ class Pair(NamedTuple):
     """The training rows of two classes. `y` is +1 for the later class."""
 
     rows: Ints
-    space: Space
+    space: KernelSpace
     y: Floats
     cost: Floats
 
 
+@constructor(kw_only=True)
 class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
     """A classifier made of one dual problem for each pair of classes."""
 
     _solvers: ClassVar[dict[str, str]] = {"auto": "auto", "smo": "plain", "csmo": "conjugate"}
     _advice: ClassVar[str] = "standardise X, lower C"
+
+    C: float = field(default=1.0, kw_only=False)
+    gamma: float | str = field(default="scale", kw_only=False)
+    solver: str = "auto"
+    tol: float = 1e-3
+    kernel: str = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    class_weight: ClassWeight = None
+    n_conjugate: int | None = None
+    cache_size: float = 500
+    max_iter: int | None = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
+        """Fit one SVM for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value gets an ordinary slack.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        self._fit(*self._prepare(X, y), privileged)
+        return self
+
+    def _fit(self, points: Floats, pairs: list[Pair], privileged: ArrayLike | None) -> None:
+        raise NotImplementedError
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return f(x) for two classes, positive for `classes_[1]`; else one column a class.
@@ -57,14 +99,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_classes)
         """
-        margins = self.pairwise_decision_function(X)
-        if len(self.classes_) == 2:
-            return margins[:, 0]
-        first, second = np.eye(len(self.classes_))[np.transpose(self._class_pairs())]
-        wins = (margins > 0) @ second + (margins <= 0) @ first
-        totals = margins @ (second - first)
-        scores: Floats = wins + totals / (3 * (np.abs(totals) + 1))
-        return scores
+        return one_against_rest(self.pairwise_decision_function(X), len(self.classes_))
 
     def pairwise_decision_function(self, X: ArrayLike) -> Floats:
         """Return f(x) for class pairs (0, 1), (0, 2), ..., positive for the later class."""
@@ -109,7 +144,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
             rows = np.flatnonzero((labels == first) | (labels == second))
             signs = np.where(labels[rows] == second, 1.0, -1.0)
             cost = self.C * weights[labels[rows]]
-            pairs.append(Pair(rows, Space(points[rows], kernel), signs, cost))
+            pairs.append(Pair(rows, KernelSpace(points[rows], kernel), signs, cost))
         return points, pairs
 
     def _fit_pairs(
@@ -118,7 +153,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
         pairs: list[Pair],
         duals: list[Dual],
         starts: Sequence[Floats | None] = (),
-    ) -> list[Solution]:
+    ) -> list[DualSolution]:
         """Solve each pair's problem and keep the decision functions."""
         solutions = [self._solve(dual, start) for dual, start in zip_longest(duals, starts)]
         coefficients = np.zeros((len(pairs), len(points)))
@@ -132,7 +167,7 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
         self.n_iter_ = np.array([solution.steps for solution in solutions])
         return solutions
 
-    def _solve(self, dual: Dual, start: Floats | None = None) -> Solution:
+    def _solve(self, dual: Dual, start: Floats | None = None) -> DualSolution:
         method = self._solvers[self.solver]
         search = Search(method, self.n_conjugate, self.tol, self.max_iter, self.cache_size * 2**20)
         try:
@@ -158,50 +193,34 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         for name, value in self.get_params().items():
-            if name == "solver":
-                wanted, accepts = _one_of(tuple(self._solvers))
-            else:
-                wanted, accepts = _RULES[name.removesuffix("_star").removesuffix("_deviation")]
-            if not accepts(value):
-                raise ValueError(f"{name} must be {wanted}, got {value!r}")
+            match name.removesuffix("_star").removesuffix("_deviation"):
+                case "solver":
+                    require_choice(name, value, self._solvers)
+                case "kernel":
+                    require_choice(name, value, KERNELS)
+                case "gamma" if isinstance(value, str):
+                    require_choice(name, value, ("scale", "auto"))
+                case "C" | "rho" | "gamma" | "tol" | "cache_size":
+                    require_positive(name, value)
+                case "degree":
+                    require_at_least(name, value, 1, Integral)
+                case "max_iter" | "n_conjugate" if value is not None:
+                    require_at_least(name, value, 1, Integral)
+                case "coef0":  # a negative one makes the kernel indefinite, and the dual unbounded
+                    require_at_least(name, value, 0)
+                case "class_weight" if not isinstance(value, dict | None):
+                    if not isinstance(value, str) or value != "balanced":
+                        raise ValueError(f"{name} must be 'balanced' or a dict, not {value!r}")
+                case "warm_start" if not isinstance(value, bool | np.bool_):
+                    raise ValueError(f"{name} must be True or False, not {value!r}")
 
 
-_Rule = tuple[str, Callable[[Any], bool]]
-
-
-def _one_of(names: tuple[str, ...]) -> _Rule:
-    return " or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names
-
-
-def _is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and 0 < float(value) < math.inf
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) > 0
-
-
-_POSITIVE: _Rule = "a positive finite number", _is_positive
-_LIMIT: _Rule = "None or a positive integer", lambda value: value is None or _is_count(value)
-_RULES: dict[str, _Rule] = {
-    **dict.fromkeys(["C", "rho", "tol", "cache_size"], _POSITIVE),
-    **dict.fromkeys(["max_iter", "n_conjugate"], _LIMIT),
-    "degree": ("a positive integer", _is_count),
-    "warm_start": ("True or False", lambda value: isinstance(value, bool | np.bool_)),
-    "kernel": _one_of(KERNELS),
-    "gamma": (
-        "'scale', 'auto' or a positive finite number",
-        lambda value: value in ("scale", "auto") if isinstance(value, str) else _is_positive(value),
-    ),
-    # A negative one makes the polynomial kernel indefinite, and the SVM+ dual unbounded.
-    "coef0": (
-        "zero or a positive finite number",
-        lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
-    ),
-    "class_weight": (
-        "None, 'balanced' or a dict",
-        lambda value: (
-            value == "balanced" if isinstance(value, str) else isinstance(value, dict | None)
-        ),
-    ),
-}
+def one_against_rest(margins: Floats, n_classes: int) -> Floats:
+    """Turn the margins of class pairs, positive for the later class, into class scores."""
+    if n_classes == 2:
+        return margins[:, 0]
+    first, second = np.eye(n_classes)[np.transpose(list(combinations(range(n_classes), 2)))]
+    wins = (margins > 0) @ second + (margins <= 0) @ first
+    totals = margins @ (second - first)
+    scores: Floats = wins + totals / (3 * (np.abs(totals) + 1))
+    return scores

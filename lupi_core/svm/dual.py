@@ -1,4 +1,4 @@
-"""The dual problem that every machine here solves, for one pair of classes.
+"""The dual problem that every SVM here solves, for one pair of classes.
 
     minimise  v'Hv / 2 + linear'v   over  lower <= v <= upper,
     keeping   sum(sign v) = 0  and  sum(taught v) = sum(cost of the rows with privileged data)
@@ -27,7 +27,7 @@ TAUGHT = np.array([0.0, 1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True)
-class Space:
+class KernelSpace:
     """Rows in the decision or the correcting space, and the weight of their kernel in H."""
 
     points: Floats
@@ -53,11 +53,11 @@ class Dual:
 
     def __init__(
         self,
-        decision: Space,
+        decision: KernelSpace,
         y: Floats,
         cost: Floats,
         *,
-        correcting: Space | None = None,
+        correcting: KernelSpace | None = None,
         known: Bools | None = None,
         margin: Floats | float = 1.0,
     ) -> None:

@@ -98,7 +98,7 @@ def _exponentiate(values: Floats) -> None:
     Unlike the library's exp this vectorises, and it is most of the cost of a kernel value.
     """
     for i in range(len(values)):
-        x = min(max(values[i], -100.0), 0.0)  # smaller results would only breed slow denormals
+        x = min(max(values[i], -100.0), 0.0)  # clipped, to avoid slow denormal numbers
         shifted = x * (1 / math.log(2)) + ROUNDER
         r = x - (shifted - ROUNDER) * math.log(2)
         even = odd = 0.0

@@ -98,7 +98,7 @@ def descend_conjugate(block: Block, tol: float, max_steps: int, history: History
             gradient[r] += step * image[r]
 
         if step >= room:
-            _dismiss(history, blocker)
+            _remove_member(history, blocker)
         elif curvature > block.flat * length:
             for slot in range(width):
                 directions[count, slot] = direction[slot] / np.sqrt(curvature)
@@ -173,7 +173,7 @@ def _conjugate(
         direction[slot] = image[slot] = 0
     plain_slope = 0.0
     for place in range(3):
-        slot = _admit(history, chosen[place])
+        slot = _add_member(history, chosen[place])
         if slot < 0:
             return False
         direction[slot] += FAMILY_MOVES[family, place]
@@ -201,7 +201,7 @@ def _conjugate(
 
 
 @kernel()
-def _admit(history: History, variable: int) -> int:
+def _add_member(history: History, variable: int) -> int:
     """Return the variable's column in the history, adding one if need be; -1 if it is full."""
     directions, members, counts = history
     count, width = counts[0], counts[1]
@@ -218,7 +218,7 @@ def _admit(history: History, variable: int) -> int:
 
 
 @kernel(fastmath={"contract"})
-def _dismiss(history: History, slot: int) -> None:
+def _remove_member(history: History, slot: int) -> None:
     """Remove a member that has met its bound, at the price of one direction rather than all.
 
     Rotations, which keep directions conjugate, gather all its movement into the last one.

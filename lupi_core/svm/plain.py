@@ -1,17 +1,17 @@
-"""Machines without a correcting function: the ordinary SVM, and one that is told its slacks."""
-
-from typing import Self
+"""SVMs without a correcting function: the ordinary one, and one whose slacks are given."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lupi_core.arrays import check_privileged
-from lupi_core.svm.base import ClassWeight, PairwiseSVM
+from lupi_core.arrays import Floats, check_privileged
+from lupi_core.svm.base import Pair, PairwiseSVM
 from lupi_core.svm.dual import Dual
 
 
 class SMOClassifier(PairwiseSVM):
     """The ordinary SVM, by sequential minimal optimisation (SMO) or its conjugate form.
+
+    `fit` ignores `privileged`, so that this can stand in for `SVMPlus`.
 
     Parameters
     ----------
@@ -69,87 +69,16 @@ class SMOClassifier(PairwiseSVM):
     [0, 1, 2]
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        gamma: float | str = "scale",
-        *,
-        solver: str = "auto",
-        tol: float = 1e-3,
-        kernel: str = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        class_weight: ClassWeight = None,
-        n_conjugate: int | None = None,
-        cache_size: float = 500,
-        max_iter: int | None = None,
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.solver = solver
-        self.tol = tol
-        self.kernel = kernel
-        self.degree = degree
-        self.coef0 = coef0
-        self.class_weight = class_weight
-        self.n_conjugate = n_conjugate
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit one machine for each pair of classes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Ignored, so that this can stand in for `SVMPlus`.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        points, pairs = self._prepare(X, y)
+    def _fit(self, points: Floats, pairs: list[Pair], privileged: ArrayLike | None) -> None:
         self._fit_pairs(points, pairs, [Dual(pair.space, pair.y, pair.cost) for pair in pairs])
-        return self
 
 
 class OracleSVM(SMOClassifier):
     """The widest margin with y f(x) >= 1 - slack, where the slacks are given.
 
-    A row whose slack is NaN gets an ordinary one, at the price `C`. The fitted attributes are
-    those of `SMOClassifier`.
-
-    Parameters
-    ----------
-    C : float, default=1.0
-        The price of slack.
-    gamma : float or {"scale", "auto"}, default="scale"
-        The coefficient of the kernel on X, as in scikit-learn's `SVC`.
-    solver : {"auto", "smo", "csmo"}, default="auto"
-        "smo" takes cheap steps, and "csmo" dearer ones that are conjugate to earlier steps.
-        "auto" turns from the first to the second if progress is slow.
-    tol : float, default=1e-3
-        The largest violation of optimality to accept, in units of the margin.
-    kernel : {"rbf", "linear", "poly"}, default="rbf"
-        The kernel on X.
-    degree : int, default=3
-        The degree of a polynomial kernel on X.
-    coef0 : float, default=0.0
-        The constant of a polynomial kernel on X; not negative.
-    class_weight : dict or "balanced", default=None
-        Multiplies `C` for each class.
-    n_conjugate : int, default=None
-        The most earlier steps that a step is conjugate to. None is as many as fit in the cache.
-    cache_size : float, default=500
-        MiB for the solver's matrices.
-    max_iter : int, default=None
-        The steps for each pair of classes, after which `fit` warns and stops. None allows the
-        work of ten million plain steps.
+    The slacks are `privileged`, of shape (n_rows,) or (n_rows, n_class_pairs). A row whose slack
+    is NaN gets an ordinary one, at the price `C`. The parameters and fitted attributes are those
+    of `SMOClassifier`.
 
     References
     ----------
@@ -158,7 +87,7 @@ class OracleSVM(SMOClassifier):
 
     Examples
     --------
-    The third row is excused:
+    The third row's slack lets it be misclassified:
 
     >>> from lupi_core import OracleSVM
     >>> X, y, slacks = [[0], [1], [2], [5], [6]], [0, 0, 1, 1, 1], [0, 0, 3, 0, 0]
@@ -168,24 +97,7 @@ class OracleSVM(SMOClassifier):
 
     _advice = "give larger slacks (no function may fit these), standardise X, lower C"
 
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit one machine for each pair of classes, with the slacks given.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows,) or (n_rows, n_class_pairs), default=None
-            Each row's slack; NaN for an ordinary one.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        points, pairs = self._prepare(X, y)
+    def _fit(self, points: Floats, pairs: list[Pair], privileged: ArrayLike | None) -> None:
         slacks, _ = check_privileged(privileged, len(points))
         if privileged is None:
             slacks = np.full((len(points), 1), np.nan)
@@ -201,4 +113,3 @@ class OracleSVM(SMOClassifier):
             cost = np.where(np.isnan(slack), pair.cost, np.inf)
             duals.append(Dual(pair.space, pair.y, cost, margin=1 - np.nan_to_num(slack)))
         self._fit_pairs(points, pairs, duals)
-        return self

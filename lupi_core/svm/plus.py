@@ -1,26 +1,34 @@
-"""SVM+: a machine whose slacks are a function of privileged data."""
+"""SVM+: an SVM whose slacks are a function of privileged data."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
+from attrs import field
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Bools, Floats, check_privileged
 from lupi_core.checks.fitted import fitted_floats
-from lupi_core.checks.parameters import require_at_least
-from lupi_core.svm.base import ClassWeight, Pair, PairwiseSVM
-from lupi_core.svm.dual import Dual, Space
+from lupi_core.checks.parameters import constructor, require_at_least
+from lupi_core.svm.base import Pair, PairwiseSVM
+from lupi_core.svm.dual import Dual, KernelSpace
 from lupi_core.svm.kernels import Kernel, resolve_gamma
 
 
+@constructor(kw_only=True)
 class CorrectedSVM(PairwiseSVM):
     """Fits and evaluates a correcting function for each pair of classes."""
 
     _solvers: ClassVar = {"auto": "auto", "asmo": "plain", "casmo": "conjugate"}
     _advice = "standardise X and privileged, lower C, raise rho"
-    alpha_: Floats
-    beta_: Floats
+
+    rho: float = field(default=1.0, kw_only=False)
+    gamma: float | str = field(default="scale", kw_only=False)  # again, so that it follows rho
+    gamma_star: float | str = field(default="scale", kw_only=False)
+    kernel_star: str = "rbf"
+    degree_star: int = 3
+    coef0_star: float = 0.0
+    warm_start: bool = False
 
     def check_fitted_arrays(self) -> None:
         """Raise ValueError unless the fitted attributes are valid and agree with each other."""
@@ -44,12 +52,14 @@ class CorrectedSVM(PairwiseSVM):
         return Kernel(self.kernel_star, self.gamma_star_, self.degree_star, self.coef0_star)
 
     def _dual(self, pair: Pair, known: Bools, points: Floats, kernel: Kernel) -> Dual:
-        correcting = Space(points, kernel, 1 / self.rho)
+        correcting = KernelSpace(points, kernel, 1 / self.rho)
         return Dual(pair.space, pair.y, pair.cost, correcting=correcting, known=known)
 
     def _fit_corrected(
         self, points: Floats, known: Bools, pairs: list[Pair], duals: list[Dual]
     ) -> None:
+        self.alpha_: Floats
+        self.beta_: Floats
         starts = []
         if self.warm_start and np.shape(getattr(self, "alpha_", ())) == (len(pairs), len(points)):
             starts = [
@@ -88,61 +98,29 @@ class SVMPlus(CorrectedSVM):
     """An SVM whose slack on each training row is a smooth function of its privileged data.
 
     Minimises `|w|^2 / 2 + rho |w*|^2 / 2 + C sum(phi)`, with `y f(x) >= 1 - phi(x*)` and phi >= 0.
+    The other parameters and fitted attributes are those of `SMOClassifier`.
 
     Parameters
     ----------
-    C : float, default=1.0
-        The price of slack.
     rho : float, default=1.0
         The stiffness of the correcting function. Near zero, with a narrow kernel, gives the
         ordinary SVM.
-    gamma : float or {"scale", "auto"}, default="scale"
-        The coefficient of the kernel on X, as in scikit-learn's `SVC`.
     gamma_star : float or {"scale", "auto"}, default="scale"
         The coefficient of the kernel on the privileged data. Larger is narrower.
     solver : {"auto", "asmo", "casmo"}, default="auto"
         "asmo" takes cheap steps, and "casmo" dearer ones that are conjugate to earlier steps.
         "auto" turns from the first to the second if progress is slow.
-    tol : float, default=1e-3
-        The largest violation of optimality to accept, in units of the margin.
-    kernel : {"rbf", "linear", "poly"}, default="rbf"
-        The kernel on X.
     kernel_star : {"rbf", "linear", "poly"}, default="rbf"
         The kernel on the privileged data.
     degree_star : int, default=3
         Its degree, if it is a polynomial.
     coef0_star : float, default=0.0
         Its constant, if it is a polynomial; not negative.
-    degree : int, default=3
-        The degree of a polynomial kernel on X.
-    coef0 : float, default=0.0
-        The constant of a polynomial kernel on X; not negative.
-    class_weight : dict or "balanced", default=None
-        Multiplies `C` for each class.
-    n_conjugate : int, default=None
-        The most earlier steps that a step is conjugate to. None is as many as fit in the cache.
-    cache_size : float, default=500
-        MiB for the solver's matrices.
-    max_iter : int, default=None
-        The steps for each pair of classes, after which `fit` warns and stops. None allows the
-        work of ten million plain steps.
     warm_start : bool, default=False
         Start from the last fit's solution, if it was on the same rows and labels.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The sorted classes. Their pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...
-    support_ : ndarray of shape (n_vectors,)
-        The numbers of the training rows that are support vectors.
-    support_vectors_ : ndarray of shape (n_vectors, n_features)
-        Those rows.
-    dual_coef_ : ndarray of shape (n_class_pairs, n_vectors)
-        Their coefficients y alpha, where y is +1 for the pair's later class.
-    intercept_ : ndarray of shape (n_class_pairs,)
-        The offsets b.
-    objective_, n_iter_ : ndarray of shape (n_class_pairs,)
-        The optimal values, and the steps that they took.
     privileged_vectors_ : ndarray of shape (n_taught, n_privileged)
         The privileged training rows that have no NaN.
     correcting_coef_ : ndarray of shape (n_class_pairs, n_taught)
@@ -169,70 +147,13 @@ class SVMPlus(CorrectedSVM):
     [0]
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        rho: float = 1.0,
-        gamma: float | str = "scale",
-        gamma_star: float | str = "scale",
-        *,
-        solver: str = "auto",
-        tol: float = 1e-3,
-        kernel: str = "rbf",
-        kernel_star: str = "rbf",
-        degree_star: int = 3,
-        coef0_star: float = 0.0,
-        degree: int = 3,
-        coef0: float = 0.0,
-        class_weight: ClassWeight = None,
-        n_conjugate: int | None = None,
-        cache_size: float = 500,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.C = C
-        self.rho = rho
-        self.gamma = gamma
-        self.gamma_star = gamma_star
-        self.solver = solver
-        self.tol = tol
-        self.kernel = kernel
-        self.kernel_star = kernel_star
-        self.degree_star = degree_star
-        self.coef0_star = coef0_star
-        self.degree = degree
-        self.coef0 = coef0
-        self.class_weight = class_weight
-        self.n_conjugate = n_conjugate
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-
-    def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit one machine for each pair of classes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value gets an ordinary slack.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        points, pairs = self._prepare(X, y)
+    def _fit(self, points: Floats, pairs: list[Pair], privileged: ArrayLike | None) -> None:
         values, known = self._prepare_privileged(privileged, len(points))
         duals = []
         for pair in pairs:
             taught = known[pair.rows]
             duals.append(self._dual(pair, taught, values[pair.rows[taught]], self._kernel_star()))
         self._fit_corrected(points, known, pairs, duals)
-        return self
 
     def correcting_function(self, privileged: ArrayLike) -> Floats:
         """Return the slack phi(x*) that the model expects of rows, from their privileged data.

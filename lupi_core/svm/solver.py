@@ -1,7 +1,7 @@
 """Solve the dual by line searches on one block of variables after another.
 
-A block holds the variables between their bounds and those most eager to leave a bound. Its part
-of H is the only kernel matrix kept, and searches come back to Python often enough for Ctrl-C.
+A block holds the variables between their bounds and the worst violators of the KKT conditions. Its
+part of H is the only kernel matrix kept. Searches return to Python often, so that Ctrl-C works.
 """
 
 import math
@@ -14,10 +14,10 @@ from lupi_core.svm.dual import BETA, Dual
 from lupi_core.svm.line_search import MAX_BLOCK, Block, History, descend, descend_conjugate
 from lupi_core.svm.optimality import Extremes, reduced_gradient
 
-NEWCOMERS = 192  # variables that even a small block may take in from their bounds
+MIN_ENTERING = 192  # bound variables that may enter even a small block
 STARTING_BETAS = 96
 DEFAULT_EFFORT = 10_000_000  # in plain steps
-EFFORT_PER_BLOCK = 200  # so that tiny blocks, too, run out of effort in the end
+EFFORT_PER_BLOCK = 200  # a fixed cost, so that a run of tiny blocks also ends
 EFFORT_PER_CALL = 50_000_000  # plain steps times block size: a fraction of a second
 MEMBERS_PER_STEP = 16  # this many members of the history cost as much as a plain step
 
@@ -32,7 +32,7 @@ class Search(NamedTuple):
     cache_bytes: float
 
 
-class Solution(NamedTuple):
+class DualSolution(NamedTuple):
     values: Floats
     intercept: float
     correcting_intercept: float
@@ -41,29 +41,29 @@ class Solution(NamedTuple):
     steps: int
 
 
-def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
+def solve(dual: Dual, search: Search, start: Floats | None = None) -> DualSolution:
     """Search from a feasible `start` until within `tol`, or out of steps or of precision."""
     capacity, history = _allocate(dual, search)
     workspace = np.empty(capacity**2)
-    walker = _Walker(search, history)
+    solver = _BlockSolver(search, history)
     values = _sparse_start(dual) if start is None else start.copy()
     gradient, rounding = dual.gradient(values), 0.0
     while (extremes := Extremes(dual, values, gradient)).violation > max(search.tol, rounding):
         reduced, free = reduced_gradient(dual, values, gradient), dual.free(values)
-        if walker.steps == 0 and start is None:
-            # The first gradients say little, so a uniform sample is the better working set.
+        if solver.steps == 0 and start is None:
+            # The first gradients are uninformative, so a uniform sample is the better working set.
             priority = np.random.default_rng(0).random(len(values))
         else:
             priority = np.where(
                 free, np.abs(reduced), np.where(values < dual.upper, -reduced, reduced)
             )
-        priority[extremes.variables] = priority[walker.members] = np.inf
+        priority[extremes.variables] = priority[solver.members] = np.inf
         chosen = _choose_block(priority, free, capacity)
         block = _make_block(dual, chosen, values, reduced, workspace)
 
-        # Solving a block exactly is wasted while the variables outside it are far from right.
+        # Solving a block exactly is wasted while the variables outside it are far from optimal.
         target = max(0.9 * search.tol, 0.1 * extremes.violation)
-        walker.walk(block, chosen, target, int(free.sum()))
+        solver.improve(block, chosen, target, int(free.sum()))
 
         change = np.zeros_like(values)
         change[chosen] = block.values - values[chosen]
@@ -71,15 +71,15 @@ def solve(dual: Dual, search: Search, start: Floats | None = None) -> Solution:
             break
         values[chosen] = block.values
         gradient += dual.hessian_times(change)
-        # No violation below the gradient's rounding error can be believed.
+        # A violation below the gradient's rounding error is noise.
         rounding = float(np.finfo(float).eps * (block.diagonal @ np.abs(block.values)))
     objective = float((values - dual.origin) @ (gradient + dual.linear)) / 2
     violation = max(extremes.violation, rounding)
-    return Solution(values, *extremes.intercepts(), objective, violation, walker.steps)
+    return DualSolution(values, *extremes.intercepts(), objective, violation, solver.steps)
 
 
-class _Walker:
-    """Takes the steps on each block, and keeps what outlives one: their count and history."""
+class _BlockSolver:
+    """Optimises one block at a time, keeping the step count and history between blocks."""
 
     def __init__(self, search: Search, history: History) -> None:
         self.search, self.history = search, history
@@ -90,7 +90,7 @@ class _Walker:
     def members(self) -> Ints:
         return self.history.members[: self.history.counts[1]]
 
-    def walk(self, block: Block, chosen: Ints, target: float, n_free: int) -> None:
+    def improve(self, block: Block, chosen: Ints, target: float, n_free: int) -> None:
         """Improve the block, whose variables are `chosen`, until its violation is `target`."""
         self.effort += EFFORT_PER_BLOCK
         if not self.conjugate:
@@ -149,18 +149,18 @@ def _sparse_start(dual: Dual) -> Floats:
 def _choose_block(priority: Floats, free: Bools, capacity: int) -> Ints:
     """Return the free variables and the worst violators; an infinite priority is always kept."""
 
-    def foremost(among: Ints, count: int) -> Ints:
+    def highest(among: Ints, count: int) -> Ints:
         if len(among) <= count:
             return among
         return among[np.argpartition(-priority[among], count)[:count]]
 
-    inside = foremost(np.flatnonzero(free), 7 * capacity // 8)
+    inside = highest(np.flatnonzero(free), 7 * capacity // 8)
     # Near the optimum few bound variables violate optimality, and the rest only slow each step.
-    eager = int((priority[~free] > 0).sum()) + 16
-    newcomers = min(max(NEWCOMERS, len(inside) // 2), eager, capacity - len(inside))
+    violating = int((priority[~free] > 0).sum()) + 16
+    entering = min(max(MIN_ENTERING, len(inside) // 2), violating, capacity - len(inside))
     wanted = priority == np.inf
-    wanted[inside] = wanted[foremost(np.flatnonzero(~free), newcomers)] = True
-    return np.sort(foremost(np.flatnonzero(wanted), capacity))
+    wanted[inside] = wanted[highest(np.flatnonzero(~free), entering)] = True
+    return np.sort(highest(np.flatnonzero(wanted), capacity))
 
 
 def _make_block(

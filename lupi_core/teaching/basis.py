@@ -16,12 +16,38 @@ from lupi_core.checks.fitted import (
     fitted_transformer,
     fitted_width,
 )
+from lupi_core.checks.parameters import constructor
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
 class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
     """A metric and a classifier, each of which is given the metadata that it takes."""
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
+    ) -> Self:
+        """Fit the metric and the classifier.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,)
+            Their classes.
+        privileged : array-like of shape (n_rows, n_privileged), default=None
+            Columns for training only. A row with a NaN or a masked value has none.
+        **metadata : array-like with n_rows rows
+            Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        given = require_taken(self, {"privileged": privileged, **metadata})
+        self._fit(*training_examples(self, X, y), given)
+        return self
 
     def takes_metadata(self, name: str) -> bool:
         """Say whether `fit` takes the item `name`. Weights are taken if the classifier does."""
@@ -35,6 +61,9 @@ class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
     def _classifier(self) -> Any:
         raise NotImplementedError
 
+    def _fit(self, rows: Floats, labels: Labels, given: dict[str, Any]) -> None:
+        raise NotImplementedError
+
     def _fit_part(self, template: Any, rows: Any, labels: Labels, metadata: dict[str, Any]) -> Any:
         part = clone(template)
         if self.random_state is not None and "random_state" in part.get_params(deep=False):
@@ -46,6 +75,7 @@ def _classifier_has(method: str) -> Callable[["TransformedBasis"], bool]:
     return lambda self: hasattr(self._classifier(), method)
 
 
+@constructor()
 class TransformedBasis(_MetricAndClassifier):
     """Learn a metric from privileged data, then train a classifier on the transformed rows.
 
@@ -85,39 +115,15 @@ class TransformedBasis(_MetricAndClassifier):
     [0]
     """
 
-    def __init__(self, metric: Any = None, classifier: Any = None, random_state: Seed = None):
-        self.metric = metric
-        self.classifier = classifier
-        self.random_state = random_state
+    metric: Any = None
+    classifier: Any = None
+    random_state: Seed = None
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
-    ) -> Self:
-        """Fit the metric, and then the classifier on the transformed rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value has none.
-        **metadata : array-like with n_rows rows
-            Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        given = require_taken(self, {"privileged": privileged, **metadata})
-        rows, labels = training_examples(self, X, y)
+    def _fit(self, rows: Floats, labels: Labels, given: dict[str, Any]) -> None:
         self.metric_ = self._fit_part(self._metric(), rows, labels, given)
         transformed = np.asarray(self.metric_.transform(rows))
         self.classifier_ = self._fit_part(self._classifier(), transformed, labels, given)
         self.classes_ = self.classifier_.classes_
-        return self
 
     def in_basis(self, X: ArrayLike) -> Floats:
         """Return the rows of X as the classifier sees them, of shape (n_rows, n_transformed)."""
@@ -152,6 +158,7 @@ class TransformedBasis(_MetricAndClassifier):
         return lupi_core.GMLVQ() if self.classifier is None else self.classifier
 
 
+@constructor()
 class ExtendedGMLVQ(_MetricAndClassifier):
     """Train GMLVQ, replace its matrix by one learned from privileged data, and move its prototypes.
 
@@ -191,36 +198,11 @@ class ExtendedGMLVQ(_MetricAndClassifier):
     [0]
     """
 
-    def __init__(
-        self, metric: Any = None, gmlvq: "lupi_core.GMLVQ | None" = None, random_state: Seed = None
-    ):
-        self.metric = metric
-        self.gmlvq = gmlvq
-        self.random_state = random_state
+    metric: Any = None
+    gmlvq: Any = None
+    random_state: Seed = None
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
-    ) -> Self:
-        """Fit GMLVQ and the metric, and then the prototypes again under that metric.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value has none.
-        **metadata : array-like with n_rows rows
-            Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        given = require_taken(self, {"privileged": privileged, **metadata})
-        rows, labels = training_examples(self, X, y)
+    def _fit(self, rows: Floats, labels: Labels, given: dict[str, Any]) -> None:
         first = self._fit_part(self._classifier(), rows, labels, given)
         self.metric_ = self._fit_part(self._metric(), rows, labels, given)
         second = clone(getattr(first, "estimator", first)).set_params(
@@ -232,7 +214,6 @@ class ExtendedGMLVQ(_MetricAndClassifier):
         )
         self.gmlvq_ = fit_with(second, rows, labels, **taken_by(second, given))
         self.classes_ = self.gmlvq_.classes_
-        return self
 
     def predict(self, X: ArrayLike) -> Labels:
         """Return the class of each row of X, of shape (n_rows,)."""

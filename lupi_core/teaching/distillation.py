@@ -9,15 +9,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 import lupi_core
 from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
 from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_width
-from lupi_core.checks.parameters import require_share
+from lupi_core.checks.parameters import constructor, require_share
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.model.scaling import Standardiser
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 
 # Classes less probable than this are left out of a row's soft label, to save time.
-_FAINTEST = 0.01
+_MIN_PROBABILITY = 0.01
 
 
+@constructor()
 class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
     """A student that sees only X learns the probabilities of a teacher that also sees Z.
 
@@ -60,17 +61,10 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
     [0]
     """
 
-    def __init__(
-        self,
-        student: Any = None,
-        teacher: Any = None,
-        imitation: float = 0.5,
-        unlabelled: Any = None,
-    ) -> None:
-        self.student = student
-        self.teacher = teacher
-        self.imitation = imitation
-        self.unlabelled = unlabelled
+    student: Any = None
+    teacher: Any = None
+    imitation: float = 0.5
+    unlabelled: Any = None
 
     def takes_metadata(self, name: str) -> bool:
         """Say whether `fit` takes the item `name`."""
@@ -119,9 +113,9 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
             targets[known] = trust * soft + (1 - trust) * targets[known]
 
         # A soft label is the same row under each class, weighted.
-        row, code = np.nonzero((targets > _FAINTEST) | (labels[:, None] == self.classes_))
+        row, code = np.nonzero((targets > _MIN_PROBABILITY) | (labels[:, None] == self.classes_))
         student = lupi_core.GMLVQ(random_state=0) if self.student is None else clone(self.student)
-        weights = weights[row] * targets[row, code].clip(_FAINTEST)
+        weights = weights[row] * targets[row, code].clip(_MIN_PROBABILITY)
         self.student_ = fit_with(student, rows[row], self.classes_[code], sample_weight=weights)
         # A class whose rows all have zero weight is unknown to the student.
         self.classes_ = self.student_.classes_

@@ -15,15 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from lupi_core.arrays import Floats, Labels, Seed, check_privileged
 from lupi_core.checks.fitted import fitted_floats, fitted_width, require
-from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.parameters import constructor, require_at_least
 from lupi_core.checks.validation import new_rows, training_rows
 from lupi_core.routing import RequestsPrivileged
 
 _BLOCK_ROWS = 1024
-# Beyond this many standard deviations the trend is not extrapolated, nor a target believed.
-_REACH = 6.0
+# Standardised features and targets are clipped at this many standard deviations.
+_CLIP = 6.0
 
 
+@constructor()
 class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
     """Append estimates of the standardised privileged columns to X.
 
@@ -68,17 +69,10 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
     ((150, 4), ['x0', 'x1', 'estimate0', 'estimate1'])
     """
 
-    def __init__(
-        self,
-        n_centres: int = 200,
-        width: float = 4.0,
-        alpha: float = 0.03,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_centres = n_centres
-        self.width = width
-        self.alpha = alpha
-        self.random_state = random_state
+    n_centres: int = 200
+    width: float = 4.0
+    alpha: float = 0.03
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: object = None, privileged: ArrayLike | None = None) -> Self:
         """Regress the privileged columns on the features.
@@ -111,7 +105,7 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
             return self
 
         rows = rows[known]
-        targets = StandardScaler().fit_transform(targets[known]).clip(-_REACH, _REACH)
+        targets = StandardScaler().fit_transform(targets[known]).clip(-_CLIP, _CLIP)
         chosen = check_random_state(self.random_state).permutation(len(rows))[: self.n_centres]
         self.centres_ = self._standardised(rows[chosen])
         size = len(chosen) + rows.shape[1] + 1
@@ -155,7 +149,7 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
         fitted_floats(self, "coef_", n_centres + width + 1 if n_centres else 0, n_estimates)
 
     def _standardised(self, rows: Floats) -> Floats:
-        standard: Floats = ((rows - self.mean_) / self.scale_).clip(-_REACH, _REACH)
+        standard: Floats = ((rows - self.mean_) / self.scale_).clip(-_CLIP, _CLIP)
         return standard
 
     def _kernel(self, standard: Floats) -> Floats:

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from lupi_core import GLVQ, GMLVQ, GRLVQ, LVQ1
 from lupi_core.lvq import codebook
 from lupi_core.lvq.batch import cost_and_gradient, pack, unpack
-from lupi_core.lvq.codebook import Codebook
-from lupi_core.lvq.training import Examples, Objective
+from lupi_core.lvq.codebook import PrototypeSet
+from lupi_core.lvq.training import Objective, WeightedRows
 
 
 def problem(n=120, m=5, seed=0, **options):
@@ -135,10 +135,10 @@ def test_batch_gradient_matches_finite_differences_of_the_plain_cost(
 ):
     monkeypatch.setattr(codebook, "_BLOCK_VALUES", 1)
     rng, (X, y) = np.random.default_rng(0), problem(300)
-    examples = Examples(X, y, rng.dirichlet(np.ones(len(y))))
+    examples = WeightedRows(X, y, rng.dirichlet(np.ones(len(y))))
     W, labels = start(X, y, [2, 1, 2])
     offsets = rng.normal(size=5) * (objective.cost == "likelihood")
-    book = Codebook(
+    book = PrototypeSet(
         W, labels, rng.normal(size=(max(owners) + 1, rank, 5)), np.array(owners), offsets
     )
     cost, gradient = cost_and_gradient(book, examples, objective)

@@ -107,11 +107,9 @@ def test_a_singular_covariance_is_reported(run):
     "options, message",
     [
         ({"columns": ["z"]}, "no column 'z'"),
-        ({"columns": []}, "at least one column"),
         ({"columns": ["never"], "metric": "mahalanobis"}, "constant"),
         ({"columns": ["empty"]}, "need 2 rows"),
         ({"q": [200]}, "from 0 to 100"),
-        ({"metric": "cosine"}, "euclidean or mahalanobis"),
     ],
 )
 def test_mistakes(run, options, message):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from distributed import Client, KilledWorker
@@ -18,12 +18,10 @@ from lupi_core.pairs.percentiles import (
     exact_from_rows,
     sampled_from_rows,
 )
-from lupi_core.pairs.rows import TILE_ROWS, Rows
+from lupi_core.pairs.rows import TILE_ROWS, BlockedRows
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import PercentileSettings
-
-__all__ = ["Metric", "PercentileSettings", "Percentiles", "table_percentiles"]
 
 Metric = Literal["euclidean", "mahalanobis"]
 
@@ -98,35 +96,10 @@ def table_percentiles(
     cleaning: Cleaning,
     progress: Progress = silent,
 ) -> Percentiles:
-    """Return percentiles of the squared distances between the rows of a table.
+    """Return the percentiles `q` of the squared distances between the rows of a Parquet table.
 
-    Parameters
-    ----------
-    table : Table
-        Parquet or HATS.
-    columns : sequence of str
-        The coordinates. Rows with a null, NaN or infinite value are left out and counted.
-    q : sequence of float
-        From 0 to 100.
-    metric : {"euclidean", "mahalanobis"}
-        The distance.
-    settings : PercentileSettings
-        When pairs are sampled.
-    client : distributed.Client
-        The cluster.
-    cleaning : Cleaning
-        Further values that count as missing.
-    progress : callable, optional
-        Called with the name of a step, the units done and the units in all.
-
-    Returns
-    -------
-    Percentiles
+    Rows with a missing or bad value are left out and counted.
     """
-    if metric not in get_args(Metric):
-        raise LupiError(f"the metric must be euclidean or mahalanobis, not {metric!r}")
-    if not columns:
-        raise LupiError("name at least one column")
     try:
         wanted = check_percentiles(q).ravel().tolist()
         pieces = table.pieces(settings.tile_rows) or []
@@ -151,7 +124,7 @@ def table_percentiles(
 @cache
 def _compile_kernels() -> None:
     """Fill numba's cache here: a worker that compiles for itself grows by some 80 MB for good."""
-    exact_from_rows(Rows.of(np.random.default_rng(0).random((300, 2))), 50, np.eye(2))
+    exact_from_rows(BlockedRows.of(np.random.default_rng(0).random((300, 2))), 50, np.eye(2))
 
 
 def _compute(
@@ -162,8 +135,8 @@ def _compute(
     client: Client | None,
     progress: Progress,
 ) -> Percentiles:
-    def survey(cut_groups: bool) -> tuple[Rows, Moments]:
-        unsized = Rows(whole.divide(cut_groups), [], len(whole.columns), client, progress)
+    def survey(cut_groups: bool) -> tuple[BlockedRows, Moments]:
+        unsized = BlockedRows(whole.divide(cut_groups), [], len(whole.columns), client, progress)
         found = list(unsized.run(_Part.moments, [(p,) for p in unsized.parts], "Reading rows"))
         return replace(unsized, sizes=[part.count for part in found]), pool(found)
 
