@@ -26,7 +26,6 @@ from .sdss.settings import CatalogSettings as CatalogSettings
 from .sdss.settings import Cuts as Cuts
 from .settings import ImportSettings as ImportSettings
 from .settings import Join as Join
-from .tables.cells import tidy as tidy
 from .tables.ids import exact_ids as exact_ids
 from .tables.options import ReadOptions as ReadOptions
 from .tables.table import Roles as Roles

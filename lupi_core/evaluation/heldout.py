@@ -9,7 +9,7 @@ from lupi_core.arrays import Aligned, Floats, Ints
 
 Goal = Literal["error", "balanced_error", "log_loss"]
 
-# Keeps one row that was called impossible from making the mean infinite.
+# Probabilities are clipped, so that a zero cannot make the mean log loss infinite.
 _LEAST_PROBABILITY = 1e-15
 
 

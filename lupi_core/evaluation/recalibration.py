@@ -11,7 +11,7 @@ from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.model.calibration import calibrated
 from lupi_core.model.decider import log_probabilities
 
-# Precisions of Gaussian priors about "no change", so that a few labels can do little harm.
+# Precisions of Gaussian priors centred on the identity map, which regularise few labels.
 _SHARPNESS_PRIOR, _OFFSET_PRIOR = 4.0, 0.5
 
 

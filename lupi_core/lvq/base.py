@@ -189,20 +189,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         return self.lambda_.diagonal()
 
     def scores_and_nearest(self, X: ArrayLike) -> tuple[Floats, Ints]:
-        """Return each row's score for each class, and its nearest prototype.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_rows, n_classes)
-            The highest wins. They are not probabilities; `Calibrated` makes those.
-        nearest : ndarray of shape (n_rows,)
-            Indices into `prototypes_`.
-        """
+        """Return uncalibrated scores, (n_rows, n_classes), and each row's nearest prototype."""
         rows = new_rows(self, X)
         codes = np.searchsorted(self.classes_, self.prototype_labels_)
         book = PrototypeSet(

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 import lupi_core
 from lupi_core.arrays import Floats, Ints, Labels, check_privileged, check_weights
 from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_floats, fitted_width
-from lupi_core.checks.parameters import require_at_least
+from lupi_core.checks.parameters import constructor, require_at_least
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
@@ -44,27 +44,11 @@ def fit_calibration(scores: Floats, codes: Ints, weight: Floats | None = None) -
 def out_of_fold_calibration(
     scores_without: Callable[[int], Floats], folds: Ints, codes: Ints, weight: Floats | None = None
 ) -> Floats:
-    """Learn the map from class scores to probabilities, on out-of-fold scores.
+    """Learn the map from class scores to probabilities, as `fit_calibration` does.
 
-    Parameters
-    ----------
-    scores_without : callable
-        Given a fold's number, returns the class scores of the rows in that fold, in their order and
-        of shape (n_rows_in_fold, n_classes), from a model fitted without them.
-    folds : ndarray of shape (n_rows,)
-        Each row's fold. A row with -1 is in none, and is not used.
-    codes : ndarray of shape (n_rows,)
-        Each row's class, as an index from 0.
-    weight : ndarray of shape (n_rows,), default=None
-        Each row's weight; only their ratios matter.
+    `scores_without(fold)` gives the scores of that fold's rows, from a model fitted without them.
+    A row in fold -1 is not used.
 
-    Returns
-    -------
-    ndarray of shape (n_classes + 1, n_classes)
-        Coefficients above intercepts, for `calibrated`.
-
-    Examples
-    --------
     >>> import numpy as np
     >>> scores = np.array([[2.0, 0], [0, 2], [1, 0], [0, 1]])
     >>> folds, codes = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
@@ -82,13 +66,14 @@ def out_of_fold_calibration(
 
 def calibrated(scores: Floats, calibration: Floats) -> Floats:
     """Return the probabilities for class scores, both of shape (n_rows, n_classes)."""
-    # A class to a row, since NumPy is slow along a short last axis.
+    # Transposed, since NumPy is slow along a short last axis.
     odds = calibration[:-1].T @ scores.T + calibration[-1][:, None]
     odds = np.exp(odds - odds.max(axis=0))
     probabilities: Floats = (odds / odds.sum(axis=0)).T
     return probabilities
 
 
+@constructor()
 class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
     """A classifier with probabilities, learned from its out-of-fold scores.
 
@@ -122,9 +107,8 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
     [[1.0, 0.0, 0.0]]
     """
 
-    def __init__(self, classifier: Any = None, folds: int = 5) -> None:
-        self.classifier = classifier
-        self.folds = folds
+    classifier: Any = None
+    folds: int = 5
 
     def takes_metadata(self, name: str) -> bool:
         """Say whether `fit` takes the item `name`: groups, and whatever the classifier takes."""
@@ -179,34 +163,12 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return each class's probability.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            In the order of `classes_`.
-        """
+        """Return the probabilities of `classes_`, of shape (n_rows, n_classes)."""
         rows = new_rows(self, X)
         return calibrated(class_scores(self.classifier_, rows), self.calibration_)
 
     def predict(self, X: ArrayLike) -> Labels:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            A class for each row.
-        """
+        """Return the most probable class for each row of X, of shape (n_rows,)."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         labels: Labels = self.classes_[likeliest]
         return labels

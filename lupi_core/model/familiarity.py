@@ -11,7 +11,7 @@ from lupi_core.storage.kinds import Description
 
 # The share of rows like its training rows that a model finds unfamiliar.
 UNFAMILIAR_SHARE = 0.005
-_WILD = 10  # a value this many widths outside a feature's central 90% is an outlier
+_OUTLIER_WIDTHS = 10  # a value this many widths outside a feature's central 90% is an outlier
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Familiarity:
     def of(cls, X: Floats) -> Self:
         with warnings.catch_warnings(action="ignore"):  # every row may lack a feature
             low, high = np.nanquantile(X, [0.05, 0.95], axis=0)
-            reach = np.where(high > low, _WILD * (high - low), np.inf)
+            reach = np.where(high > low, _OUTLIER_WIDTHS * (high - low), np.inf)
             tame = np.where((low - reach > X) | (high + reach < X), np.nan, X)
             mean = np.nan_to_num(np.nanmean(tame, axis=0))
             spread = np.nan_to_num(np.nanstd(tame, axis=0))

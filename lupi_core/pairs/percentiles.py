@@ -23,15 +23,10 @@ CONFIDENCE = 0.999
 
 
 class SampledPercentiles(NamedTuple):
-    """Estimates, and how far their ranks may be from those asked for.
+    """Squared distances, and a bound on the error of their ranks.
 
-    Attributes
-    ----------
-    values : ndarray of shape (n_percentiles,)
-        Squared distances.
-    rank_error : float
-        With probability 0.999, every value lies between the exact percentiles at q - 100 *
-        rank_error and q + 100 * rank_error.
+    With probability 0.999, every value lies between the exact percentiles at q - 100 * rank_error
+    and q + 100 * rank_error.
     """
 
     values: Floats

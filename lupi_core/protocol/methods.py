@@ -29,7 +29,7 @@ from lupi_core.protocol.search import Grid, Parameters
 from lupi_core.protocol.thresholds import HIGH, LOW, PERCENTILE_NAMES
 from lupi_core.protocol.variant import FitContext, Method
 
-# Ranking candidates needs less training than the final fit does: this much, whichever is more.
+# Validation fits only rank candidates, so they stop at the larger of these two limits.
 _VALIDATION_STEPS, _VALIDATION_EPOCHS = 25_000, 6
 
 
@@ -47,7 +47,7 @@ def _gmlvq(p: Parameters, c: FitContext) -> GMLVQ:
         metric_learning_rate=p["learning_rate"] * p["rate_ratio"],
         class_weight=c.class_weight,
         random_state=c.seed,
-        # The paper's rates barely decay, so the last epoch is as noisy as any.
+        # The paper's rates barely decay, so the last epoch's model is noisy.
         keep_best=True,
     )
     if c.validating:

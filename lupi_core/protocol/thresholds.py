@@ -30,7 +30,7 @@ def pair_thresholds(
     def percentiles(values: Floats, shared_unit: bool) -> tuple[dict[float, float], float]:
         rows = values[~np.isnan(values).any(axis=1)]
         if len(rows) < 2 or not np.ptp(rows, axis=0).any():
-            return dict.fromkeys(q, 0.0), 0.0  # the metric will say that it has nothing to learn
+            return dict.fromkeys(q, 0.0), 0.0  # the metric's own fit warns of this
         # The metric repeats this whitening, and reports any trouble with it.
         options: dict[str, Any] = {"shared_unit": shared_unit, "report": lambda note: None}
         points = Whitener.of(Moments.of(rows), "the rows", shrinkage, **options).apply(rows)

@@ -25,22 +25,7 @@ _MODULES = {
 
 
 def check_writable(path: Path) -> None:
-    """Refuse a path that `write_table` could not write.
-
-    Parameters
-    ----------
-    path : pathlib.Path
-        The file to write. With no suffix it is Parquet.
-
-    Raises
-    ------
-    CatalogError
-        If the path is a folder, or its suffix names no format.
-
-    Examples
-    --------
-    >>> check_writable(Path("labels.fits"))
-    """
+    """Refuse a folder, or a suffix that names no format. With no suffix, a file is Parquet."""
     if path.is_dir():
         raise CatalogError(
             f"{path} is a folder; give a file name such as {path / 'labels.parquet'}"
@@ -53,21 +38,11 @@ def check_writable(path: Path) -> None:
 
 
 def write_table(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
-    """Write a table a batch at a time, in the format that the suffix names.
+    """Write a table in place, a batch at a time, in the format that the suffix names.
 
-    Parameters
-    ----------
-    path : pathlib.Path
-        Ends in .parquet, .fits, .csv, .ecsv, .vot, .xml or .mrt. It is written in place.
-    schema : pyarrow.Schema
-        The columns, with any `unit`, `description` and `ucd` in each field's metadata.
-    batches : callable
-        Gives the rows as an iterable of record batches. It may be called more than once.
-    notes : dict
-        Where the table came from. Every format but CSV keeps them.
+    `batches` may be called more than once. The `notes` say where the table came from, and every
+    format but CSV keeps them.
 
-    Examples
-    --------
     >>> import tempfile
     >>> rows = pa.table({"id": [1, 2], "label": ["spiral", None]})
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -25,21 +25,7 @@ _LONE_DISTANCE = 10  # Mahalanobis; in a small table some row is always far by c
 def far_out_warnings(
     values: Floats, columns: Sequence[str], cleaning: Cleaning | None = None
 ) -> list[str]:
-    """Name, by column, the values that would wreck a covariance and the flag that removes them.
-
-    Parameters
-    ----------
-    values : ndarray of shape (n_rows, n_columns)
-        From `clean_numbers`.
-    columns : sequence of str
-        Their names.
-    cleaning : Cleaning, optional
-        What `clean_numbers` was given.
-
-    Returns
-    -------
-    list of str
-    """
+    """Name, by column, the values that would wreck a covariance and the flag that removes them."""
     cleaning = cleaning or Cleaning()
     finite = [column[np.isfinite(column)] for column in values.T]
     limits = _without_lone_value(values, [_believable(column) for column in finite])

@@ -14,7 +14,7 @@ from lupi_catalogs.sandbox.sky import Columns, Sky, draw_votes
 _LONGEST_STATEMENT = 8000
 
 
-class Refused(Exception):
+class StatementRefused(Exception):
     """SkyServer's own check of a statement failed, before the database saw it."""
 
 
@@ -88,10 +88,10 @@ class Database:
 
 def _checked(sql: str, row_limit: int) -> exp.Select:
     if not re.match(r"select\b", sql, re.IGNORECASE):
-        raise Refused(f"error: must be a select statement: {sql}")
+        raise StatementRefused(f"error: must be a select statement: {sql}")
     top = re.match(r"select\s+(?:distinct\s+)?top\b\s*(\d*)", sql, re.IGNORECASE)
     if top and (not top[1] or int(top[1]) > row_limit):
-        raise Refused(f"error: limit is  top {row_limit} {sql}")
+        raise StatementRefused(f"error: limit is  top {row_limit} {sql}")
     # SkyServer mangles each of these before it runs a statement.
     if mangled := re.search(r";|[^(\s]\s*\bselect\b|\b(sp|xp|fn|ms|dt)_", sql, re.IGNORECASE):
         raise SqlError(f"Incorrect syntax near '{mangled[0]}'.")

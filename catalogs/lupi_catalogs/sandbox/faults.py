@@ -34,7 +34,7 @@ class Injection:
     matching: str
     release: int | None
 
-    def strikes(self, release: int, sql: str) -> bool:
+    def applies_to(self, release: int, sql: str) -> bool:
         if self.matching not in sql or self.release not in (None, release):
             return False
         self.after -= 1

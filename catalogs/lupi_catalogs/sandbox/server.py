@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.sandbox.database import Database, Refused, SqlError
+from lupi_catalogs.sandbox.database import Database, SqlError, StatementRefused
 from lupi_catalogs.sandbox.dialects import Dialect, Reply, plain_not_found, url_too_long, web_page
 from lupi_catalogs.sandbox.faults import FAULTS, Fault, Injection, spoil
 from lupi_catalogs.sandbox.sky import draw_sky
@@ -192,7 +192,7 @@ class Sandbox:
         try:
             rows = self._database.run(sql, dialect.release, dialect.row_limit)
             return spoil(fault, dialect, rows, sql) if fault else dialect.rows(rows, sql)
-        except Refused as refusal:
+        except StatementRefused as refusal:
             return dialect.refusal(str(refusal))
         except (SqlError, ValueError, NotImplementedError) as error:
             return dialect.error(str(error), sql)
@@ -200,7 +200,7 @@ class Sandbox:
     def _record(self, release: int, sql: str) -> Fault | None:
         with self._lock:
             now, limit = time.monotonic(), self._queries_per_minute
-            faults = [each.fault for each in self._injections if each.strikes(release, sql)]
+            faults = [each.fault for each in self._injections if each.applies_to(release, sql)]
             if limit and len(self.requests) >= limit and now - self.requests[-limit].time < 60:
                 faults.append("rate-limit")
             fault = faults[0] if faults else None

@@ -1,4 +1,4 @@
-"""A seeded population of simulated galaxies: who they are, and how volunteers voted on them."""
+"""A seeded population of simulated galaxies, with their IDs and simulated votes."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -23,17 +23,7 @@ _THOUSANDS = r"^[-+\x{2212}]?[1-9]\d{0,2}(,\d{3})?$|^[^,]*$"
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Trim the cells, and make null those that say "no value".
-
-    Parameters
-    ----------
-    cells : pyarrow.Array
-        Text.
-
-    Returns
-    -------
-    pyarrow.Array
-    """
+    """Trim the cells, and make null those that say "no value"."""
     return _without(pc.utf8_trim_whitespace(cells), _MISSING)
 
 

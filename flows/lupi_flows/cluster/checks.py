@@ -46,15 +46,7 @@ def _unseen(paths: Sequence[str]) -> list[str]:
 
 
 def require_visible(client: "Client", paths: Sequence[str | Path]) -> None:
-    """Refuse, before any work, paths that some worker cannot see.
-
-    Parameters
-    ----------
-    client : distributed.Client
-        The cluster.
-    paths : sequence of str or path
-        Files, folders or URLs.
-    """
+    """Refuse, before any work, files, folders or URLs that some worker cannot see."""
     for worker, unseen in client.run(_unseen, [os.fspath(path) for path in paths]).items():
         if unseen:
             raise LupiError(

@@ -21,13 +21,13 @@ def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Res
     if code_digest(*PACKAGES) != code:
         raise LupiError("a worker that joined late runs another version of lupi")
     logging.getLogger(COMPILER_LOG).setLevel(logging.INFO)
-    # More threads would fight the other workers, and change the order of sums.
+    # More threads would compete with the other workers, and change the order of sums.
     threadpool_limits(1)
     return function(*arguments)
 
 
 def forward_compiler_log(client: "Client") -> None:
-    """Pass on the first worker's word that it is compiling, which explains a long silence."""
+    """Forward the first worker's message that it is compiling, which explains a long pause."""
     client.forward_logging(COMPILER_LOG, logging.INFO)
     logging.getLogger(COMPILER_LOG).addFilter(_is_news)
 
@@ -44,21 +44,9 @@ def _is_news(record: logging.LogRecord) -> bool:
 def run_all(
     client: "Client", function: Callable[..., Result], calls: Mapping[str, Sequence[Any]]
 ) -> Iterator[tuple[str, Result]]:
-    """Run named calls on a cluster, earlier ones first.
+    """Run a function on each named list of arguments, earlier ones first.
 
-    Parameters
-    ----------
-    client : distributed.Client
-        The cluster.
-    function : callable
-        What is called.
-    calls : mapping of str to sequence
-        Each call's arguments, under its name in messages.
-
-    Yields
-    ------
-    tuple
-        Each name and result, as it finishes.
+    Yields each name and result as it finishes.
     """
     from distributed import KilledWorker, as_completed
 

@@ -99,17 +99,7 @@ def run_predict(
 def predict_in_memory(
     model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
 ) -> tuple[pa.Table, Ints, Labelled]:
-    """Label a table, and return the output, its rows' numbers in the input, and the findings.
-
-    Parameters
-    ----------
-    model, table, settings, client : object
-        As for `run_predict`.
-
-    Returns
-    -------
-    tuple of pyarrow.Table, ndarray and Labelled
-    """
+    """Label a table, and return the output, its rows' numbers in the input, and the findings."""
     with _labelled_pieces(model, table, settings, client) as (schema, files, found):
         stored = schema.append(ROW_NUMBERS)
         output = pa.Table.from_batches(list(stored_batches(files)), stored)
@@ -119,17 +109,7 @@ def predict_in_memory(
 def tally_table(
     model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
 ) -> Labelled:
-    """Label a table only to count what is found.
-
-    Parameters
-    ----------
-    model, table, settings, client : object
-        As for `run_predict`.
-
-    Returns
-    -------
-    Labelled
-    """
+    """Label a table only to count what is found."""
     with _labelled_pieces(model, table, settings, client) as (_, _, found):
         return found
 

@@ -25,23 +25,6 @@ def with_interval(value: Interval, goal: str = "error", signed: bool = False) ->
     return f"{mean} ({number(value.low, goal, signed)} to {number(value.high, goal, signed)})"
 
 
-def percent(value: Interval, signed: bool = False) -> str:
-    """Format a fraction and its interval in percentage points.
-
-    Parameters
-    ----------
-    value : Interval
-        The fraction.
-    signed : bool, default=False
-        Whether a positive number gets a plus.
-
-    Returns
-    -------
-    str
-    """
-    return with_interval(value, "error", signed)
-
-
 def score(value: float, goal: str) -> str:
     return number(value, goal) + ("" if goal == "log_loss" else "%")
 

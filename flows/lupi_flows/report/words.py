@@ -2,7 +2,7 @@
 
 from lupi_core.evaluation.intervals import Interval
 from lupi_flows.report import verdicts
-from lupi_flows.report.formatting import GOALS, listed, number, percent, score, stated
+from lupi_flows.report.formatting import GOALS, listed, number, score, stated, with_interval
 from lupi_flows.report.summary import BASELINE, Recalibration, Summary
 from lupi_flows.targets.scores import ModelScores
 
@@ -45,7 +45,7 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
     for name, scores in summary.variants.items():
         row = {
             "variant": name,
-            "error % (95% interval)": percent(scores.error),
+            "error % (95% interval)": with_interval(scores.error),
             "balanced %": f"{100 * scores.balanced_error.mean:.1f}",
         }
         if any(each.log_loss for each in summary.variants.values()):

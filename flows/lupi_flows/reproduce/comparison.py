@@ -7,12 +7,12 @@ from lupi_catalogs.outputs.atomic import write_json
 from lupi_flows.errors import LupiError
 
 
-class Comparison(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     rows: list[dict[str, str]]
 
 
-def store(comparisons: list[Comparison], out: Path) -> list[Comparison]:
+def store(comparisons: list[ResultTable], out: Path) -> list[ResultTable]:
     tables = [comparison._asdict() for comparison in comparisons]
     write_json(out / "comparison.json", {"format_version": 1, "tables": tables}, indent=1)
     return comparisons

@@ -28,7 +28,7 @@ from lupi_flows.cluster.fingerprint import code_digest
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
 from lupi_flows.report.figures.style import COLOURS, STYLE
-from lupi_flows.reproduce.comparison import Comparison, find_data, store
+from lupi_flows.reproduce.comparison import ResultTable, find_data, store
 from lupi_flows.study.settings import StudySettings
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ PANELS = {
 
 def reproduce_digits(
     data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[Comparison]:
+) -> list[ResultTable]:
     """`settings.splits` is the number of samples at each size."""
     stems = ("mnist58_train", "mnist58_train_poetic", "mnist58_test")
     paths = tuple(find_data(data, "digits", stem) for stem in stems)
@@ -89,10 +89,10 @@ def reproduce_digits(
     ]
     return store(
         [
-            Comparison(
+            ResultTable(
                 f"Figures 1 and 2: mistakes in {n_test:,} test digits, by training size", by_size
             ),
-            Comparison("The share of each rival's mistakes that it-tb avoids", leads),
+            ResultTable("The share of each rival's mistakes that it-tb avoids", leads),
         ],
         out,
     )

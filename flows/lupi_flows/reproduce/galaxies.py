@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.cluster.progress import Progress
-from lupi_flows.report.formatting import percent
+from lupi_flows.report.formatting import with_interval
 from lupi_flows.report.words import SIMULATED
-from lupi_flows.reproduce.comparison import Comparison, store
+from lupi_flows.reproduce.comparison import ResultTable, store
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 
@@ -20,13 +20,13 @@ SHARES = [0.333, 0.667, 1.0]  # 5,000, 10,000 and 15,000 of its 15,000 training 
 
 def reproduce_galaxies(
     data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[Comparison]:
+) -> list[ResultTable]:
     wanted = settings.model_copy(update={"variants": PAPER_EIGHT, "spectra_curve": SHARES})
     summary = run_study(data, out, wanted, client, progress)
     seventh = [
         {
             "variant": name,
-            "error % (95% interval)": percent(summary.variants[name].error),
+            "error % (95% interval)": with_interval(summary.variants[name].error),
             "paper": f"{printed:.1f}",
             "verdict": summary.verdicts.get(name, ""),
         }
@@ -44,10 +44,10 @@ def reproduce_galaxies(
     mark = f"{SIMULATED}\n" * summary.simulated
     return store(
         [
-            Comparison(
+            ResultTable(
                 f"{mark}Table VII, on another sample: compare the gains, not the errors", seventh
             ),
-            Comparison(f"{mark}Figure 3: error % by the share of spectra, untuned", third),
+            ResultTable(f"{mark}Figure 3: error % by the share of spectra, untuned", third),
         ],
         out,
     )

@@ -16,7 +16,7 @@ from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_core.seeds import seed_from
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
-from lupi_flows.reproduce.comparison import Comparison, find_data, store
+from lupi_flows.reproduce.comparison import ResultTable, find_data, store
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 
@@ -35,7 +35,7 @@ FEWER_VARIANTS, FEWER_SHARE = ["gmlvq", "it-tb", "mf-tb"], 0.6
 
 def reproduce_uci(
     data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[Comparison]:
+) -> list[ResultTable]:
     sources = {name: find_data(data, "uci", name) for name in TABLE_III}
     third = [{"variant": variant} for variant in PAPER_EIGHT]
     fourth = [{"variant": variant} for variant in FEWER_VARIANTS]
@@ -65,11 +65,11 @@ def reproduce_uci(
         )
     return store(
         [
-            Comparison(
+            ResultTable(
                 "Features, divided by relevance in one 75% sample, as in the paper", divisions
             ),
-            Comparison("Table III: our error, any verdict, and (the paper's error)", third),
-            Comparison("Table IV: the same with privileged data for 60% of the rows", fourth),
+            ResultTable("Table III: our error, any verdict, and (the paper's error)", third),
+            ResultTable("Table IV: the same with privileged data for 60% of the rows", fourth),
         ],
         out,
     )

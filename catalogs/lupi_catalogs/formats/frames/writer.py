@@ -9,20 +9,8 @@ from lupi_catalogs.tables.arrow_types import decoded, is_text
 
 
 def to_astropy(table: pa.Table) -> Any:
-    """Convert to an astropy table, with nulls masked and integers exact.
+    """Convert to an astropy table, with nulls masked, integers exact and a UCD in `meta`.
 
-    Parameters
-    ----------
-    table : pyarrow.Table
-        With any `unit`, `description` and `ucd` in each field's metadata.
-
-    Returns
-    -------
-    astropy.table.Table
-        A column with nulls is a `MaskedColumn`. A UCD is in the column's `meta`.
-
-    Examples
-    --------
     >>> to_astropy(pa.table({"id": [587727178986356823, None]}))["id"].tolist()
     [587727178986356823, None]
     """
@@ -42,20 +30,8 @@ def to_astropy(table: pa.Table) -> Any:
 
 
 def to_pandas(table: pa.Table) -> Any:
-    """Convert to a DataFrame, with integers exact.
+    """Convert to a DataFrame. An integer or boolean column with nulls gets a nullable type.
 
-    Parameters
-    ----------
-    table : pyarrow.Table
-        Any table.
-
-    Returns
-    -------
-    pandas.DataFrame
-        An integer or boolean column with nulls has one of pandas' nullable types.
-
-    Examples
-    --------
     >>> to_pandas(pa.table({"id": [587727178986356823, None]}))["id"].tolist()
     [587727178986356823, <NA>]
     """

@@ -33,18 +33,9 @@ _INHERITED = ("hats_col_healpix", "hats_col_healpix_order", "hats_max_rows", "ha
 def write_partition(
     folder: Path, partition: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> None:
-    """Write one partition, whole or not at all. Writing it again replaces it.
+    """Write one `Piece.partition`, whole or not at all. Writing it again replaces it.
 
-    Parameters
-    ----------
-    folder : pathlib.Path
-        The catalogue's folder, which need not exist.
-    partition : str
-        The partition's path inside it, from `Piece.partition`.
-    schema : pyarrow.Schema
-        The columns, among them those of the input's `hats.carried`.
-    batches : iterable of pyarrow.RecordBatch
-        The rows, which are read once.
+    The schema must include the input's `hats.carried`. The batches are read once.
     """
     require_flat(schema)
     with replacing(folder / partition) as temporary:
@@ -56,19 +47,8 @@ def finish_catalog(
 ) -> None:
     """Write the files that describe a catalogue, from its partitions' footers alone.
 
-    Parameters
-    ----------
-    folder : pathlib.Path
-        Holds a partition for each of the source's. It may be renamed afterwards. Partitions that
-        the source lacks, and unfinished ones, are removed.
-    source : Table
-        The HATS catalogue whose partitions these are.
-    schema : pyarrow.Schema
-        The columns, as given to `write_partition`.
-    notes : dict
-        Where the catalogue came from; each becomes a property `lupi_NAME`.
-    name : str
-        The catalogue's name.
+    Partitions that the HATS catalogue `source` lacks, and unfinished ones, are removed. Each note
+    becomes a property `lupi_NAME`. The folder may be renamed afterwards.
     """
     if source.hats is None:
         raise CatalogError(f"{source.source} is not a HATS catalogue, so it has no partitions")
