@@ -53,14 +53,16 @@ def is_ours(thing):
 
 
 def parameters(function):
+    given = inspect.signature(function).parameters.values()
     named = [
         each
-        for each in inspect.signature(function).parameters.values()
+        for each in given
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name != "self"
     ]
+    any_keyword = ["**"] if any(each.kind is each.VAR_KEYWORD for each in given) else []
     return {
         "positional": [each.name for each in named if each.kind is not each.KEYWORD_ONLY],
-        "keyword": [each.name for each in named if each.kind is each.KEYWORD_ONLY],
+        "keyword": [each.name for each in named if each.kind is each.KEYWORD_ONLY] + any_keyword,
         "required": [each.name for each in named if each.default is each.empty],
     }
 

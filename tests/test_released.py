@@ -16,7 +16,7 @@ RELEASED = json.loads((Path(__file__).parent / "fixtures/interface-0.2.0.json").
 def broken_calls(old, new):
     """List the ways in which a call that suited the parameters `old` fails with `new`."""
     now = new["positional"] + new["keyword"]
-    problems = [f"{name} is gone" for name in old["keyword"] if name not in now]
+    problems = [f"{name} is gone" for name in old["keyword"] if not {name, "**"} & {*now}]
     if new["positional"][: len(old["positional"])] != old["positional"]:
         problems.append(f"the positional order was {old['positional']}")
     return problems + [f"{name} is required" for name in {*new["required"]} - {*old["required"]}]

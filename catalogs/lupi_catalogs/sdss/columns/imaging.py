@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
