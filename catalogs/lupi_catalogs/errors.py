@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lupi_catalogs.urls import redact
+
 
 class LupiError(Exception):
-    """Something the user can mend; the message names the cause."""
+    """Something the user can mend; the message names the cause, and no URL's secret."""
+
+    def __init__(self, *message: object) -> None:
+        super().__init__(*map(redact, message))
 
 
 class CatalogError(LupiError):
@@ -15,6 +20,10 @@ class CatalogError(LupiError):
 def in_the_way(path: object, edited: bool = False) -> CatalogError:
     reason = "it has changed since lupi wrote it" if edited else "lupi did not write it"
     return CatalogError(f"{path} is in the way: {reason}; move it, or choose another place")
+
+
+def changed(source: object) -> CatalogError:
+    return CatalogError(f"{source} changed while lupi was using it; run again once it is complete")
 
 
 class ArchiveUnavailable(CatalogError):
@@ -29,8 +38,10 @@ def reading(source: str) -> Iterator[None]:
     except (CatalogError, MemoryError):
         raise
     except Exception as error:  # zlib, expat, YAML and the rest share no narrower base.
-        reason = " ".join(str(error).split())[:300] or type(error).__name__
+        reason = " ".join(redact(error).split())[:300] or type(error).__name__
         unreachable = "://" in source or getattr(error, "errno", None)
         if not unreachable:
             reason = f"{reason.rstrip('.')}. Is it damaged, cut short or of another format?"
-        raise CatalogError(f"cannot read {source}: {reason}") from error
+        # A traceback would show the library's own message, which may quote a URL's secret.
+        cause = error if redact(source) == source else None
+        raise CatalogError(f"cannot read {source}: {reason}") from cause

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PlainSerializer
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.flags import Column, Flag, Key, Position
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.tables.options import ReadOptions
+from lupi_catalogs.urls import redact
 
 if TYPE_CHECKING:
     from lupi_catalogs.building.manifest import Manifest
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 Progress = Callable[[str, int, int], None]
 
 IDS_FILE, NOT_FOUND_FILE, LIST_FILE = "catalog_ids.txt", "not_found.csv", "id_list.parquet"
+
+# A manifest holds the settings as JSON, and must not hold a URL's secrets.
+_Url = Annotated[str, Field(pattern="://"), PlainSerializer(redact, str, when_used="json")]
+PathOrUrl = Annotated[_Url | Path, Field(union_mode="left_to_right")]
 
 
 class Finding(NamedTuple):
@@ -56,7 +61,7 @@ class Origin(Section):
 class Join(Section):
     """A table whose columns are added to the main table's rows."""
 
-    table: Path = Field(description="A table of labels, spectra or anything else.")
+    table: PathOrUrl = Field(description="A table of labels, spectra or anything else.")
     id: Key = Field(default=None, description="Its ID column, if named unlike the main one.")
     position: Position | None = Field(
         default=None, description="Its RA and Dec columns, if named unlike the main ones."
@@ -67,7 +72,7 @@ class Join(Section):
 class ImportSettings(Origin, title="Columns"):
     """How to make a catalogue from a user's own tables."""
 
-    table: Annotated[Path, Flag("TABLE", argument=True)] = Field(
+    table: Annotated[PathOrUrl, Flag("TABLE", argument=True)] = Field(
         description="The main table; each of its rows becomes one row."
     )
     reading: ReadOptions = Field(default=ReadOptions(), description="How to read the main table.")

@@ -4,7 +4,11 @@ import re
 
 # `pathlib` leaves a URL one slash. A password may hold any character, even a slash.
 _USERINFO = re.compile(r"(\w:/{1,2})(?:[^/?#\s:@\[]*:(?!\d+[/?#])[^\s=]*@|[^/?#\s]*@)")
-_QUERY = re.compile(r"(\w:/[^\s?#]*)[?#](?:(?!::)\S)*?(?=::|[\"')>,.:;]*(?:\s|$))")
+_QUERY = re.compile(
+    r"(\w:/[^\s?#]*)[?#]"
+    r"(?:(?:(?!:/).)*&[\w.-]+=)?"  # up to the last parameter, past any spaces in earlier ones
+    r"(?:(?!::)\S)*?(?=::|[\"')>,.:;]*(?:\s|$))"
+)
 
 
 def redact(text: object) -> str:

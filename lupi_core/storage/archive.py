@@ -55,6 +55,8 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """
     content = model_to_bytes(model)
     model_from_bytes(content, f"what was to be saved as {path}")
+    if "://" in str(path):
+        raise ValueError("a model cannot be saved to a URL; give a local path")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic_save(path, part_file=f".{uuid.uuid4().hex}.part") as file:
         file.write(content)

@@ -175,7 +175,8 @@ def test_hats_is_written_by_partition(collection, tmp_path):
 def test_only_a_catalogue_as_lupi_wrote_it_may_be_replaced(collection, tmp_path, released):
     out = copy_hats(collection, ["id"], tmp_path / "labels")
     if released:
-        (out / ".lupi-files.json").unlink()
+        for name in (".lupi-files.json", "skymap.fits", "point_map.fits"):
+            (out / name).unlink()
         written(out, "hats_builder=lupi v0.2.0\n", "hats.properties")
     require_replaceable(out)
     written(out, "mine", "dataset/notes.txt")
@@ -193,11 +194,36 @@ def test_an_empty_partition_is_still_in_the_summary(collection, tmp_path):
     assert columns_of(out)["id"] == [] and [p.rows for p in open_table(out).pieces(1)] == [0, 0]
 
 
+def test_a_margin_stays_a_margin(collection, tmp_path):
+    margin = {
+        "dataproduct_type": "margin",
+        "hats_margin_threshold": "5.0",
+        "hats_primary_table_url": "main",
+    }
+    with (collection / "main/hats.properties").open("a") as file:
+        file.writelines(f"{key}={value}\n" for key, value in margin.items())
+    out = copy_hats(collection, ["id"], tmp_path / "labels")
+    assert margin.items() <= open_table(out).hats.properties.items()
+    assert not list(out.glob("*.fits"))
+
+
+def test_the_sky_map_counts_the_rows_of_each_pixel(tmp_path):
+    pixels = np.array([5, 5, 60_000]) + 3 * 4**8
+    part(tmp_path / "in/dataset/Norder=0/Dir=0/Npix=3.parquet", _healpix_29=pixels * 4**21 + 9)
+    written(tmp_path, "obs_collection=in\n", "in/hats.properties")
+    out = copy_hats(tmp_path / "in", [], tmp_path / "labels")
+    assert open_table(out).hats.properties["hats_skymap_order"] == "8"
+    for name in ("skymap.fits", "point_map.fits"):
+        counts = astropy.table.Table.read(out / name).columns[0]
+        assert np.array_equal(counts, np.bincount(pixels, minlength=12 * 4**8))
+
+
 CONE_SEARCH = """
 import sys, lsdb
 for folder in sys.argv[1:]:
     cone = lsdb.open_catalog(folder).cone_search(float("{0}"), float("{1}"), 600).compute()
     print("rows", *sorted(cone["QUICK_OBJECT_ID"]))
+lsdb.open_catalog(folder).plot_coverage()
 """
 
 

@@ -10,6 +10,7 @@ from lupi_catalogs.urls import redact
     [
         ("https://host/t.parquet?token=SECRET&x=1", "https://host/t.parquet"),
         ("https://host/t?mail=a@SECRET#SECRET", "https://host/t"),
+        ("http://a/t?q=a b&t=SECRET and http://b/t?x&t=SECRET", "http://a/t and http://b/t"),
         ("https://host:81?mail=a@SECRET", "https://host:81"),
         ("https://SECRET@host/t", "https://host/t"),
         ("ftp://me:SE/C@R#ET@host:21/t", "ftp://host:21/t"),

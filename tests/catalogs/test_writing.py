@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import re
 import shutil
 import subprocess
 
@@ -127,10 +128,58 @@ def test_fitsverify_finds_no_error_or_warning(tmp_path):
         assert "found 0 warning(s) and 0 error(s)" in done.stdout, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "ecsv", "vot"])
+@pytest.mark.parametrize("suffix", ["parquet", "vot"])
 def test_other_formats_keep_any_name_or_class(tmp_path, suffix):
     table = awkward().drop_columns("big")
     assert columns_of(write(tmp_path / f"t.{suffix}", table)) == table.to_pydict()
+
+
+def test_ecsv_keeps_any_text_on_one_line(tmp_path):
+    classes = ["спираль", "a\nb", "a\n\n# b", "a\rb\u2028"]
+    fields = [described(f"p_{name}", pa.float64(), "", f"Of {name}") for name in classes]
+    schema = pa.schema([("label", pa.string()), *fields])
+    path = write(tmp_path / "t.ecsv", pa.table([classes, *[[0.5] * 4] * 4], schema=schema))
+    shown = ["спираль", r"a\nb", r"a\n\n# b", r"a\rb\u2028"]
+    assert by_astropy(path)["label"].tolist() == columns_of(path)["label"] == shown
+    assert by_astropy(path).colnames[1:] == [f"p_{name}" for name in shown]
+
+
+def labels():
+    statistics = [
+        described("p_spiral", pa.float64(), "", "Probability", "stat.probability"),
+        described("mass_p50", pa.float64(), "", "Median", "stat.median"),
+    ]
+    schema = pa.schema([SCHEMA[0].with_type(pa.int64()), SCHEMA[1], SCHEMA[2], *statistics])
+    numbers = [[1e-30, None, 2 / 3], [1e-9 / 3, None, 1e12 / 3]]
+    table = pa.table([*list(ROWS.values())[:3], *numbers], schema=schema)
+    return table.append_column("uncertain", [[True, False, False]])
+
+
+def test_mrt_is_as_the_journals_want_it(tmp_path):
+    text = write(tmp_path / "t.mrt", labels()).read_text()
+    assert re.search(r"F6\.4 +--- +p_spiral +\? Probability", text)
+    assert re.search(r"A11 +--- +label +Predicted class", text) and "E12.4" in text
+    assert "150.123456789" in text and "0.6667" in text and "3.3333E-10" in text
+
+
+@pytest.mark.skipif(not shutil.which("stilts"), reason="needs STILTS")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_stilts_reads_every_format(tmp_path, suffix):
+    path, form = write(tmp_path / f"t.{suffix}", labels()), {"vot": "votable"}.get(suffix, suffix)
+    command = ["stilts", "tpipe", f"in={path}", f"ifmt={form}", "ofmt=csv"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "Unknown format" in done.stderr or "libraries not available" in done.stderr:
+        pytest.skip(f"this STILTS was built without {form}")
+    rows = list(csv.DictReader(done.stdout.splitlines()))
+    assert len(rows) == 3, done.stderr
+    for name, values in labels().to_pydict().items():
+        cells = [{"true": "1", "false": "0"}.get(row[name], row[name]) for row in rows]
+        if isinstance(values[0], float):
+            assert not cells[1] and list(map(float, cells[::2])) == pytest.approx(values[::2], 1e-4)
+        else:
+            assert cells == [
+                "" if v is None else str(v if name == "label" else int(v)) for v in values
+            ]
 
 
 def test_csv_defuses_formulas_and_leaves_angles(tmp_path):

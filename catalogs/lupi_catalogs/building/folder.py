@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lupi_catalogs.building.manifest import MANIFEST_FILE, Manifest, read_manifest
-from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.outputs.checksums import checksum
+from lupi_catalogs.errors import CatalogError, changed
+from lupi_catalogs.outputs.checksums import checksum, checksums
 from lupi_catalogs.outputs.ledger import Ledger, files_in, is_half_published
 from lupi_catalogs.outputs.locking import exclusive, scratch_in
 from lupi_catalogs.settings import IDS_FILE, Origin
@@ -47,6 +47,8 @@ def holds(out: Path, files: Iterable[str]) -> bool:
 
 def publish(draft: Path, manifest: Manifest) -> Manifest:
     """Put the files of a draft in place of the catalogue beside it."""
+    for file, _ in manifest.inputs.items() - checksums(manifest.inputs).items():
+        raise changed(file)
     shutil.rmtree(draft / SCRATCH, ignore_errors=True)
     files = {name: checksum(draft / name) for name in files_in(draft)}
     manifest = manifest.model_copy(update={"files": files})
@@ -75,8 +77,8 @@ def _ledger(out: Path, settings: object) -> Ledger:
     # Nothing is lost with an edited list that is written out again, or with a damaged table.
     if IDS_FILE in ledger.sums and ids and ids.resolve() == (out / IDS_FILE).resolve():
         ledger.adopt([IDS_FILE])
-    changed = CATALOG_FILE in ledger.sums and not ledger.owns(CATALOG_FILE)
-    if changed and _is_damaged(out / CATALOG_FILE):
+    is_edited = CATALOG_FILE in ledger.sums and not ledger.owns(CATALOG_FILE)
+    if is_edited and _is_damaged(out / CATALOG_FILE):
         ledger.adopt([CATALOG_FILE])
     return ledger
 

@@ -52,7 +52,7 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
             f"the import would overwrite its own input in {out}; choose another folder"
         )
 
-    known = main.roles or Roles()
+    inputs, known = checksums(read), main.roles or Roles()
     key = main.resolve(key_columns(name, main.columns)) if (name := settings.id or known.id) else []
     fields = [f.with_type(id_type(f)) if f.name in key else f for f in main.schema]
     partners = []
@@ -81,7 +81,7 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
             candidates=contents["rows"],
             cleaned=by_column(cleaned),
             joins=joins,
-            inputs=checksums(read),
+            inputs=inputs,
         )
         return publish(draft, manifest)
 

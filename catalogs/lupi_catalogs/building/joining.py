@@ -54,7 +54,7 @@ class Partner:
         if settings.radius:
             self._ours = _position(main, settings.position, settings.position == _USUAL_POSITION)
             self._theirs = _position(other, join.position or settings.position, not join.position)
-            about = f"Distance to the match in {join.table.name}"
+            about = f"Distance to the match in {Path(other.source).name}"
             separation = [described("separation", pa.float64(), "arcsec", about)]
         elif key:
             names = key_columns(join.id, other.columns) if join.id else key
@@ -64,7 +64,7 @@ class Partner:
             raise CatalogError(
                 "say how to join: by a column with --id, or on the sky with --radius"
             )
-        self.fields = _renamed([*self._carried, *separation], taken, join.table)
+        self.fields = _renamed([*self._carried, *separation], taken, Path(other.source))
         self._aligned: list[_Rows] = []
 
     def align(self, scratch: Path) -> JoinCounts:

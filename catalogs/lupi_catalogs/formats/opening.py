@@ -3,20 +3,23 @@
 import logging
 import os
 import re
+import shutil
+import tempfile
+import weakref
 import zipfile
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import fsspec
-
 from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.formats.frames.reader import open_object
 from lupi_catalogs.formats.parquet.reader import ParquetTable
+from lupi_catalogs.formats.storage import locate, stamp
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.formats.text.sniffing import is_separated, open_text
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.table import Table, choose_table
+from lupi_catalogs.urls import redact
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +31,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "zip",
 }
 _TYPED = ("parquet", "fits", "votable", "npy", "hdf5")
+_CHOICE = re.compile(r"(.+)\[(.+)\]")
 _NOT_A_TABLE = re.compile(r"(^|/)(__MACOSX/|\.|readme[^/]*$)|/$", re.IGNORECASE)
 
 
@@ -38,8 +42,8 @@ def open_table(path: Any, options: ReadOptions | None = None) -> Table:
     ----------
     path : str, path, DataFrame, astropy Table, Arrow table or Table
         A file of Parquet, FITS, VOTable, ECSV, text, NumPy records, HDF5 or xlsx; a folder of
-        Parquet files; a catalogue of lupi's or of HATS; an fsspec URL of Parquet; or a table in
-        memory. `file[N]` or `file[NAME]` chooses among the tables of one file.
+        Parquet files; a catalogue of lupi's or of HATS; a URL; or a table or lazy frame of
+        Python's. `file[N]` or `file[NAME]` chooses among the tables of one file.
     options : ReadOptions, optional
         What the file does not say about itself.
 
@@ -64,19 +68,45 @@ def open_table(path: Any, options: ReadOptions | None = None) -> Table:
     if not isinstance(path, str | os.PathLike):
         return open_object(path)
     name, options = os.fspath(path), options or ReadOptions()
+    if name.lower().startswith(("http://", "https://")):
+        name = "%20".join(name.split())  # A space would end the URL, and expose what follows it.
     with reading(name):
-        if name.startswith("file://"):
-            name = fsspec.core.url_to_fs(name)[1]
+        if name.startswith(("file://", "local://")):
+            name = locate(name)[1]
         if "://" in name:
-            return _open_as("parquet", File(Path(), name), None, options)
+            return _open_url(name, options)
         file, wanted = _locate(name)
         if file.path.is_dir():
             return _open_as("parquet", file, wanted, options)
+        return _open_file(file, wanted, options, str(file.path.absolute()))
+
+
+def _open_file(file: File, wanted: str | None, options: ReadOptions, origin: str) -> Table:
+    before, found = stamp(origin), _format_of(file)
+    if found == "zip":
+        file, wanted = _member(file, wanted)
         found = _format_of(file)
-        if found == "zip":
-            file, wanted = _member(file, wanted)
-            found = _format_of(file)
-        return _open_as(options.format or found, file, wanted, options)
+    table = _open_as(options.format or found, file, wanted, options)
+    table._stamps = {origin: before}
+    return table
+
+
+def _open_url(name: str, options: ReadOptions) -> Table:
+    """Read Parquet where it is, if the server can give parts of it. Download anything else."""
+    url, wanted = split.groups() if (split := _CHOICE.fullmatch(name)) else (name, None)
+    storage, path = locate(url)
+    if not storage.isfile(path) or (
+        storage.info(path).get("has_ranges", True) and storage.cat_file(path, 0, 4) == b"PAR1"
+    ):
+        return _open_as("parquet", File(Path(), url), wanted, options)
+    before, folder = stamp(url), tempfile.TemporaryDirectory(prefix="lupi-")
+    copy = File(Path(folder.name, PurePosixPath(redact(url)).name), redact(name))
+    with storage.open(path) as remote, copy.path.open("wb") as local:
+        shutil.copyfileobj(remote, local, 32 << 20)
+    table = _open_file(copy, wanted, options, str(copy.path))
+    table.source, table.files, table._stamps = copy.name, [url], {url: before}
+    weakref.finalize(table, folder.cleanup)
+    return table
 
 
 def is_plain_text(path: Path) -> bool:
@@ -94,13 +124,13 @@ def _open_as(form: str, file: File, wanted: str | None, options: ReadOptions) ->
     """Readers are imported on use, since astropy and the others are slow to load."""
     if form in _TYPED and (unused := options.model_dump(exclude={"format"}, exclude_none=True)):
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in unused)
-        logger.warning(f"{file.name} describes itself, so {flags} made no difference.")
+        logger.warning(f"{redact(file.name)} describes itself, so {flags} made no difference.")
     if form in ("parquet", "npy") and wanted is not None:
-        raise CatalogError(f"{file.path} holds one table; leave out [{wanted}]")
+        raise CatalogError(f"{file.name} holds one table; leave out [{wanted}]")
     if form == "parquet":
         if file.member:
             raise CatalogError(f"{file.name} holds Parquet, which is compressed already; unzip it")
-        return ParquetTable(file.name)
+        return ParquetTable(file.name if file.path == Path() else str(file.path))
     if form == "fits":
         from lupi_catalogs.formats.fits.reader import open_fits
 
@@ -129,7 +159,7 @@ def _locate(name: str) -> tuple[File, str | None]:
     path = Path(name).expanduser()
     if path.exists():
         return File(path, str(path)), None
-    if (split := re.fullmatch(r"(.+)\[(.+)\]", str(path))) and Path(split[1]).exists():
+    if (split := _CHOICE.fullmatch(str(path))) and Path(split[1]).exists():
         return File(Path(split[1]), str(path)), split[2]
     raise CatalogError(f"{path} does not exist")
 

@@ -114,7 +114,7 @@ class AsciiBatches:
             example = next(text for text in texts if re.search(_NOT_PRINTABLE, text))
             logger.warning(
                 f"{self._form} holds only ASCII, so in column {name} {example!r} is written as "
-                f"{to_ascii(example)}. Parquet, ECSV and VOTable keep any text."
+                f"{to_ascii(example)}. Parquet and VOTable keep any text."
             )
         return pa.array(map(to_ascii, texts), pa.string()).take(coded.indices)
 

@@ -130,7 +130,7 @@ class Text:
 
 def _encoding_of(file: File) -> str:
     # After any byte-order mark, in this order: a few words cannot tell 8-bit encodings apart.
-    found = UnicodeDammit(_beyond_ascii(file), user_encodings=["utf-8", "windows-1252"])
+    found = UnicodeDammit(_beyond_ascii(file) or b" ", user_encodings=["utf-8", "windows-1252"])
     encoding, text = found.original_encoding or "utf-8", found.unicode_markup or ""
     if "\0" in _NUL_PADDING.sub("", text) or not encoding.startswith(("utf", "windows-1252")):
         raise CatalogError(

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.plain_columns import Batches, require_flat
+from lupi_catalogs.outputs.paths import require_local
 
 # A writer's module is imported on use, since some need astropy.
 _MODULES = {
@@ -26,6 +27,7 @@ _MODULES = {
 
 def check_writable(path: Path) -> None:
     """Refuse a folder, or a suffix that names no format. With no suffix, a file is Parquet."""
+    require_local(path)
     if path.is_dir():
         raise CatalogError(
             f"{path} is a folder; give a file name such as {path / 'labels.parquet'}"

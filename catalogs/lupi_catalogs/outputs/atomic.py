@@ -5,16 +5,21 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from lupi_catalogs.outputs.paths import require_local
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden name with the same suffix, which becomes `path` if the block succeeds."""
+    require_local(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}-{path.name}")
+    if path.exists():
+        temporary.touch(0o600)  # private until it takes the earlier file's mode
     try:
         yield temporary
         put_in_place(temporary, path)
@@ -24,6 +29,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def put_in_place(finished: Path, path: Path) -> None:
     """Move a file or a folder onto a path. An earlier folder is set aside where this one was."""
+    for new in (*finished.rglob("*"), finished):
+        _keep_access(path / new.relative_to(finished), new)
     if finished.is_dir() and path.exists():
         shutil.rmtree(replaced := finished.with_name(".lupi-replaced"), ignore_errors=True)
         path.replace(replaced)
@@ -31,6 +38,12 @@ def put_in_place(finished: Path, path: Path) -> None:
         flush(finished)
     path.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(finished, path)
+
+
+def _keep_access(earlier: Path, new: Path) -> None:
+    with suppress(OSError):  # There is no earlier one, or the file system has no modes.
+        shutil.copymode(earlier, new)
+        os.chown(new, -1, earlier.stat().st_gid)
 
 
 def flush(file: Path) -> None:

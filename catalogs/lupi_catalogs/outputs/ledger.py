@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lupi_catalogs.errors import in_the_way
-from lupi_catalogs.outputs.atomic import flush, put_in_place, read_finished, write_json
+from lupi_catalogs.outputs.atomic import flush, put_in_place, read_finished, replacing, write_json
 from lupi_catalogs.outputs.checksums import checksum
 
 LEDGER = ".lupi-files.json"
@@ -65,6 +66,15 @@ class Ledger:
         self.sums = kept | new
         draft.rename(self.folder / _COMMITTED)
         finish_publishing(self.folder)
+
+
+@contextmanager
+def replacing_sheet(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a file that users fill in: it replaces only what lupi left there."""
+    with replacing(path) as temporary:
+        yield temporary
+        # Not the folder's own ledger, whose files the next run there would remove.
+        Ledger(path.parent, f".{path.name}.lupi-sheet").admit(path.name, temporary)
 
 
 def is_half_published(folder: Path) -> bool:

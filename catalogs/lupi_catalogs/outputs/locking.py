@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from lupi_catalogs.errors import CatalogError, in_the_way
 from lupi_catalogs.outputs.ledger import finish_publishing
+from lupi_catalogs.outputs.paths import require_local
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ LOCK = ".lock"
 @contextmanager
 def exclusive(folder: Path, *, wait: bool = False) -> Iterator[None]:
     """Lock a folder, making it if need be. If another run has it, refuse or `wait`."""
+    require_local(folder)
     folder.mkdir(parents=True, exist_ok=True)
     # Locking would empty the file, so one with any content is a user's.
     if (file := folder / LOCK).exists() and (file.is_dir() or file.stat().st_size):
@@ -57,6 +59,8 @@ def working_beside(out: Path) -> Iterator[Path]:
     if work.is_dir() and any(work.iterdir()) and not (work / LOCK).exists():
         raise in_the_way(work)
     with exclusive(work):
+        if out.exists() and not out.stat().st_mode & 0o077:
+            work.chmod(0o700)  # The next version of a private output is private too.
         try:
             yield work
             finished = True

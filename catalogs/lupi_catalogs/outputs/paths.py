@@ -1,19 +1,24 @@
 """Where an output may go."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
-
-import fsspec
 
 from lupi_catalogs.errors import CatalogError
 
 
+def require_local(out: Path) -> None:
+    """Refuse a URL, which `Path` would take for a folder named after its scheme."""
+    if scheme := next(filter(re.compile(r"[a-zA-Z][\w+:-]+:").fullmatch, out.parts), None):
+        raise CatalogError(f"lupi cannot write to a URL ({scheme}//...); give a local path")
+
+
 def keep_input_safe(source: str | Path, outputs: Iterable[Path]) -> None:
     """Refuse outputs that would replace a table, or become part of its folder of Parquet files."""
-    storage, path = fsspec.core.url_to_fs(str(source).rpartition("::")[2])
-    if not getattr(storage, "local_file", False):
+    path = re.sub(r"^(file|local)://", "", str(source).rpartition("::")[2])
+    if "://" in path:
         return
-    table = Path(path).resolve()
+    table = Path(path).expanduser().resolve()
     if (table / "manifest.json").exists():
         table /= "catalog.parquet"
     for output in outputs:

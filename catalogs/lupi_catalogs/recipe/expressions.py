@@ -4,6 +4,8 @@ An expression can arrive in a stranger's model file. So none of its text is exec
 written afresh from fixed templates, which hold nothing but arithmetic on one row.
 """
 
+from collections.abc import Iterator
+from math import inf
 from typing import Any, ClassVar, Protocol
 
 import pyarrow as pa
@@ -85,6 +87,20 @@ def translate(expression: str, columns: Columns) -> str:
     except Refused as refusal:
         cause = str(refusal)
     raise CatalogError(f"cannot use the expression {expression[:200]!r}: {cause}")
+
+
+def bounds(condition: str) -> Iterator[tuple[str, float, float]]:
+    """Yield each column that a valid condition confines, with the numbers that it lies between."""
+    terms: list[Any] = _Parser().parse(_Tokenizer().tokenize(condition), condition)
+    while terms:
+        if isinstance(term := terms.pop().unnest(), exp.And):
+            terms += term.iter_expressions()
+        elif isinstance(term, _ORDERINGS) and not term.args.get("negate"):
+            column, *limits = term.iter_expressions()
+            if isinstance(column, exp.Column) and all(limit.is_number for limit in limits):
+                low = -inf if isinstance(term, exp.LT | exp.LTE) else float(limits[0].to_py())
+                high = inf if isinstance(term, exp.GT | exp.GTE) else float(limits[-1].to_py())
+                yield _column_name(column), low, high
 
 
 class _Translator:

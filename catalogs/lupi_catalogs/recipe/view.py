@@ -61,6 +61,7 @@ class View:
         self._steps: dict[str, Expression] = {}  # in an order in which they can be computed
         self._keys: dict[str, list[str]] = {}  # each is asked for after its parts
         self.inputs: list[str] = []
+        self._where = recipe.where
         self._filter = self._compile(recipe.where, ()) if recipe.where else None
         if self._filter and self._filter.kind != pa.bool_():
             raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")
@@ -115,6 +116,17 @@ class View:
     @property
     def definitions_used(self) -> list[str]:
         return list(self._steps)
+
+    @property
+    def bounds(self) -> list[tuple[str, float, float]]:
+        """Stored columns, each with two numbers between which it lies in every row that is kept."""
+        if not self._where:
+            return []
+        from lupi_catalogs.recipe.expressions import bounds
+
+        found = (each for each in bounds(self._where) if not self.is_defined(each[0]))
+        stored = ((self._locate(name, ())[0], low, high) for name, low, high in found)
+        return [each for each in stored if each[0] not in self.factors]
 
     def check_ranges(self, cleaning: Cleaning, known: Iterable[str]) -> None:
         """Refuse a new range that names no column, since it would silently clean nothing."""

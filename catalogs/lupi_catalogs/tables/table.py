@@ -4,18 +4,21 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
 
-from lupi_catalogs.errors import CatalogError, reading
+from lupi_catalogs.errors import CatalogError, changed, reading
 from lupi_catalogs.formats.hats.reader import Hats
 from lupi_catalogs.formats.parquet.files import Piece
+from lupi_catalogs.formats.storage import for_each, stamp
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
 from lupi_catalogs.tables.names import require_distinct, resolve_column
 from lupi_catalogs.tables.positions import find_position
+from lupi_catalogs.urls import redact
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +79,7 @@ class Table(ABC):
     Attributes
     ----------
     source : str
-        The table's name in messages.
+        The table's name in messages, without any secret of a URL.
     columns : list of str
         The column names, in order.
     files : list of str
@@ -96,9 +99,10 @@ class Table(ABC):
     def __init__(self, source: str, columns: Sequence[str], files: Sequence[str] = ()) -> None:
         check_columns(len(columns), source)
         require_distinct(columns, source)
-        self.source = source
+        self.source = redact(source)
         self.columns = list(columns)
         self.files = list(files)
+        self._stamps: dict[str, str | None] = {}  # of each file, from before it was first read
 
     @property
     @abstractmethod
@@ -140,6 +144,10 @@ class Table(ABC):
         """
         return None
 
+    def within(self, bounds: Iterable[tuple[str, float, float]]) -> "Table":
+        """Give the table, free to leave blank any row with a column outside its `View.bounds`."""
+        return self
+
     def resolve(self, names: Iterable[str]) -> list[str]:
         """Give the table's own spelling of each name, whatever its letter case."""
         return [resolve_column(name, self.columns, self.source) for name in names]
@@ -149,10 +157,26 @@ class Table(ABC):
     ) -> Iterator[pa.RecordBatch]:
         """Yield the columns in file order, at most `batch_rows` rows at a time."""
         names = list(dict.fromkeys(self.resolve(columns)))
-        with reading(self.source):
+        with self.unchanged(), reading(self.source):
             for batch in self._read(names, batch_rows):
                 for start in range(0, batch.num_rows, batch_rows):
                     yield batch.slice(start, batch_rows)
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if a file of the table is not as it was when the table was opened."""
+        for file, now in zip(self._stamps, for_each(stamp, self._stamps), strict=True):
+            if now != self._stamps[file]:
+                raise changed(file)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Check the files after a block, even one that failed, since a change may be the cause."""
+        try:
+            yield
+        except Exception:
+            self.require_unchanged()
+            raise
+        self.require_unchanged()
 
 
 def read_whole(table: Table, columns: Sequence[str]) -> pa.Table:

@@ -8,6 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from lupi_catalogs import CatalogError
+from lupi_catalogs.urls import redact
 from lupi_flows.cli import catalog, deploy, learning, pipeline, predict, reproduce
 from lupi_flows.cli.flags import add_commands
 from lupi_flows.cli.inspect import inspect
@@ -56,5 +57,5 @@ def main() -> None:
         app(prog_name="lupi")
     except (CatalogError, LupiError, OSError, ValidationError) as error:
         message = explain(error) if isinstance(error, ValidationError) else error
-        stderr.print(f"Error: {message}", style="red")
+        stderr.print(f"Error: {redact(message)}", style="red")
         sys.exit(1)

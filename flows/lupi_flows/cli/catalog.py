@@ -85,7 +85,7 @@ def verify(folder: Folder) -> None:
 def import_(
     out: Out,
     options: Annotated[Given, ImportSettings],
-    join: Annotated[list[Path] | None, _for_joins("TABLE", "A table to join. Repeatable.")] = None,
+    join: Annotated[list[str] | None, _for_joins("TABLE", "A table to join. Repeatable.")] = None,
     join_id: Annotated[
         list[str] | None, _for_joins("COLUMN", "Each joined table's ID column, if named otherwise.")
     ] = None,

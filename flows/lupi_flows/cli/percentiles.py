@@ -76,6 +76,7 @@ def percentiles(
         place = "." if cluster.scheduler and not source.parquet_files else None
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".lupi-", dir=place))
         parquet = as_parquet(source, chosen, Path(folder).resolve())
+        stack.enter_context(source.unchanged())
         client = stack.enter_context(connect(cluster))
         require_visible(client, parquet.files)
         result = table_percentiles(

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lupi_catalogs import CatalogSettings
+from lupi_catalogs.outputs.paths import require_local
 from lupi_flows.cli.flags import Given
 from lupi_flows.cli.learning import print_summary
 from lupi_flows.cli.predict import print_labelled
@@ -49,6 +50,7 @@ def init(
     ),
 ) -> None:
     """Write commented settings for the paper's galaxy study."""
+    require_local(file)
     text = settings_template()
     file.parent.mkdir(parents=True, exist_ok=True)
     try:

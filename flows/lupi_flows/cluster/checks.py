@@ -40,9 +40,13 @@ def require_same_code(client: "Client") -> None:
 
 
 def _unseen(paths: Sequence[str]) -> list[str]:
-    import fsspec
+    from lupi_catalogs.formats.storage import for_each, locate
 
-    return [path for path in paths if not fsspec.core.url_to_fs(path)[0].exists(path)]
+    def exists(name: str) -> bool:
+        storage, path = locate(name)
+        return bool(storage.exists(path))
+
+    return [path for path, seen in zip(paths, for_each(exists, paths), strict=True) if not seen]
 
 
 def require_visible(client: "Client", paths: Sequence[str | Path]) -> None:

@@ -3,9 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Literal
 
-import fsspec
-
 from lupi_catalogs import Table
+from lupi_catalogs.formats.storage import locate
 from lupi_flows.cluster import ClusterSettings, connect, prepare_workers
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def client_for(
 
 def _is_larger(table: Table, limit: float) -> bool:
     for file in table.files:
-        storage, path = fsspec.core.url_to_fs(file)
+        storage, path = locate(file)
         if (limit := limit - (storage.size(path) or 0)) < 0:
             return True
     return False

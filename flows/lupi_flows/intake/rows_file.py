@@ -1,7 +1,7 @@
 """The prepared rows as workers read them: one Arrow file, named by its content."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,8 +16,8 @@ from lupi_core.protocol.dataset import Dataset
 from lupi_flows.intake.sampling import uniform
 
 BATCH_ROWS = 65_536
-INPUTS = ("features", *(field.name for field in fields(Inputs)[1:]))
-_OPTIONAL = tuple(field.name for field in fields(Dataset) if field.default is None)
+INPUTS = ("features", *(each.name for each in fields(Inputs)[1:]))
+_OPTIONAL = tuple(each.name for each in fields(Dataset) if each.default is None)
 # What a fit can depend on. The file's other columns only say which row is which.
 LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
 # What scores need: all but the wide columns.
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
 class RowsFile:
     """A handle that is cheap to send to a worker."""
 
-    path: str
+    path: str = field(repr=False)  # A URL may hold a password, and Dask logs a failed task's repr.
     content: str  # a digest of the columns `LEARNED_FROM`
     class_sizes: tuple[int, ...]
     n_unlabelled: int

@@ -80,7 +80,7 @@ class Scan:
                 writer.write_batch(batch)
 
     def _usable_batches(self) -> Iterator[pa.RecordBatch]:
-        for stored in self.table.batches(self.view.inputs, BATCH_ROWS):
+        for stored in self.table.within(self.view.bounds).batches(self.view.inputs, BATCH_ROWS):
             batch, places = self.view.apply(stored)
             rows = self.counts["read"] + places
             self.counts.update(read=len(stored), filtered=len(stored) - len(batch))

@@ -69,7 +69,7 @@ class Labelling:
         carried = [*self._key, own, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
-        self.inputs = self._view.inputs
+        self.inputs, self.bounds = self._view.inputs, self._view.bounds
         for name, factor in self._view.factors.items():
             log.info(
                 "%s is multiplied by %g, to give the unit that it had in training.", name, factor

@@ -9,6 +9,7 @@ from lupi_catalogs import Piece, Table
 from lupi_catalogs.formats.hats.writer import write_partition
 from lupi_catalogs.formats.parquet.copies import as_parquet
 from lupi_catalogs.outputs.atomic import replacing
+from lupi_catalogs.urls import redact
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.predict.labelling import LabelledBatch, Labelling
@@ -34,7 +35,7 @@ def label_pieces(
 
     Each file has the input's row numbers as a last column. Returns the files in order.
     """
-    work, pieces = executor.folder, table.pieces(PIECE_ROWS)
+    work, pieces = executor.folder, table.within(labelling.bounds).pieces(PIECE_ROWS)
     if pieces is None and executor.client:
         pieces = as_parquet(table, labelling.inputs, work).pieces(PIECE_ROWS)
     if pieces is None:
@@ -44,13 +45,14 @@ def label_pieces(
         keys = [digest(key, piece.key, piece.first_row, bool(hats)) for piece in pieces]
         jobs = [
             Job(
-                f"{piece.file} from row {piece.first_row:,}",
+                f"{redact(piece.file)} from row {piece.first_row:,}",
                 own,
                 (labelling, piece, piece.first_row, hats or work / f"{own}.arrows", hats),
             )
             for piece, own in zip(pieces, keys, strict=True)
         ]
-    tallies = executor.map("Labelling", _label_piece, jobs)
+    with table.unchanged():
+        tallies = executor.map("Labelling", _label_piece, jobs)
     return [job.arguments[3] for job in jobs], total(labelling.model, tallies)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from lupi_catalogs import ReadOptions, open_table, to_astropy, to_pandas
+from lupi_catalogs.formats.frames.reader import library_of
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.table import ROLES_NOTE, read_whole
 from lupi_flows.errors import LupiError
@@ -19,30 +20,28 @@ if TYPE_CHECKING:
     from lupi_core.protocol.variant import Variant
 
 
-def _is_data_frame(table: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
-
-
 def like_input(table: Any, output: pa.Table, simulated: bool, rows: Any = None) -> Any:
     """Convert an output to the kind of table that went in, noting if it is simulated.
 
     A DataFrame takes the input's index at `rows`, which by default are the output's column `row`.
     """
-    notes = {"simulated": True} if simulated else {}
-    if not _is_data_frame(table):
+    notes, library = {"simulated": True} if simulated else {}, library_of(table)
+    if library == "polars":
+        return sys.modules["polars"].from_arrow(output)
+    if library is None:
         converted = to_astropy(output)
         converted.meta.update(notes)
         return converted
     frame = to_pandas(output)
     frame.attrs.update(notes)
-    if rows is not None or "row" in frame:
+    if library == "pandas" and (rows is not None or "row" in frame):
         frame.index = table.index[frame["row"] if rows is None else rows]
     return frame
 
 
 def like_input_now(table: Any) -> Callable[[pa.Table, bool], Any]:
     """Give `like_input` for later use, by when a DataFrame may have been sorted or cut in place."""
-    return partial(like_input, table.iloc[:, :0].copy() if _is_data_frame(table) else None)
+    return partial(like_input, table.iloc[:, :0].copy() if library_of(table) == "pandas" else table)
 
 
 def whole_table(path: Any, reading: ReadOptions) -> Any:

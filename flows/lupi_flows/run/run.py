@@ -88,6 +88,7 @@ class Run:
         write_summary(staging, summary)
         if report:
             draw_report(summary, staging)
+        table.require_unchanged()
         self.folder.publish()
         return summary
 
@@ -102,7 +103,7 @@ class Run:
 
 def as_asked(settings: BaseModel, **implied: Any) -> Asked:
     # Only pydantic's own JSON spells out the infinite end of a range.
-    return Asked(**json.loads(settings.model_dump_json()) | implied)
+    return Asked(**json.loads(settings.model_dump_json(exclude={"scratch"})) | implied)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from lupi_catalogs import (
     open_table,
     write_table,
 )
-from lupi_catalogs.outputs.atomic import replacing
+from lupi_catalogs.outputs.ledger import replacing_sheet
 from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_catalogs.tables.fields import described
@@ -73,7 +73,7 @@ def run_suggest(
         notes = provenance(
             model.origin["variant"], table_name(source), simulated, model_sha256=opened.sha256
         )
-        with replacing(target) as temporary:
+        with replacing_sheet(target) as temporary:
             write_table(temporary, chosen.schema, chosen.to_batches, notes)
     return chosen, simulated
 

@@ -1,9 +1,9 @@
-"""Tables that are held in memory: Arrow's, pandas' and astropy's, and NumPy's records."""
+"""Tables that Python holds: those of Arrow, pandas, polars, astropy, NumPy, Dask and LSDB."""
 
 import math
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ import pyarrow.compute as pc
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.formats.unpacking import Shape, Unpacking, even_shapes
-from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.tables.arrow_types import decoded_type, is_text
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.sky_frames import Frame, frame_of, with_frame
 from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, warn_left_out
+
+_FRAMES = {
+    "pandas": ["DataFrame"],
+    "polars": ["DataFrame", "LazyFrame"],
+    "dask.dataframe": ["DataFrame"],
+    "lsdb": ["Catalog", "MarginCatalog"],
+}
 
 
 class MemoryTable(Table):
@@ -43,6 +50,24 @@ class MemoryTable(Table):
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         for batch in self._rows.select(self._unpacking.needs(columns)).to_batches(batch_rows):
             yield self._unpacking.unpack(batch, columns)
+
+
+class LazyTable(MemoryTable):
+    """A frame that is computed as it is read: a part at a time, and only the columns needed."""
+
+    def __init__(
+        self, schema: pa.Schema, source: str, parts: Callable[[list[str]], Iterable[pa.Table]]
+    ) -> None:
+        # An empty frame cannot show what its columns of objects hold, which is usually text.
+        kinds = (pa.string() if kind == pa.null() else decoded_type(kind) for kind in schema.types)
+        super().__init__(pa.schema(map(pa.Field.with_type, schema, kinds)).empty_table(), source)
+        self._parts = parts
+
+    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        wanted = self._rows.select(self._unpacking.needs(columns)).schema
+        for part in self._parts(wanted.names):
+            for batch in part.select(wanted.names).cast(wanted).to_batches(batch_rows):
+                yield self._unpacking.unpack(batch, columns)
 
 
 class ChunkedTable(Table):
@@ -73,13 +98,22 @@ class ChunkedTable(Table):
                 yield batch.cast(schema)
 
 
+def library_of(table: Any) -> str | None:
+    """Name the library of a data frame. One that is not loaded cannot have made it."""
+    for module, kinds in _FRAMES.items():
+        if any(isinstance(table, getattr(sys.modules.get(module), kind, ())) for kind in kinds):
+            return module.partition(".")[0]
+    return None
+
+
 def open_object(table: Any) -> Table:
-    """Open a table of Arrow, pandas or astropy, or an array of records."""
+    """Open any table of Python's."""
     if isinstance(table, pa.Table | pa.RecordBatch):
         return MemoryTable(pa.table(table), "the Arrow table")
-    # A library that is not loaded cannot have made the table, and need not be imported.
-    if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
-        return _from_pandas(table)
+    if (library := library_of(table)) == "pandas":
+        return MemoryTable(_from_pandas(table), "the DataFrame")
+    if library:
+        return _from_polars(table) if library == "polars" else _from_partitions(table)
     if "astropy.table" in sys.modules and isinstance(table, sys.modules["astropy.table"].Table):
         opened = from_astropy(table, "the astropy Table")
         # `lupi.read_table` notes these, so that a simulated catalogue is still called one.
@@ -91,7 +125,7 @@ def open_object(table: Any) -> Table:
 
         return from_astropy(AstropyTable(table, copy=False), "the array")
     raise CatalogError(
-        "a table is a path, a pandas DataFrame, an astropy Table or an Arrow table, "
+        "a table is a path, an astropy or Arrow table, or a frame of pandas, polars, Dask or LSDB, "
         f"not {type(table).__name__}"
     )
 
@@ -174,7 +208,32 @@ def _frame_of_component(table: Any, name: str) -> Frame | None:
     return None if equinox is None else frame_of(frame.name, f"{equinox.jyear:.2f}")
 
 
-def _from_pandas(frame: Any) -> MemoryTable:
+def _from_polars(frame: Any) -> MemoryTable:
+    if not hasattr(frame, "collect"):
+        return MemoryTable(frame.to_arrow(), "the DataFrame")
+
+    def parts(names: list[str]) -> Iterator[pa.Table]:
+        return (part.to_arrow() for part in frame.select(names).collect_batches())
+
+    return LazyTable(frame.collect_schema().to_frame().to_arrow().schema, "the LazyFrame", parts)
+
+
+def _from_partitions(frame: Any) -> LazyTable:
+    """Open a Dask DataFrame, or an LSDB catalogue, which also names its position."""
+
+    def parts(names: list[str]) -> Iterator[pa.Table]:
+        chosen = frame[[name for name in frame.columns if str(name) in names]]
+        return (_from_pandas(part.compute()) for part in chosen.to_delayed())
+
+    if library_of(frame) == "dask":
+        return LazyTable(_from_pandas(frame._meta).schema, "the Dask DataFrame", parts)
+    about, schema = frame.hc_structure.catalog_info, _from_pandas(frame.meta).schema
+    ucds = {about.ra_column: "pos.eq.ra;meta.main", about.dec_column: "pos.eq.dec;meta.main"}
+    fields = [described(f.name, f.type, ucd=ucds.get(f.name, "")) for f in schema]
+    return LazyTable(pa.schema(fields), f"the catalogue {about.catalog_name}", parts)
+
+
+def _from_pandas(frame: Any) -> pa.Table:
     source = "the DataFrame"
     check_columns(frame.shape[1], source)
     index = [
@@ -185,7 +244,7 @@ def _from_pandas(frame: Any) -> MemoryTable:
     columns = [(str(name), _from_series(values)) for name, values in [*index, *frame.items()]]
     warn_left_out(source, [name for name, array in columns if array is None])
     kept = [(name, array) for name, array in columns if array is not None]
-    return MemoryTable(pa.table([array for _, array in kept], [name for name, _ in kept]), source)
+    return pa.table([array for _, array in kept], [name for name, _ in kept])
 
 
 def _from_series(values: Any) -> pa.Array | None:

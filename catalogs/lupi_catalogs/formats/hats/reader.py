@@ -8,10 +8,12 @@ analytics", arXiv:2501.02103.
 
 import csv
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.parquet.folders import list_parquet
@@ -84,18 +86,27 @@ def find_catalog(storage: Any, folder: str) -> tuple[str, dict[str, str]] | None
 
 def list_partitions(storage: Any, folder: str, suffix: str) -> dict[Pixel, list[str]]:
     """Give each partition's files. With the suffix "/", a partition is a folder of them."""
+    pixels, files = None, defaultdict(list)
     if storage.exists(listing := f"{folder}/{PARTITIONS_FILE}"):
         pixels = parse_partitions(storage.cat_file(listing))
-    else:
-        paths = "\n".join(storage.find(f"{folder}/dataset"))
-        found = re.findall(r"/Norder=(\d+)/Dir=\d+/Npix=(\d+)", paths)
-        pixels = [(int(order), int(pixel)) for order, pixel in found]
-    if not pixels:
+    if pixels is None or suffix == "/":
+        for file in _files_in(storage, f"{folder}/dataset"):
+            if found := re.search(r"/Norder=(\d+)/Dir=\d+/Npix=(\d+)", file.removeprefix(folder)):
+                files[int(found[1]), int(found[2])].append(file)
+    if not (pixels := sorted(pixels or files)):
         raise CatalogError(f"{folder} has no partitions of the sky; is it a HATS index?")
-    stems = {pixel: f"{folder}/{partition_path(pixel, '')}" for pixel in sorted(pixels)}
-    if suffix != "/":
-        return {pixel: [stem + suffix] for pixel, stem in stems.items()}
-    return {pixel: list_parquet(storage, stem) or [stem] for pixel, stem in stems.items()}
+    usual = {pixel: [f"{folder}/{partition_path(pixel, suffix.strip('/'))}"] for pixel in pixels}
+    return {pixel: files.get(pixel, paths) for pixel, paths in usual.items()}
+
+
+def _files_in(storage: Any, dataset: str) -> list[str]:
+    """A web server need not list folders, so its files are taken from the summary of footers."""
+    if "http" not in storage.protocol:
+        return list_parquet(storage, dataset)
+    with storage.open(f"{dataset}/_metadata") as file:
+        summary = pq.read_metadata(file)
+    groups = map(summary.row_group, range(summary.num_row_groups))
+    return list(dict.fromkeys(f"{dataset}/{group.column(0).file_path}" for group in groups))
 
 
 def partition_path(pixel: Pixel, suffix: str = ".parquet") -> str:

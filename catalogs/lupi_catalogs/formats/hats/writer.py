@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,13 +22,17 @@ from lupi_catalogs.formats.parquet.writer import stored_schema, write_batches
 from lupi_catalogs.formats.plain_columns import require_flat
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.ledger import LEDGER, Ledger, files_in
+from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import Table
+from lupi_catalogs.urls import redact
 
 _RELEASED_FILE = re.compile(
     r"(hats\.)?properties|partition_info\.csv"
     r"|dataset/(_(common_)?metadata|Norder=\d+/Dir=\d+/Npix=\d+\.parquet)"
 )
 _INHERITED = ("hats_col_healpix", "hats_col_healpix_order", "hats_max_rows", "hats_frame")
+_OF_A_MARGIN = ("hats_margin_threshold", "hats_primary_table_url")
+_SKY_MAP_ORDER = 8  # pixels of 14 arcminutes, in 3 MB
 
 
 def write_partition(
@@ -45,7 +50,7 @@ def write_partition(
 def finish_catalog(
     folder: Path, source: Table, schema: pa.Schema, notes: dict[str, Any], name: str
 ) -> None:
-    """Write the files that describe a catalogue, from its partitions' footers alone.
+    """Write the files that describe a catalogue, from its partitions' footers and spatial index.
 
     Partitions that the HATS catalogue `source` lacks, and unfinished ones, are removed. Each note
     becomes a property `lupi_NAME`. The folder may be renamed afterwards.
@@ -68,9 +73,15 @@ def finish_catalog(
     (folder / PARTITIONS_FILE).write_text("\n".join(lines) + "\n")
 
     theirs = source.hats.properties
+    kind = theirs.get("dataproduct_type")
+    if kind == "margin":
+        own: dict[str, Any] = {key: redact(theirs.get(key, "")) for key in _OF_A_MARGIN}
+    else:
+        own = _write_sky_map(folder, files, theirs, schema)
     properties = {
         "obs_collection": name,
-        "dataproduct_type": "object",
+        "dataproduct_type": kind if kind in ("margin", "source") else "object",
+        **own,
         "hats_nrows": sum(footer.num_rows for footer in footers),
         **dict(zip(("hats_col_ra", "hats_col_dec"), source.hats.position or (), strict=False)),
         **{key: theirs[key] for key in _INHERITED if key in theirs},
@@ -87,6 +98,27 @@ def finish_catalog(
     for file_name in PROPERTIES_FILES:
         (folder / file_name).write_text(f"#HATS catalog\n{text}", encoding="ascii")
     Ledger(folder).record_all()
+
+
+def _write_sky_map(
+    folder: Path, files: list[Path], theirs: dict[str, str], schema: pa.Schema
+) -> dict[str, int]:
+    """Count the rows in each HEALPix pixel, if they have a spatial index; give the properties."""
+    from astropy.io import fits
+
+    if not (index := find_column(theirs.get("hats_col_healpix", "_healpix_29"), schema.names)):
+        return {}
+    order = min(_SKY_MAP_ORDER, finest := int(theirs.get("hats_col_healpix_order", 29)))
+    counts = np.zeros(12 * 4**order, np.int32)
+    for file in files:
+        pixels = pq.ParquetFile(file).read([index])[0].drop_null().to_numpy()
+        np.add.at(counts, pixels >> 2 * (finest - order), 1)
+    table = fits.BinTableHDU(counts.view([("T", np.int32)]))
+    table.header.update(PIXTYPE="HEALPIX", ORDERING="NESTED", COORDSYS="CEL", NSIDE=2**order)
+    table.header.update(INDXSCHM="IMPLICIT", FIRSTPIX=0, LASTPIX=len(counts) - 1)
+    for name in ("skymap.fits", "point_map.fits"):  # LSDB takes the coverage from the second.
+        table.writeto(folder / name)
+    return {"hats_skymap_order": order}
 
 
 def require_replaceable(folder: Path) -> None:

@@ -1,16 +1,16 @@
 """One Parquet file of a table, and the pieces of a table that workers read for themselves."""
 
 import hashlib
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lupi_catalogs.errors import CatalogError, reading
+from lupi_catalogs.errors import CatalogError, changed, reading
+from lupi_catalogs.formats.storage import locate
 from lupi_catalogs.formats.unpacking import Shape, Unpacking
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
 from lupi_catalogs.tables.names import resolve_column
@@ -20,7 +20,9 @@ from lupi_catalogs.tables.names import resolve_column
 class ParquetFile:
     """One file of a table, with what it needs from the others to give the table's columns."""
 
-    path: str
+    path: str = field(repr=False)  # A URL may hold a token, and Dask logs a failed task's repr.
+    version: tuple[str, str | None]  # its name without secrets, and its stamp
+    footer: str  # a digest, by which a worker knows that it has opened the same file
     # Columns that it does not store: a value from a folder's name, or a range from pandas' notes.
     constants: dict[str, pa.Scalar | range] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)  # of lists that all have one length
@@ -48,6 +50,8 @@ class ParquetFile:
     ) -> Iterator[pa.RecordBatch]:
         """Yield columns of some row groups, or of all, with the table's types."""
         with open_parquet(self.path) as parquet:
+            if footer_digest(parquet.metadata) != self.footer:
+                raise changed(self.path)
             unpacking = self.unpacking(parquet.schema_arrow)
             known = [*unpacking.schema.names, *self.constants]
             names = list(dict.fromkeys(resolve_column(name, known, self.path) for name in columns))
@@ -93,8 +97,6 @@ class Piece:
         The place of its first row in the table, from 0.
     rows : int
         How many rows it has.
-    key : str
-        A digest that changes whenever the file or the row groups do.
     partition : str or None
         For HATS, the path of the partition inside a catalogue.
     row_groups : tuple
@@ -105,26 +107,14 @@ class Piece:
 
     first_row: int
     rows: int
-    key: str
     partition: str | None
     row_groups: tuple[tuple[ParquetFile, range], ...]
     skipped: int = 0
 
-    @classmethod
-    def of(
-        cls,
-        row_groups: Sequence[tuple[ParquetFile, range]],
-        first_row: int,
-        rows: int,
-        partition: str | None = None,
-    ) -> "Piece":
-        """Make a piece, keyed by the present state of its files."""
-        stamps = []
-        for file, _ in row_groups:
-            storage, path = fsspec.core.url_to_fs(file.path)
-            stamps.append(storage.ukey(path))
-        key = hashlib.sha256(repr((row_groups, stamps)).encode()).hexdigest()[:32]
-        return cls(first_row, rows, key, partition, tuple(row_groups))
+    @property
+    def key(self) -> str:
+        """A digest that changes whenever the file or the rows do."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:32]
 
     @property
     def file(self) -> str:
@@ -151,7 +141,6 @@ class Piece:
                 self,
                 first_row=self.first_row + start,
                 rows=min(rows, self.rows - start),
-                key=f"{self.key}-{start}-{rows}",
                 skipped=self.skipped + start,
             )
 
@@ -159,11 +148,13 @@ class Piece:
 @contextmanager
 def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
     """Open a local path or an fsspec URL."""
-    with reading(path), _open_url(path) if "://" in path else pa.OSFile(path) as stream:
-        # A buffer makes Arrow read pages as it needs them, not a whole row group at once.
-        yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+    is_url = "://" in path
+    with reading(path):
+        storage, inside = locate(path)
+        with storage.open(inside) if is_url else pa.OSFile(path) as stream:
+            # A buffer makes Arrow read pages as it needs them, not a whole row group at once.
+            yield pq.ParquetFile(stream, buffer_size=1 << (22 if is_url else 18), pre_buffer=False)
 
 
-def _open_url(url: str) -> Any:
-    storage, path = fsspec.core.url_to_fs(url)
-    return storage.open(path)
+def footer_digest(footer: pq.FileMetaData) -> str:
+    return hashlib.sha256(pickle.dumps(footer)).hexdigest()

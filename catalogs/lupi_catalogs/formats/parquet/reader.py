@@ -1,14 +1,15 @@
 """Parquet files, and folders of them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 
-import fsspec
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.formats.astropy_header import PARQUET_KEY
 from lupi_catalogs.formats.hats.reader import (
     Hats,
@@ -18,24 +19,27 @@ from lupi_catalogs.formats.hats.reader import (
     list_partitions,
     partition_path,
 )
-from lupi_catalogs.formats.parquet.files import ParquetFile, Piece, open_parquet
+from lupi_catalogs.formats.parquet.files import ParquetFile, Piece, footer_digest, open_parquet
 from lupi_catalogs.formats.parquet.folders import list_parquet, partition_values
+from lupi_catalogs.formats.storage import for_each, locate, stamp
 from lupi_catalogs.formats.unpacking import Shape, even_shapes, plain_lists
 from lupi_catalogs.tables.fields import description_of
 from lupi_catalogs.tables.limits import BATCH_ROWS
 from lupi_catalogs.tables.parquet import CATALOG_FILE, noted_roles
 from lupi_catalogs.tables.table import Roles, Table
+from lupi_catalogs.urls import redact
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 4096
+_SLACK = 1e-4  # degrees, since a cut meets a single-precision column in single precision
 
 
 class ParquetTable(Table):
     """A Parquet file, a folder of them, a catalogue of lupi's or a HATS catalogue."""
 
     def __init__(self, source: str) -> None:
-        storage, root = fsspec.core.url_to_fs(source)
+        storage, root = locate(source)
         is_folder = not storage.isfile(root) and storage.isdir(root)
         if is_folder and all(
             storage.exists(f"{root}/{n}") for n in (CATALOG_FILE, "manifest.json")
@@ -55,11 +59,13 @@ class ParquetTable(Table):
             )
         constants = [{} for _ in paths] if catalog else partition_values(root, paths)
         if "file" not in storage.protocol:
-            paths = [storage.unstrip_protocol(path) for path in paths]
+            paths = [source if source.endswith(p) else storage.unstrip_protocol(p) for p in paths]
 
-        schemas = self._read_footers(paths, constants)
+        sky = [properties.get(f"hats_col_{role}", "") for role in ("ra", "dec")] if catalog else []
+        schemas = self._read_footers(paths, constants, sky)
         super().__init__(source, schemas[0].names, paths)
         self.parquet_files = paths
+        self._stamps = {file.path: file.version[1] for file in self._parts}
         self._schema = self._unify(schemas)
         noted = [roles for schema in schemas if (roles := noted_roles(schema, source))]
         self.roles = max(noted, key=lambda roles: roles.simulated, default=None)
@@ -69,7 +75,7 @@ class ParquetTable(Table):
                 self.roles = Roles(id=id_column)
             rows = sum(map(sum, self._group_rows))
             if (stated := properties.get("hats_nrows", str(rows))) != str(rows):
-                logger.warning(f"{source} has {rows:,} rows, but its properties say {stated}.")
+                logger.warning(f"{self.source} has {rows:,} rows, but its properties say {stated}.")
         self.read_notes(properties if catalog else (schemas[0].metadata or {}).get(PARQUET_KEY))
 
     @property
@@ -85,42 +91,54 @@ class ParquetTable(Table):
         for pixel, paths in self._partitions.items():
             found = [next(files) for _ in paths]
             count = sum(sum(sizes) for _, sizes in found)
-            groups = [(file, range(len(sizes))) for file, sizes in found]
-            pieces.append(Piece.of(groups, first_row, count, partition_path(pixel)))
+            groups = tuple((file, range(len(sizes))) for file, sizes in found)
+            pieces.append(Piece(first_row, count, partition_path(pixel), groups))
             first_row += count
         for file, sizes in files:
             start = count = 0
             for stop, size in enumerate(sizes, start=1):
                 count += size
                 if count and (count >= rows or stop == len(sizes)):
-                    pieces.append(Piece.of([(file, range(start, stop))], first_row, count))
+                    pieces.append(Piece(first_row, count, None, ((file, range(start, stop)),)))
                     first_row, start, count = first_row + count, stop, 0
         return pieces
+
+    def within(self, bounds: Iterable[tuple[str, float, float]]) -> Table:
+        """Blank the HATS partitions that lie elsewhere on the sky, so that they are not fetched."""
+        narrowed, blank = copy(self), {f.name: pa.scalar(None, f.type) for f in self.schema}
+        narrowed._parts = list(self._parts)
+        for (name, low, high), (place, spans) in product(bounds, enumerate(self._spans)):
+            lowest, highest = spans.get(name, (low, high))
+            if highest < low - _SLACK or high + _SLACK < lowest:
+                narrowed._parts[place] = replace(self._parts[place], constants=blank)
+        return narrowed
 
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         for file in self._parts:
             yield from file.batches(columns, batch_rows)
 
     def _read_footers(
-        self, paths: list[str], constants: list[dict[str, pa.Scalar]]
+        self, paths: list[str], constants: list[dict[str, pa.Scalar]], sky: list[str]
     ) -> list[pa.Schema]:
         """Note each file's row groups, and give its columns. Equal schemas are one object."""
         self._parts: list[ParquetFile] = []
         self._group_rows: list[list[int]] = []
+        self._spans: list[dict[str, tuple[float, float]]] = []
         schemas, shapes, previous = [], _list_shapes(paths), None
-        for path, in_folders in zip(paths, constants, strict=True):
-            with open_parquet(path) as parquet:
-                stored, footer = parquet.schema_arrow, parquet.metadata
-                implied = _range_index(stored, footer.num_rows) | in_folders
-                values = {name: v for name, v in implied.items() if name not in stored.names}
-                file = ParquetFile(path, values, shapes)
-                if previous is None or not stored.equals(previous, check_metadata=True):
+        footers = zip(paths, constants, for_each(_footer, paths), strict=True)
+        for path, in_folders, (stamped, stored, footer) in footers:
+            implied = _range_index(stored, footer.num_rows) | in_folders
+            values = {name: v for name, v in implied.items() if name not in stored.names}
+            file = ParquetFile(path, (redact(path), stamped), footer_digest(footer), values, shapes)
+            if previous is None or not stored.equals(previous, check_metadata=True):
+                with reading(path):
                     schema, previous = file.unpacking(stored).schema, stored
-                    for name, value in values.items():
-                        kind = pa.int64() if isinstance(value, range) else value.type
-                        schema = schema.append(pa.field(name, kind))
+                for name, value in values.items():
+                    kind = pa.int64() if isinstance(value, range) else value.type
+                    schema = schema.append(pa.field(name, kind))
             schemas.append(schema)
             self._parts.append(file)
+            self._spans.append(_spans(footer, sky))
             groups = map(footer.row_group, range(footer.num_row_groups))
             self._group_rows.append([group.num_rows for group in groups])
         return schemas
@@ -176,6 +194,23 @@ class ParquetTable(Table):
         except pa.ArrowException:
             found = " and ".join(f"{kind} in {path}" for kind, path in kinds.items())
             raise CatalogError(f"column {name} holds {found}") from None
+
+
+def _footer(path: str) -> tuple[str | None, pa.Schema, pq.FileMetaData]:
+    before = stamp(path)
+    with open_parquet(path) as parquet:
+        return before, parquet.schema_arrow, parquet.metadata
+
+
+def _spans(footer: pq.FileMetaData, names: list[str]) -> dict[str, tuple[float, float]]:
+    """Give the lowest and highest value of those of some columns for which a footer has them."""
+    spans, groups = {}, [footer.row_group(group) for group in range(footer.num_row_groups)]
+    for place, column in enumerate(footer.schema if names and groups else ()):
+        if column.path in names:
+            noted = [group.column(place).statistics for group in groups]
+            if all(each is not None and each.has_min_max for each in noted):
+                spans[column.path] = min(s.min for s in noted), max(s.max for s in noted)
+    return spans
 
 
 def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:

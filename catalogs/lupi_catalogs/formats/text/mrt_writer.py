@@ -34,6 +34,7 @@ class _Format:
     extent: Extent
     whole: int = 1  # characters before the decimal point
     decimals: int = 1
+    significant: int = 2
     exponent: bool = False
 
     def see(self, values: pa.Array) -> None:
@@ -42,6 +43,8 @@ class _Format:
         if pa.types.is_floating(self.kind):
             text = values.cast(pa.string())
             self.exponent |= bool(pc.match_substring(text, "e").true_count)
+            digits = pc.replace_substring_regex(text, r"^[-0.]+|\.|0*(e.*)?$", "")
+            self.significant = max(self.significant, pc.max(pc.binary_length(digits)).as_py() or 0)
             whole, decimals = (pc.max(pc.binary_length(part)).as_py() for part in _split(text))
             self.whole, self.decimals = (
                 max(self.whole, whole or 0),
@@ -49,18 +52,14 @@ class _Format:
             )
 
     @property
-    def digits(self) -> int:
-        return 16 if self.kind == pa.float64() else 8
-
-    @property
     def width(self) -> int:
         if pa.types.is_floating(self.kind):
-            return self.digits + 8 if self.exponent else self.whole + 1 + self.decimals
+            return self.significant + 7 if self.exponent else self.whole + 1 + self.decimals
         return max(self.extent.width, len(str(self.extent.low)), len(str(self.extent.high)))
 
     def __str__(self) -> str:
         if pa.types.is_floating(self.kind):
-            letter, digits = ("E", self.digits) if self.exponent else ("F", self.decimals)
+            letter, digits = ("E", self.significant - 1) if self.exponent else ("F", self.decimals)
             return f"{letter}{self.width}.{digits}"
         # Readers take I for a signed 64-bit integer.
         return f"{'A' if is_text(self.kind) or self.extent.high >= 2**63 else 'I'}{self.width}"
@@ -69,7 +68,7 @@ class _Format:
         values = _known(values)
         text = values.cast(pa.string())
         if self.exponent:
-            written = np.strings.mod(f"%.{self.digits}E", values.fill_null(0).to_numpy())
+            written = np.strings.mod(f"%.{self.significant - 1}E", values.fill_null(0).to_numpy())
             text = pa.array(written, pa.string(), mask=np.asarray(values.is_null()))
         elif pa.types.is_floating(self.kind):
             whole, decimals = _split(text)
@@ -83,12 +82,12 @@ class _Format:
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
     """Write the rows, after a first pass for their formats. The authors are left to fill in."""
     schema = plain_schema(schema)
-    rows = AsciiBatches(batches, schema, "MRT")
+    rows = AsciiBatches(lambda: (_rounded(batch, schema) for batch in batches()), schema, "MRT")
     formats = [_Format(kind, Extent()) for kind in schema.types]
     for batch in rows:
         for form, values in zip(formats, batch.columns, strict=True):
             form.see(values)
-    head = ["Title:", "Authors:", "Table:", "=" * 80, *_description(schema, formats), _RULE]
+    head = ["Title: ", "Authors: ", "Table: ", "=" * 80, *_description(schema, formats), _RULE]
     if notes:
         lines = [to_ascii(f"    {name}: {value}") for name, value in notes.items()]
         head += ["Note (G1): The origin of this table.", *lines, _RULE]
@@ -106,8 +105,9 @@ def _description(schema: pa.Schema, formats: list[_Format]) -> list[str]:
     for field, label, form in zip(schema, labels, formats, strict=True):
         about = description_of(field)
         unit = unit_in("cds", about.get("unit", ""))
+        has_blanks = form.extent.nulls and not str(form).startswith("A")  # Text may always be.
         words = [
-            ("[0/1]" if field.type == pa.bool_() else "") + ("?" if form.extent.nulls else ""),
+            ("[0/1]" if field.type == pa.bool_() else "") + ("?" if has_blanks else ""),
             about.get("description", field.name),
             f"({about['unit']})" if unit is None else "",
         ]
@@ -118,6 +118,19 @@ def _description(schema: pa.Schema, formats: list[_Format]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     heading, *lines = [" ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     return ["Byte-by-byte Description of file: table.mrt", _RULE, heading, _RULE, *lines]
+
+
+def _rounded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Round probabilities and other statistics, since journals refuse digits that mean nothing."""
+    for place, field in enumerate(schema):
+        ucd, values = description_of(field).get("ucd", ""), batch[place]
+        if field.type == pa.float64() and "stat." in ucd:
+            form = "%.4f" if "stat.probability" in ucd else "%.5g"
+            text = np.strings.mod(form, values.fill_null(np.nan).to_numpy())
+            batch = batch.set_column(
+                place, field.name, pa.array(text.astype(float), from_pandas=True)
+            )
+    return batch
 
 
 def _known(values: pa.Array) -> pa.Array:

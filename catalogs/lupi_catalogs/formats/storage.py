@@ -1,0 +1,42 @@
+"""Finding a path's or a URL's file system, and noticing that a file has changed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+
+from lupi_catalogs.errors import reading
+
+Found = TypeVar("Found")
+
+
+def locate(name: str) -> tuple[Any, str]:
+    """Give the fsspec file system of a path or URL, and the path in it."""
+    if not name.lower().startswith(("http://", "https://")):
+        return fsspec.core.url_to_fs(name)  # type: ignore[no-any-return]
+    from lupi_catalogs.formats.web import Web  # requests is slow to import
+
+    url, _, query = name.partition("#")[0].partition("?")
+    return Web(query), url.rstrip("/")
+
+
+def stamp(name: str) -> str | None:
+    """Give a text that changes whenever a file does, or None if there is no such file."""
+    with reading(name):
+        try:
+            if "://" in name:
+                storage, path = locate(name)
+                storage.invalidate_cache()
+                return str(storage.ukey(path))
+            found = Path(name).stat()
+        except FileNotFoundError:
+            return None
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+
+
+def for_each(function: Callable[[str], Found], files: Iterable[str]) -> Iterator[Found]:
+    """Map over files in threads, since a catalogue has thousands and a server is far away."""
+    with ThreadPoolExecutor(8) as threads:
+        yield from threads.map(function, files)
