@@ -13,6 +13,7 @@ import psutil
 from lupi_flows.orchestration import PRIVATE
 
 PATIENCE = 600
+SECRET = "tester:s3cret-of-the-tests"
 # Making a client loads every certificate, which costs more than a request.
 _HTTP = httpx.Client(
     timeout=PATIENCE, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
@@ -30,8 +31,8 @@ def environment(**variables):
     return kept | PRIVATE | {name: str(value) for name, value in variables.items()}
 
 
-def eventually(found, what):
-    deadline = time.monotonic() + PATIENCE
+def eventually(found, what, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not (result := found()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.25)
@@ -59,8 +60,12 @@ def running(*command, **options):
 class Api:
     """What a Prefect server's pages show."""
 
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, secret=SECRET):
+        self.url, self.secret = url, secret
+
+    @property
+    def variables(self):
+        return {"PREFECT_API_URL": self.url, "PREFECT_API_AUTH_STRING": self.secret}
 
     def post(self, path, **body):
         return self._send("POST", path, body)
@@ -70,7 +75,8 @@ class Api:
 
     def _send(self, method, path, body):
         def accepted():
-            reply = _HTTP.request(method, self.url + path, json=body)
+            auth = tuple(self.secret.split(":"))
+            reply = _HTTP.request(method, self.url + path, json=body, auth=auth)
             # The server says 503 while SQLite is locked, and Prefect's own client then retries.
             return reply.status_code != 503 and reply
 

@@ -21,6 +21,7 @@ from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.intake.rows_file import BATCH_ROWS
 from lupi_flows.train.stage import run_train
 from tests.deploy.servers import free_port, is_alive
+from tests.deploy.strangers import assert_strangers_are_refused, listening
 from tests.problems import hidden_subspace, write_problem
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
@@ -134,6 +135,16 @@ def test_ctrl_c_and_kill_leave_no_process_and_lose_no_fit(study, on_one_worker, 
     lupi(*study, "--out", tmp_path)
     assert kept.items() < finished(tmp_path).items()
     assert numbers(tmp_path) == on_one_worker
+
+
+@pytest.mark.parametrize(("name", "flags"), [("study", []), ("train", ["--workers", 1])])
+def test_every_port_refuses_a_stranger(study, tmp_path, name, flags):
+    arguments = study[1:] if name == "study" else study[1 : study.index("--variants")]
+    with running("lupi_flows", name, *arguments, "--out", tmp_path, *flags) as run:
+        wait_for(lambda: any(tmp_path.glob("work/*/*")) or run.poll() is not None)
+        found = assert_strangers_are_refused(listening(psutil.Process(run.pid)))
+    # The scheduler, and each worker and its nanny.
+    assert found.keys() == {"dask"} and found["dask"] in ([3] if flags else range(3, 999, 2))
 
 
 def test_a_worker_of_another_version_is_refused_before_any_work(study, lupi, tmp_path):

@@ -4,16 +4,22 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import dask
+import httpx
+import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, get_worker
+from distributed.system import MEMORY_LIMIT
 
-from lupi_flows.cluster import ClusterSettings, JobQueue, connect, connecting, run_all
+from lupi_flows.cluster import ClusterSettings, JobQueue, connect, run_all, watching
 from lupi_flows.errors import LupiError
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
+from tests.deploy.servers import free_port
+from tests.deploy.strangers import assert_strangers_are_refused, listening
 from tests.problems import hidden_subspace, write_problem
 
 BARE_SCRIPT = """
@@ -53,7 +59,7 @@ def test_a_script_needs_no_main_guard_even_when_a_worker_is_restarted(tmp_path):
 
 @pytest.fixture(autouse=True)
 def quick_checks(monkeypatch):
-    monkeypatch.setattr(connecting, "_SECONDS_BETWEEN_CHECKS", 0.1)
+    monkeypatch.setattr(watching, "_SECONDS_BETWEEN_CHECKS", 0.1)
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
         yield
 
@@ -65,6 +71,7 @@ def submitted_jobs(tmp_path, monkeypatch):
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", str(tmp_path))
     return lambda: list(map(int, (tmp_path / "groups").read_text().split()))
 
 
@@ -78,9 +85,13 @@ def test_a_study_outlives_its_jobs_walltime(submitted_jobs, client, tmp_path):
             with suppress(ProcessLookupError):
                 os.killpg(submitted_jobs()[0], signal.SIGKILL)
 
+    before = listening(psutil.Process())
     with connect(ClusterSettings(jobqueue=JobQueue(), wait_seconds=120)) as batch:
+        ports = listening(psutil.Process(), psutil.Process(submitted_jobs()[0])) - before
+        assert assert_strangers_are_refused(ports) == {"dask": 3}
+        assert {key.stat().st_mode & 0o777 for key in tmp_path.glob(".lupi-*")} == {0o600}
         summary = run_study(table, tmp_path / "batch", settings, batch, end_the_first_job)
-    assert len(submitted_jobs()) == 2
+    assert len(submitted_jobs()) == 2 and not any(tmp_path.glob(".lupi-*"))
     expected = run_study(table, tmp_path / "local", settings, client)
     assert summary.variants["knn"].confusion == expected.variants["knn"].confusion
 
@@ -94,3 +105,34 @@ def test_a_cluster_that_has_lost_every_worker_is_not_waited_for():
             while client.nthreads():
                 pass
             list(run_all(client, abs, {"never run": [1]}))
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_worker_paused_for_memory_is_not_waited_for(others, caplog):
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    finished = []
+
+    def fill_memory_and_sleep(seconds):
+        get_worker().monitor.get_process_memory = lambda: MEMORY_LIMIT
+        time.sleep(seconds)
+        return seconds
+
+    with LocalCluster(
+        n_workers=1 + others, threads_per_worker=1, host="127.0.0.1", **loopback
+    ) as cluster:
+        settings = ClusterSettings(scheduler=cluster.scheduler_address, wait_seconds=3)
+        with pytest.raises(LupiError, match="paused for lack of memory"), connect(settings) as own:
+            full = {"workers": list(own.nthreads())[:1], "pure": False}
+            slow = own.submit(fill_memory_and_sleep, 5, **full)
+            stuck = own.submit(abs, 1, priority=-1, **full)
+            finished.append(slow.result())
+            stuck.result()
+    assert finished == [5] and "workers need a higher limit" in caplog.text
+
+
+def test_one_worker_has_all_the_memory_and_a_dashboard_only_if_asked():
+    port = free_port()
+    with connect(ClusterSettings(workers=1, dashboard=f"127.0.0.1:{port}")) as own:
+        [worker] = own.scheduler_info()["workers"].values()
+        assert worker["memory_limit"] == MEMORY_LIMIT
+        assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success

@@ -1,17 +1,18 @@
 """A client of the cluster that the settings ask for, watched for as long as it is in use."""
 
 import logging
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from lupi_flows.cluster.batch import replace_ended_jobs, start_jobs
+from lupi_flows.cluster.batch import start_jobs
 from lupi_flows.cluster.checks import require_same_code
 from lupi_flows.cluster.local import local_config, prepare_workers, start_local
 from lupi_flows.cluster.running import forward_compiler_log
-from lupi_flows.cluster.settings import ClusterSettings, Tls
+from lupi_flows.cluster.security import credentials, shared_certificate
+from lupi_flows.cluster.settings import ClusterSettings
+from lupi_flows.cluster.watching import watched
 from lupi_flows.errors import LupiError
 
 if TYPE_CHECKING:
@@ -19,14 +20,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_CHECKS = 2
-
 
 @contextmanager
 def connect(settings: ClusterSettings) -> Iterator["Client"]:
     """Start or join a Dask cluster whose workers run this version of lupi.
 
-    What this starts is stopped at the end of the block. Batch jobs that end are replaced.
+    What this starts admits only this client, unless `settings.tls` names a certificate to share,
+    and is stopped at the end of the block. Batch jobs that end are replaced.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def connect(settings: ClusterSettings) -> Iterator["Client"]:
     Raises
     ------
     LupiError
-        If the cluster cannot be reached, runs other code, or has no worker for
+        If the cluster cannot be reached, runs other code, or can do no work for
         `settings.wait_seconds`.
 
     Examples
@@ -60,77 +60,38 @@ def connect(settings: ClusterSettings) -> Iterator["Client"]:
     # Prefect's root handler would otherwise print Dask's every step.
     logging.getLogger("distributed").setLevel(logging.ERROR)
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(local_config() | _tls_config(settings.tls)))
-        target = settings.scheduler or stack.enter_context(_start(settings))
+        stack.enter_context(dask.config.set(local_config()))
+        tls = settings.tls
+        if settings.jobqueue and not tls:
+            folder = settings.jobqueue.options.get("shared_temp_directory", "~")
+            tls = stack.enter_context(shared_certificate(folder))
+        # Someone else's scheduler cannot know a certificate that we have just made.
+        security = None if settings.scheduler and not tls else credentials(tls)
+        target: Any = settings.scheduler
+        if settings.jobqueue:
+            target = stack.enter_context(start_jobs(settings, settings.jobqueue, security))
+        elif is_local:
+            target = stack.enter_context(start_local(settings, security))
         try:
-            client = stack.enter_context(Client(target, set_as_default=False, timeout=20))
-        except (OSError, ValueError, TypeError) as error:
+            client = Client(target, security=security, set_as_default=False, timeout=20)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise LupiError(f"cannot reach a Dask scheduler at {target}: {error}") from None
-        if not client.nthreads():
-            log.info("Waiting for a worker.")
-        try:
-            client.wait_for_workers(1, timeout=settings.wait_seconds)
-        except TimeoutError:
-            raise LupiError(f"no worker joined in {settings.wait_seconds:g} seconds") from None
+        stack.enter_context(client)
+        _wait_for_a_worker(client, settings.wait_seconds)
         if is_local:
             forward_compiler_log(client)
         else:
             require_same_code(client)
-        with _watched(client, settings):
+        with watched(client, settings):
             yield client
 
 
-def _tls_config(tls: Tls | None) -> dict[str, Any]:
-    if tls is None:
-        return {}
-    config: dict[str, Any] = {
-        "distributed.comm.require-encryption": True,
-        "distributed.comm.tls.ca-file": str(tls.ca_file),
-    }
-    for role in ("client", "scheduler", "worker"):
-        config[f"distributed.comm.tls.{role}.cert"] = str(tls.cert)
-        config[f"distributed.comm.tls.{role}.key"] = tls.key and str(tls.key)
-    return config
-
-
-def _start(settings: ClusterSettings) -> Any:
-    from distributed import Security
-
-    secure: dict[str, Any] = {"security": Security(), "protocol": "tls"} if settings.tls else {}
-    if settings.jobqueue:
-        return start_jobs(settings, settings.jobqueue, secure)
-    return start_local(settings, secure)
-
-
-@contextmanager
-def _watched(client: "Client", settings: ClusterSettings) -> Iterator[None]:
-    """Replace batch jobs, and give up on a cluster with no worker: Dask would wait for ever."""
-    finished, deserted = threading.Event(), threading.Event()
-
-    def watch() -> None:
-        last_seen = time.monotonic()
-        while not finished.wait(_SECONDS_BETWEEN_CHECKS):
-            # A lost scheduler is reported by the work itself.
-            with suppress(Exception):
-                if settings.jobqueue:
-                    replace_ended_jobs(client.cluster, settings)
-                if client.nthreads():
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > settings.wait_seconds:
-                    deserted.set()
-                    # This cancels whatever the block is waiting for.
-                    client.close()
-                    return
-
-    threading.Thread(target=watch, name="lupi cluster watch", daemon=True).start()
-    try:
-        yield
-    except Exception:
-        if deserted.is_set():
-            raise LupiError(
-                f"the cluster has had no worker for {settings.wait_seconds:g} seconds "
-                "(cluster.wait_seconds); finished work is kept, so run this again to resume"
-            ) from None
-        raise
-    finally:
-        finished.set()
+def _wait_for_a_worker(client: "Client", seconds: float) -> None:
+    # Dask's own wait overlooks paused workers, and so would blame the queue for them.
+    deadline = time.monotonic() + seconds
+    if not client.nthreads():
+        log.info("Waiting for a worker.")
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise LupiError(f"no worker joined in {seconds:g} seconds")
+        time.sleep(0.1)

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing import active_children, forkserver, resource_tracker
 from typing import Any
 
+from lupi_flows.cluster.security import NO_HTTP, scheduler_options
 from lupi_flows.cluster.settings import ClusterSettings
 
 ONE_THREAD = dict.fromkeys(
@@ -24,6 +25,7 @@ _WORKER_ENVIRONMENT = ONE_THREAD | {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
 }
+_LEAST_WORKER_BYTES = 1_000_000_000
 # macOS's system libraries are not safe to use after a fork.
 _START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
@@ -60,31 +62,35 @@ def _end_fork_server() -> None:
                 child.wait()
 
 
-def start_local(settings: ClusterSettings, secure: dict[str, Any]) -> Any:
+def start_local(settings: ClusterSettings, security: Any) -> Any:
     """Start a scheduler and single-threaded workers on 127.0.0.1."""
     import distributed.utils
     from dask.system import CPU_COUNT
     from distributed import LocalCluster
+    from distributed.system import MEMORY_LIMIT
 
     from lupi_flows.cluster.nanny import ScriptFreeNanny
 
     # Dask would import pandas here, to preload a server that is running already. It has no
     # public switch for that; if this one goes, the start is only slower.
     distributed.utils._forkserver_preload_set = True
+    workers = settings.workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _LEAST_WORKER_BYTES))
     with _deaf_to_ctrl_c():
         return LocalCluster(
-            n_workers=settings.workers or CPU_COUNT,
+            n_workers=workers,
             threads_per_worker=1,
-            memory_limit=settings.memory_limit or "auto",
+            memory_limit=settings.memory_limit or MEMORY_LIMIT // workers,
             processes=True,
             worker_class=ScriptFreeNanny,
             # The fork server's own environment may be older.
             env=dict(os.environ),
             host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
+            protocol="tls",
+            security=security,
+            scheduler_kwargs=scheduler_options(settings.dashboard),
+            preload=[NO_HTTP],
             worker_dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,
-            **secure,
         )
 
 
@@ -100,6 +106,8 @@ def local_config() -> dict[str, Any]:
     return without_metrics | {
         "distributed.nanny.pre-spawn-environ": _WORKER_ENVIRONMENT,
         "distributed.worker.multiprocessing-method": _START_METHOD,
+        # A paused worker of one thread has no other task to free memory, and so never resumes.
+        "distributed.worker.memory.pause": False,
         # Dask's sampling profiler takes the GIL a hundred times a second.
         "distributed.worker.profile.enabled": False,
     }

@@ -45,9 +45,12 @@ class ClusterSettings(BaseModel, extra="forbid", title="Where the work runs"):
     memory_limit: Annotated[str | None, Flag("SIZE", replaces=("scheduler",))] = Field(
         default=None, description="For each worker, such as '2GB'."
     )
-    wait_seconds: float = Field(default=600, gt=0, description="Longest wait with no worker.")
+    wait_seconds: float = Field(default=600, gt=0, description="Longest wait for a worker.")
+    dashboard: str | None = Field(
+        default=None, description="An address for Dask's dashboard, which has no password."
+    )
     jobqueue: JobQueue | None = Field(default=None, description="Start workers as batch jobs.")
-    tls: Tls | None = Field(default=None, description="Encrypt and authenticate connections.")
+    tls: Tls | None = Field(default=None, description="A certificate, in place of each run's own.")
 
     @field_validator("memory_limit")
     @classmethod
