@@ -1,5 +1,8 @@
-# POSTGRES_PASSWORD=... docker compose -f deploy/compose.yaml up --build
-# Only Prefect's UI is published, on loopback. A Dask port runs anyone's code: never publish it.
+# Choose three secrets, keep them for later starts, and then start:
+#   export POSTGRES_PASSWORD=$(openssl rand -hex 24) PREFECT_API_AUTH_STRING=lupi:$(openssl rand -hex 24)
+#   export LUPI_DASK_PEM=$(openssl req -x509 -newkey rsa:3072 -nodes -days 3650 -subj /CN=lupi -keyout -)
+#   docker compose -f deploy/compose.yaml up --build
+# Only Prefect's UI is published, on loopback, but this machine's users can reach every container.
 name: lupi
 
 x-lupi: &lupi
@@ -9,6 +12,9 @@ x-lupi: &lupi
   restart: unless-stopped
   environment:
     PREFECT_API_URL: http://prefect-server:4200/api
+    PREFECT_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?choose a secret for Prefect, as USER:PASSWORD}
+  secrets:
+    - {source: dask, target: /etc/dask-tls/dask.pem}
   volumes:
     - data:/data
     - ./lupi.toml:/etc/lupi/lupi.toml:ro
@@ -41,7 +47,9 @@ services:
       PREFECT_SERVER_DATABASE_NAME: prefect
       PREFECT_SERVER_DATABASE_USER: prefect
       PREFECT_SERVER_DATABASE_PASSWORD: ${POSTGRES_PASSWORD:?}
+      PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?}
       PREFECT_UI_API_URL: /api
+    secrets: []
     volumes: []
     ports:
       - 127.0.0.1:4200:4200
@@ -70,16 +78,22 @@ services:
 
   dask-scheduler:
     <<: *lupi
-    command: dask scheduler --port 8786 --dashboard-address 127.0.0.1:0
+    command: >-
+      dask scheduler --port 8786 --protocol tls --dashboard-address 127.0.0.1:0
+      --tls-ca-file /etc/dask-tls/dask.pem --tls-cert /etc/dask-tls/dask.pem
 
   dask-worker:
     <<: *lupi
     command: >-
-      dask worker tcp://dask-scheduler:8786 --nthreads 1 --memory-limit 2GB
+      dask worker tls://dask-scheduler:8786 --nthreads 1 --memory-limit 2GB
       --dashboard-address 127.0.0.1:0
+      --tls-ca-file /etc/dask-tls/dask.pem --tls-cert /etc/dask-tls/dask.pem
     deploy:
       replicas: 2
     depends_on: [dask-scheduler]
+
+secrets:
+  dask: {environment: LUPI_DASK_PEM}
 
 volumes:
   data:

@@ -1,12 +1,15 @@
-# The services of compose.yaml. Push the image, put its name in place of lupi:0.2.0, and then:
+# The services of compose.yaml. Choose the secrets as its first lines do, push the image, put its
+# name in place of lupi:0.2.0, and then:
 #   kubectl create configmap lupi-settings --from-file=deploy/lupi.toml
-#   kubectl create secret generic lupi-database --from-literal=password=...
+#   kubectl create secret generic lupi-database --from-file=password=<(printf %s "$POSTGRES_PASSWORD")
+#   kubectl create secret generic lupi-prefect --from-file=auth=<(printf %s "$PREFECT_API_AUTH_STRING")
+#   kubectl create secret generic lupi-dask --from-file=dask.pem=<(echo "$LUPI_DASK_PEM")
 #   kubectl apply -f deploy/kubernetes.yaml
 #   kubectl port-forward service/prefect-server 4200
 #
 # Service links are off since they define PREFECT_* and DASK_* variables, which are settings.
 
-# A Dask port runs anyone's code, and Prefect asks for no password: admit lupi's own pods only.
+# A second barrier, behind the secrets: admit lupi's own pods only.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: lupi}
@@ -115,6 +118,9 @@ spec:
             - name: PREFECT_SERVER_DATABASE_PASSWORD
               valueFrom:
                 secretKeyRef: {name: lupi-database, key: password}
+            - name: PREFECT_SERVER_API_AUTH_STRING
+              valueFrom:
+                secretKeyRef: {name: lupi-prefect, key: auth}
             - {name: PREFECT_UI_API_URL, value: /api}
           ports:
             - containerPort: 4200
@@ -143,14 +149,20 @@ spec:
           command: [prefect, worker, start, --pool, lupi, --type, process, --install-policy, never]
           env:
             - {name: PREFECT_API_URL, value: "http://prefect-server:4200/api"}
+            - name: PREFECT_API_AUTH_STRING
+              valueFrom:
+                secretKeyRef: {name: lupi-prefect, key: auth}
           resources:
             requests: {cpu: 500m, memory: 2Gi}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: tls, mountPath: /etc/dask-tls}
             - {name: settings, mountPath: /etc/lupi}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: lupi-data}
+        - name: tls
+          secret: {secretName: lupi-dask}
         - name: settings
           configMap: {name: lupi-settings}
 ---
@@ -178,6 +190,9 @@ spec:
             - lupi deployments /etc/lupi/lupi.toml > prefect.yaml && prefect --no-prompt deploy --all
           env:
             - {name: PREFECT_API_URL, value: "http://prefect-server:4200/api"}
+            - name: PREFECT_API_AUTH_STRING
+              valueFrom:
+                secretKeyRef: {name: lupi-prefect, key: auth}
           volumeMounts:
             - {name: settings, mountPath: /etc/lupi}
       volumes:
@@ -209,11 +224,17 @@ spec:
       containers:
         - name: dask-scheduler
           image: lupi:0.2.0
-          command: [dask, scheduler, --port, "8786", --dashboard-address, "127.0.0.1:0"]
+          command: [dask, scheduler, --port, "8786", --protocol, tls, --dashboard-address, "127.0.0.1:0"]
+          args: [--tls-ca-file, /etc/dask-tls/dask.pem, --tls-cert, /etc/dask-tls/dask.pem]
           ports:
             - containerPort: 8786
           resources:
             requests: {cpu: 250m, memory: 1Gi}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/dask-tls}
+      volumes:
+        - name: tls
+          secret: {secretName: lupi-dask}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -232,13 +253,17 @@ spec:
       containers:
         - name: dask-worker
           image: lupi:0.2.0
-          command: [dask, worker, "tcp://dask-scheduler:8786"]
-          args: [--nthreads, "1", --memory-limit, 2GB, --dashboard-address, "127.0.0.1:0"]
+          command: [dask, worker, "tls://dask-scheduler:8786", --nthreads, "1", --memory-limit, 2GB,
+                    --dashboard-address, "127.0.0.1:0"]
+          args: [--tls-ca-file, /etc/dask-tls/dask.pem, --tls-cert, /etc/dask-tls/dask.pem]
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: tls, mountPath: /etc/dask-tls}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: lupi-data}
+        - name: tls
+          secret: {secretName: lupi-dask}

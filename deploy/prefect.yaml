@@ -26,7 +26,10 @@ deployments:
     table: /data/catalog
     settings: {}
     cluster:
-      scheduler: tcp://dask-scheduler:8786
+      scheduler: tls://dask-scheduler:8786
+      tls:
+        ca_file: /etc/dask-tls/dask.pem
+        cert: /etc/dask-tls/dask.pem
   work_pool:
     name: lupi
 - name: lupi

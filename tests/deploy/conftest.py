@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from lupi_catalogs.sandbox import Sandbox
-from tests.deploy.servers import Api, environment, eventually, free_port, running
+from tests.deploy.servers import SECRET, Api, environment, eventually, free_port, running
 
 
 @pytest.fixture(scope="session")
@@ -18,9 +18,8 @@ def prefect_home(tmp_path_factory):
 def server(prefect_home, tmp_path_factory):
     port = free_port()
     command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
-    with running(
-        sys.executable, "-m", *command, env=environment(PREFECT_HOME=prefect_home)
-    ) as process:
+    env = environment(PREFECT_HOME=prefect_home, PREFECT_SERVER_API_AUTH_STRING=SECRET)
+    with running(sys.executable, "-m", *command, env=env) as process:
         api = Api(f"http://127.0.0.1:{port}/api")
         eventually(lambda: api.is_up() or process.poll() is not None, "Prefect's server")
         assert api.is_up()

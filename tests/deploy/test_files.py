@@ -86,6 +86,21 @@ def test_compose_publishes_only_the_ui_on_loopback():
     assert ports == ["127.0.0.1:4200:4200"]
 
 
+def test_no_service_starts_without_its_secret():
+    services, pem = COMPOSE["services"], SETTINGS.cluster.tls.cert
+    for name, pod, variable in (
+        ("prefect-server", "prefect-server", "PREFECT_SERVER_API_AUTH_STRING"),
+        ("prefect-worker", "prefect-worker", "PREFECT_API_AUTH_STRING"),
+        ("deploy", "lupi-deploy", "PREFECT_API_AUTH_STRING"),
+    ):
+        assert services[name]["environment"][variable].startswith("${PREFECT_API_AUTH_STRING:?")
+        source = {"secretKeyRef": {"name": "lupi-prefect", "key": "auth"}}
+        assert {"name": variable, "valueFrom": source} in container(pod)["env"]
+    for name in ("dask-scheduler", *WRITERS):
+        assert services[name]["secrets"] == [{"source": "dask", "target": str(pem)}]
+        assert {"name": "tls", "mountPath": str(pem.parent)} in container(name)["volumeMounts"]
+
+
 def test_compose_refers_only_to_what_exists():
     services = COMPOSE["services"]
     for service in services.values():

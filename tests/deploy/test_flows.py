@@ -32,9 +32,10 @@ def lupi_on_prefect(api, prefect_home):
         modules = {name: import_module(f"lupi_flows.orchestration.{name}") for name in names}
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
-    with pytest.MonkeyPatch.context() as patch, temporary_settings({PREFECT_API_URL: api.url}):
+    access = {PREFECT_API_URL: api.url, PREFECT_API_AUTH_STRING: api.secret}
+    with pytest.MonkeyPatch.context() as patch, temporary_settings(access):
         for name in ("catalog", "study"):
             prompt = getattr(modules["tasks"], name).with_options(retry_delay_seconds=[0])
             patch.setattr(modules["tasks"], name, prompt)

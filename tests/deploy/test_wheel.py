@@ -12,14 +12,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lupi_catalogs import read_manifest
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import load_model
 from tests.deploy.servers import environment, eventually, free_port, running
+from tests.deploy.strangers import demands_a_certificate
 
 ROOT = Path(__file__).parents[2]
 GUARD = ROOT / "tests/guard"
+COMPOSE = (ROOT / "deploy/compose.yaml").read_text()
+[MAKE_CERTIFICATE] = re.findall(r"LUPI_DASK_PEM=\$\((.*)\)", COMPOSE)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +60,7 @@ def test_import_lupi_works_from_the_wheel(python, tmp_path):
 
 
 def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, tmp_path, out):
-    env = environment(PREFECT_HOME=tmp_path / "home", PREFECT_API_URL=api.url, PYTHONPATH=GUARD)
+    env = environment(PREFECT_HOME=tmp_path / "home", PYTHONPATH=GUARD, **api.variables)
     options = {"cwd": tmp_path, "env": env}
     where = "import lupi_core, lupi_flows; print(lupi_core.__file__, lupi_flows.__file__)"
     assert subprocess.check_output([python, "-c", where], **options).count(b"/venv/lib/") == 2
@@ -64,19 +68,26 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
     ids, id_file, port = sandbox.ids(), tmp_path / "ids.txt", free_port()
     old, new = ids[:200], ids[200:]
     id_file.write_text("\n".join(map(str, old)))
-    scheduler = f"tcp://127.0.0.1:{port}"
+    scheduler, pem = f"tls://127.0.0.1:{port}", tmp_path / "dask.pem"
+    pem.write_bytes(subprocess.check_output(MAKE_CERTIFICATE.split()))
     file = write_settings(
         catalog='ids = "ids.txt"',
-        cluster=f'scheduler = "{scheduler}"',
+        cluster=f'scheduler = "{scheduler}"\ntls = {{ca_file = "{pem}", cert = "{pem}"}}',
         refresh="schedule = 10",
         classify='schedule = "0 0 29 2 *"',
     )
-    loopback = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+
+    def here(service):
+        """A command of compose.yaml, on this machine."""
+        command = yaml.safe_load(COMPOSE)["services"][service]["command"]
+        command = command.replace("/etc/dask-tls/dask.pem", str(pem)).replace("8786", str(port))
+        return command.replace("dask-scheduler", "127.0.0.1")
+
     with ExitStack() as stack:
         for command in (
-            "prefect worker start --pool lupi --type process --install-policy never --limit 1",
-            f"dask scheduler --port {port} {loopback}",
-            f"dask worker {scheduler} --nthreads 1 --no-nanny {loopback}",
+            f"{here('prefect-worker')} --limit 1",
+            f"{here('dask-scheduler')} --host 127.0.0.1",
+            f"{here('dask-worker')} --host 127.0.0.1 --no-nanny",
         ):
             quick = options | {"env": env | {"PREFECT_WORKER_QUERY_SECONDS": "1"}}
             stack.enter_context(running(python, "-m", *command.split(), **quick))
@@ -110,6 +121,8 @@ def test_scheduled_refresh_from_the_wheel(python, api, sandbox, write_settings, 
         assert (first["state_name"], first["auto_scheduled"]) == ("Published", True), api.log(first)
         assert first["name"].startswith("refresh 20")
         model, summary = (out / "model.lupi").read_bytes(), (out / "study/summary.json").stat()
+
+        assert demands_a_certificate(("127.0.0.1", port))
 
         second = run("refresh")
         assert second["state_name"] == "Unchanged"

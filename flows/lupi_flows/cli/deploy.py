@@ -22,16 +22,19 @@ def serve(
     settings = read_settings(file)
 
     from lupi_flows.orchestration import deployments
-    from lupi_flows.orchestration.server import prefect_api
+    from lupi_flows.orchestration.server import configured_api, prefect_api
     from lupi_flows.unattended.inbox import Inbox
     from lupi_flows.unattended.publishing import Models
 
     wanted = deployments.deployments(file.expanduser().absolute(), settings)
     inbox = Inbox(settings.classify, settings.out)
+    is_ours = not configured_api()
     stderr.print("Starting Prefect.")
     with prefect_api(port) as url, suppress(KeyboardInterrupt):
         stdout.print(f"Runs:   {url.removesuffix('/api')}\nInbox:  {inbox.folder}")
         stdout.print(f"Labels: {inbox.outbox}")
+        if is_ours:
+            stdout.print(deployments.how_to_get_in(url, wanted[0]))
         deployments.serve(wanted, Models(settings.out))
 
 

@@ -2,6 +2,8 @@
 
 import os
 
+from lupi_flows.orchestration import lifeline
+
 # Prefect reads these as it is imported. Whatever the user has set is kept.
 PRIVATE = {
     "DO_NOT_TRACK": "1",
@@ -12,6 +14,8 @@ PRIVATE = {
     "PREFECT_WORKER_WEBSERVER_HOST": "127.0.0.1",
 }
 os.environ.update(PRIVATE | dict(os.environ))
+# Our server and the runs of `lupi serve` all begin by importing this package.
+lifeline.hold()
 
 
 def silence_console() -> None:

@@ -1,7 +1,9 @@
 """The four deployments of a settings file: as a prefect.yaml, or served from this process."""
 
 import asyncio
+import os
 import re
+import shlex
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -10,11 +12,13 @@ from prefect import Flow
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
 from prefect.runner import Runner
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from pydantic import BaseModel, ValidationError
 
 from lupi_flows.errors import LupiError
-from lupi_flows.orchestration import flows, scheduled
+from lupi_flows.orchestration import flows, lifeline, scheduled
+from lupi_flows.orchestration.secret import secret_file
 from lupi_flows.settings import Settings
 from lupi_flows.unattended.publishing import Models
 
@@ -84,8 +88,19 @@ def prefect_yaml(wanted: list[Deployment], pool: str) -> str:
     return _HEADER + str(yaml.safe_dump({"pull": [], "deployments": entries}, sort_keys=False))
 
 
+def how_to_get_in(url: str, refresh: Deployment) -> str:
+    """Say how to use our own server, without showing its secret to a terminal's log."""
+    file = shlex.quote(str(secret_file(get_current_settings().home)))
+    return (
+        f"Log in with the text of {file}. To trigger a run:\n"
+        f'  export PREFECT_API_URL={url} PREFECT_API_AUTH_STRING="$(cat {file})"\n'
+        f"  prefect deployment run {refresh.flow.name}/{refresh.name}"
+    )
+
+
 def serve(wanted: list[Deployment], models: Models) -> None:
     """Run the deployments until interrupted, and then pause their schedules."""
+    os.environ.update(lifeline.offered())
     runner = Runner(name="lupi")
     for each in wanted:
         deployment = each.flow.to_deployment(

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from lupi_catalogs import CatalogSettings, Manifest, QuerySettings
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.cluster import ClusterSettings
@@ -11,6 +9,7 @@ from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.orchestration import tasks
 from lupi_flows.orchestration.paths import require_absolute
+from lupi_flows.orchestration.private_flow import flow
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import Labelled
 from lupi_flows.report.summary import Summary
@@ -26,7 +25,7 @@ _STUDY, _PREDICT, _CLUSTER = StudySettings(), PredictSettings(), ClusterSettings
 _TRAIN, _EVALUATE = TrainSettings(), EvaluateSettings()
 
 
-@flow(name="lupi-pipeline", flow_run_name="pipeline {settings.out.name}", persist_result=False)
+@flow(name="lupi-pipeline", flow_run_name="pipeline {settings.out.name}")
 def pipeline(settings: Settings) -> Summary:
     """Build the catalogue, then study it."""
     require_absolute(settings=settings)
@@ -39,14 +38,14 @@ def pipeline(settings: Settings) -> Summary:
         return tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
 
 
-@flow(name="lupi-catalog", flow_run_name="catalog {out.name}", persist_result=False)
+@flow(name="lupi-catalog", flow_run_name="catalog {out.name}")
 def catalog(out: Path, settings: CatalogSettings | QuerySettings) -> Manifest:
     """Build a catalogue from SkyServer or a TAP service, resuming any that was stopped."""
     require_absolute(out=out, settings=settings)
     return tasks.catalog(settings, out.expanduser())
 
 
-@flow(name="lupi-rebuild", flow_run_name="rebuild {out.name} from {ids.name}", persist_result=False)
+@flow(name="lupi-rebuild", flow_run_name="rebuild {out.name} from {ids.name}")
 def rebuild(ids: Path, out: Path, settings: CatalogSettings | QuerySettings) -> Manifest:
     """Build a catalogue from a list of IDs.
 
@@ -60,7 +59,7 @@ def rebuild(ids: Path, out: Path, settings: CatalogSettings | QuerySettings) -> 
     return tasks.catalog(listed, out.expanduser())
 
 
-@flow(name="lupi-study", flow_run_name="study {out.name}", persist_result=False)
+@flow(name="lupi-study", flow_run_name="study {out.name}")
 def study(
     table: str, out: Path, settings: StudySettings = _STUDY, cluster: ClusterSettings = _CLUSTER
 ) -> Summary:
@@ -76,7 +75,7 @@ def study(
     return tasks.study(table, out.expanduser(), settings, cluster)
 
 
-@flow(name="lupi-train", flow_run_name="train {out.name}", persist_result=False)
+@flow(name="lupi-train", flow_run_name="train {out.name}")
 def train(
     table: str, out: Path, settings: TrainSettings = _TRAIN, cluster: ClusterSettings = _CLUSTER
 ) -> Summary:
@@ -85,7 +84,7 @@ def train(
     return tasks.train(table, out.expanduser(), settings, cluster)
 
 
-@flow(name="lupi-evaluate", flow_run_name="evaluate {out.name}", persist_result=False)
+@flow(name="lupi-evaluate", flow_run_name="evaluate {out.name}")
 def evaluate(
     model: Path,
     table: str,
@@ -98,7 +97,7 @@ def evaluate(
     return tasks.evaluate(model, table, out.expanduser(), settings, cluster)
 
 
-@flow(name="lupi-predict", flow_run_name="predict {out.name}", persist_result=False)
+@flow(name="lupi-predict", flow_run_name="predict {out.name}")
 def predict(
     model: Path,
     table: str,

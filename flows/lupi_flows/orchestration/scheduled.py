@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client
-from prefect import State, flow, task
+from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed
@@ -18,6 +18,7 @@ from lupi_flows.errors import LupiError
 from lupi_flows.model.opening import open_model
 from lupi_flows.orchestration import artifacts, tasks
 from lupi_flows.orchestration.paths import require_absolute
+from lupi_flows.orchestration.private_flow import flow
 from lupi_flows.orchestration.watching import ProgressArtifacts
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
@@ -54,7 +55,7 @@ def _take_turn(lock: ExitStack, folder: Path) -> State[Any] | None:
     return None
 
 
-@flow(name="lupi-refresh", flow_run_name=_run_name, persist_result=False)
+@flow(name="lupi-refresh", flow_run_name=_run_name)
 def refresh(settings_file: Path) -> State[Any]:
     """Fetch what is new and, if the catalogue or the study's settings changed, publish a model."""
     require_absolute(settings_file=settings_file)
@@ -84,7 +85,7 @@ def publish(models: Models, study: Path, key: str) -> Path:
     return models.publish(study, key)
 
 
-@flow(name="lupi-classify", flow_run_name=_run_name, persist_result=False)
+@flow(name="lupi-classify", flow_run_name=_run_name)
 def classify(settings_file: Path) -> State[Any]:
     """Label each new table in the inbox with the published model."""
     require_absolute(settings_file=settings_file)
