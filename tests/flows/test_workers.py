@@ -92,6 +92,8 @@ def test_a_study_outlives_its_jobs_walltime(submitted_jobs, client, tmp_path):
         assert {key.stat().st_mode & 0o777 for key in tmp_path.glob(".lupi-*")} == {0o600}
         summary = run_study(table, tmp_path / "batch", settings, batch, end_the_first_job)
     assert len(submitted_jobs()) == 2 and not any(tmp_path.glob(".lupi-*"))
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
     expected = run_study(table, tmp_path / "local", settings, client)
     assert summary.variants["knn"].confusion == expected.variants["knn"].confusion
 

@@ -1,5 +1,6 @@
 """Workers as the jobs of a batch system."""
 
+import signal
 from typing import Any
 
 from lupi_flows.cluster.local import ONE_THREAD
@@ -12,10 +13,14 @@ _JOB_ENVIRONMENT = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "Fal
 
 def start_jobs(settings: ClusterSettings, queue: JobQueue, security: Any) -> Any:
     """Start a scheduler here, and submit the workers' jobs."""
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         import dask_jobqueue
     except ImportError:
         raise LupiError("batch workers need dask-jobqueue: install lupi[jobqueue]") from None
+    # That import makes Ctrl-C exit with status 0, as if the run had finished.
+    if signal.getsignal(signal.SIGINT) != on_ctrl_c:
+        signal.signal(signal.SIGINT, on_ctrl_c)
 
     options = {"cores": 1, "memory": settings.memory_limit or "2GB", **queue.options}
     chosen = options.get("scheduler_options", {})
