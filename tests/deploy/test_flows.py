@@ -198,6 +198,28 @@ def test_a_refresh_publishes_a_model_of_the_random_sample(scheduled, on_cluster,
     assert read_summary(out / "study").model.rows == sum(drawn) < len(drawn)
 
 
+def test_a_worse_model_is_withheld_until_the_user_insists(scheduled, on_cluster, out):
+    def refresh(label, **options):
+        file = on_cluster(study=f'label = "kind"\ndefine = {{kind = "{label}"}}')
+        return scheduled.refresh(file, **options, return_state=True)
+
+    honest = "p_el > p_cs"
+    spoiled = f"({honest}) <> (floor(ra * 1000) % 3 = 0)"
+    assert refresh(honest).name == "Published"
+    first = (out / "model.lupi").read_bytes()
+    state = refresh(spoiled)
+    assert state.name == "Withheld" and "force=true" in state.message
+    fitted = (out / "study/summary.json").stat().st_mtime_ns
+    assert refresh(spoiled).message == state.message
+    assert (out / "study/summary.json").stat().st_mtime_ns == fitted
+    assert refresh(honest).name == "Unchanged"
+    assert (out / "model.lupi").read_bytes() == first
+
+    assert refresh(spoiled, force=True).name == "Published"
+    assert (out / "model.lupi").read_bytes() == (out / "study/model.lupi").read_bytes() != first
+    assert refresh(spoiled).name == "Unchanged"
+
+
 def test_each_table_is_labelled_once_despite_bad_ones(scheduled, api, on_cluster, out):
     file = on_cluster(classify="settle_seconds = 0")
     inbox, outbox = out / "inbox", out / "labels"

@@ -12,7 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed
 
-from lupi_catalogs import CatalogError
+from lupi_catalogs import CatalogError, open_table
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_flows.errors import LupiError
 from lupi_flows.model.opening import open_model
@@ -25,6 +25,7 @@ from lupi_flows.predict.stage import run_predict
 from lupi_flows.run.run import require_room
 from lupi_flows.settings import read_settings
 from lupi_flows.study.plan import plan_study
+from lupi_flows.unattended.gate import Contest, contests
 from lupi_flows.unattended.inbox import Arrival, Inbox
 from lupi_flows.unattended.publishing import Models, training_key
 
@@ -56,8 +57,13 @@ def _take_turn(lock: ExitStack, folder: Path) -> State[Any] | None:
 
 
 @flow(name="lupi-refresh", flow_run_name=_run_name)
-def refresh(settings_file: Path) -> State[Any]:
-    """Fetch what is new and, if the catalogue or the study's settings changed, publish a model."""
+def refresh(settings_file: Path, force: bool = False) -> State[Any]:
+    """Fetch what is new and, if the catalogue or the study's settings changed, publish a model.
+
+    Args:
+        settings_file: As `lupi init` writes it.
+        force: Publish even a model that is clearly worse than the published one.
+    """
     require_absolute(settings_file=settings_file)
     settings = read_settings(settings_file)
     if not plan_study(settings.study).saved:
@@ -74,10 +80,33 @@ def refresh(settings_file: Path) -> State[Any]:
         key = training_key(manifest, settings.study)
         if models.is_current(key):
             return _outcome("Unchanged", "Nothing is new, so nothing was fitted.")
+        if not force and (objection := models.objection(key)):
+            return _withheld(objection)
+        heldout = models.heldout(out / "study")
         tasks.study(out / "catalog", out / "study", settings.study, settings.cluster)
+        notes = []
+        if models.published.exists() and not force:
+            found = compare(models.published, heldout, out)
+            if lost := [str(each) for each in found if each.is_lost]:
+                return _withheld(models.withhold(out / "study", key, lost[0]))
+            notes = [str(found[0]) if found else "It could not be compared with the last one."]
         version = publish(models, out / "study", key)
     source = f"{manifest.rows:,} {'simulated ' if manifest.simulated else ''}rows"
-    return _outcome("Published", f"Published model {version.name}, from {source}.")
+    message = f"Published model {version.name}, from {source}."
+    return _outcome("Published", " ".join([message, *notes]))
+
+
+def _withheld(objection: str) -> State[Any]:
+    return _outcome(
+        "Withheld",
+        f"The published model stays, since the new one is clearly worse. {objection} "
+        "To publish it anyway, run the refresh with force=true.",
+    )
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def compare(published: Path, its_heldout: Path | None, out: Path) -> list[Contest]:
+    return contests(published, its_heldout, out / "study", open_table(out / "catalog"))
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)

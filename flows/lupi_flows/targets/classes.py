@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs import Recipe, clean_numbers
 from lupi_catalogs.tables.fields import described
-from lupi_core.arrays import Bools, Ints
+from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.checks.fitted import fitted_floats, require
 from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.explanation import Portrait, explain
@@ -143,6 +143,25 @@ class Classes(Target):
         optional = {n: rows[n].to_numpy() for n in ("weight", "group") if n in rows.column_names}
         truth = rows["code"].to_numpy().astype(np.int64)
         return HeldOut(truth, judged.labels.astype(np.int64), judged.probabilities, **optional)
+
+    def row_losses(self, rows: pa.Table, goal: Goal) -> dict[str, Floats]:
+        def stacked(prefix: str) -> Floats:
+            return np.column_stack([rows[f"{prefix}_{name}"] for name in self.names])
+
+        given = rows.column_names
+        held = HeldOut(
+            self.codes(rows["truth"].cast(pa.string())).to_numpy(),
+            self.codes(rows["label"].cast(pa.string())).to_numpy(),
+            stacked("p"),
+            stacked("votes") if f"votes_{self.names[0]}" in given else None,
+            rows["weight"].to_numpy() if "weight" in given else None,
+        )
+        # Spoiled labels can ruin the probabilities and leave most decisions as they were. With
+        # votes, a perfect prediction still has their entropy.
+        perfect = replace(held, probabilities=held.outcomes)
+        losses: dict[Goal, Floats] = {goal: held.losses(goal)}
+        losses["log_loss"] = held.losses("log_loss") - perfect.losses("log_loss")
+        return {name: each * held.row_shares(name) * len(held) for name, each in losses.items()}
 
     def scores(self, scored: Scored, edges: Sequence[float], **facts: Any) -> ModelScores:
         return class_scores.model_scores(scored, self.names, edges, **facts)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs import Recipe
-from lupi_core.arrays import Bools, Ints
+from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.evaluation.explanation import Portrait
 from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.model.contract import Judgement
@@ -95,6 +95,13 @@ class Target(ABC):
     @abstractmethod
     def held_out(self, rows: pa.Table, judged: Judgement) -> HeldOut:
         """Pair rows of the prepared file with their predictions. The result knows their losses."""
+
+    @abstractmethod
+    def row_losses(self, rows: pa.Table, goal: Goal) -> dict[str, Floats]:
+        """Give the losses by which two models are compared, from the columns of heldout.parquet.
+
+        Zero is a perfect prediction, and rows are weighted so that the mean is the score.
+        """
 
     @abstractmethod
     def scores(self, scored: Scored, edges: Sequence[float], **facts: Any) -> ModelScores:
