@@ -18,7 +18,6 @@ from .recipe.recipe import Recipe as Recipe
 from .recipe.view import View as View
 from .sdss.build import build_catalog as build_catalog
 from .sdss.columns.imaging import IMAGING_DEFINITIONS as IMAGING_DEFINITIONS
-from .sdss.columns.imaging import IMAGING_FEATURES as IMAGING_FEATURES
 from .sdss.columns.imaging import derive_imaging as derive_imaging
 from .sdss.roles import known_roles as known_roles
 from .sdss.settings import BulkFiles as BulkFiles

@@ -57,12 +57,13 @@ def nested_settings(annotation: Any) -> type[BaseModel] | None:
 @cache
 def options_of(kind: type[BaseModel]) -> dict[str, Option]:
     """List the fields of settings, and then those of each nested class that has a title."""
-    own, nested = {}, {}
+    own: dict[str, Option] = {}
+    nested: dict[str, Option] = {}
     for name, field in kind.model_fields.items():
         declarer: Any = [c for c in kind.__mro__ if name in getattr(c, "model_fields", {})][-1]
         own[name] = Option(name, field, declarer.model_config.get("title"))
-        inner = nested_settings(field.annotation)
-        if inner and inner is field.annotation and inner.model_config.get("title"):
+        inner: Any = field.annotation
+        if nested_settings(inner) is inner and inner.model_config.get("title"):
             nested |= {n: replace(o, section=name) for n, o in options_of(inner).items()}
     return own | {name: option for name, option in nested.items() if name not in own}
 
@@ -71,7 +72,8 @@ def settings_from(
     kind: type[Settings], base: Settings | None = None, /, **keywords: Any
 ) -> Settings:
     """Lay options over the defaults, or over `base`. One that is None counts as not given."""
-    options, given = options_of(kind), {}
+    options = options_of(kind)
+    given: dict[str, Any] = {}
     kept = {name: getattr(base, name) for name in base.model_fields_set} if base else {}
     sections: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, value in keywords.items():

@@ -12,7 +12,7 @@ from lupi_core.protocol.splits import shuffled_within, with_fewer_labels
 Control = Literal["", "shuffled", "shuffled-in-class", "labels-only", "whitened", "sees-spectra"]
 
 
-class CurvePoint(NamedTuple):
+class Thinning(NamedTuple):
     """A share of the training spectra, or a number of training labels."""
 
     curve: Literal["spectra", "labels"]
@@ -32,7 +32,7 @@ def under_control(data: Dataset, control: Control, seed: int) -> Dataset:
     return replace(data, Z=data.Z[shuffled_within(alike, seed)])
 
 
-def thinned(data: Dataset, point: CurvePoint, seed: int) -> Dataset:
+def thinned(data: Dataset, point: Thinning, seed: int) -> Dataset:
     """Hide labels or spectra. With one seed, a curve's smaller samples lie inside its larger."""
     if point.curve == "labels":
         fewer = with_fewer_labels(data.codes, int(point.value), seed)

@@ -13,7 +13,7 @@ from lupi_core.arrays import Bools
 from lupi_core.inputs import Inputs
 from lupi_core.model.contract import Estimator, Judgement
 from lupi_core.model.scaled import Scaled
-from lupi_core.protocol.controls import CurvePoint, thinned, under_control
+from lupi_core.protocol.controls import Thinning, thinned, under_control
 from lupi_core.protocol.dataset import UNLABELLED, Dataset
 from lupi_core.protocol.privileged_selection import select_privileged
 from lupi_core.protocol.search import Parameters
@@ -36,7 +36,7 @@ class Split:
     tests_gaps: bool = False  # whether rows that lack a feature can be test rows
     select: int | None = None  # how many privileged columns to keep
     use_unlabelled: bool = True
-    point: CurvePoint | None = None
+    point: Thinning | None = None
     tuning: Tuning = field(default_factory=Tuning)
 
     def test_rows(self, data: Dataset) -> Bools:

@@ -13,7 +13,7 @@ import requests
 from pydantic import ValidationError
 
 from lupi_catalogs import (
-    IMAGING_FEATURES,
+    IMAGING_DEFINITIONS,
     BulkFiles,
     CatalogError,
     CatalogSettings,
@@ -49,11 +49,11 @@ def test_the_catalogue_holds_the_simulated_truth(sandbox, clean, rows_of):
         true = truth[row["dr7objid"]]
         assert row["label"] == (true["kind"] if true["group"] == "sample" else None)
         assert all(row[name] == true[name] for name in ("specobjid", "plate", "mjd", "fiber"))
-    assert all(rows[name].null_count == 0 for name in IMAGING_FEATURES)
+    assert all(rows[name].null_count == 0 for name in IMAGING_DEFINITIONS)
     assert rows["redshift"].null_count == len(rows) - manifest.spectra["usable"] > 0
     assert (
         derive_imaging(rows.to_batches()[0]).to_pydict()
-        == rows.select(IMAGING_FEATURES).to_pydict()
+        == rows.select(list(IMAGING_DEFINITIONS)).to_pydict()
     )
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from dask.base import tokenize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -263,3 +264,9 @@ def test_keep_best_returns_the_epoch_with_the_least_weighted_training_error(sett
     kept = fitted(15, keep_best=True)
     assert_array_equal(kept.prototypes_, best.prototypes_)
     assert_array_equal(kept.omegas_, best.omegas_)
+
+
+def test_dask_tells_two_fits_of_one_estimator_apart():
+    X = [[0], [1], [8], [9]]
+    first, second = (GMLVQ(random_state=0).fit(X, y) for y in ([0, 0, 1, 1], [1, 1, 0, 0]))
+    assert tokenize(first) != tokenize(second)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from lupi_core.evaluation.scores import error_of
 from lupi_core.inputs import Inputs
 from lupi_core.protocol import splits
-from lupi_core.protocol.controls import CurvePoint, under_control
+from lupi_core.protocol.controls import Thinning, under_control
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.privileged_selection import by_relevance
 from lupi_core.protocol.search import candidates, halve
@@ -195,7 +195,7 @@ class TestLeakage:
     def test_a_curve_selects_columns_by_the_labels_that_it_keeps(self):
         """Two columns reveal the class: one in the rows that keep their labels, one in the rest."""
         X, y, Z = hidden_subspace(400, m=3)
-        split = Split(0, select=1, point=CurvePoint("labels", 30))
+        split = Split(0, select=1, point=Thinning("labels", 30))
         data, seen = Dataset(Inputs(X), y, Z), []
 
         class Spy(KNeighborsClassifier):
@@ -215,7 +215,7 @@ class TestLeakage:
         assert [values.shape for values in seen] == [(30, 1), (300, 1)]
 
     def test_spectra_that_a_curve_hides(self, data):
-        split = replace(self.SPLIT, point=CurvePoint("spectra", 0.5))
+        split = replace(self.SPLIT, point=Thinning("spectra", 0.5))
         test, variants = split.test_rows(data), [VARIANTS["knn-it-tb"], VARIANTS["best"]]
         kept = Trials(data, split, test)._training.Z[:, 0]
         Z = np.where(np.isin(data.Z[:, :1], kept), data.Z, 99 * data.Z)

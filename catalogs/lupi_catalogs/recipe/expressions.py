@@ -43,7 +43,7 @@ _CASTS = {
 }
 
 
-class Columns(Protocol):
+class ColumnLookup(Protocol):
     """The columns that an expression may name."""
 
     def kind(self, name: str) -> pa.DataType:
@@ -68,7 +68,7 @@ class _Parser(Parser):
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CAST": Parser.FUNCTION_PARSERS["CAST"]}
 
 
-def translate(expression: str, columns: Columns) -> str:
+def translate(expression: str, columns: ColumnLookup) -> str:
     """Return DuckDB's SQL for an expression, or raise `CatalogError` if it is not allowed."""
     if len(expression.removeprefix("exact(").removesuffix(")")) > MAX_LENGTH:
         raise CatalogError(f"an expression may have {MAX_LENGTH:,} characters, and one has more")
@@ -104,7 +104,7 @@ def bounds(condition: str) -> Iterator[tuple[str, float, float]]:
 
 
 class _Translator:
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: ColumnLookup) -> None:
         self.columns = columns
 
     def sql(self, node: Any) -> str:

@@ -25,7 +25,7 @@ from lupi_flows.run.fit_tables import fit_row
 from lupi_flows.study.trials import Series
 from lupi_flows.targets.scores import GOALS, Scored, Scores
 
-Point = controls.CurvePoint | None
+Point = controls.Thinning | None
 
 
 class Comparison:
@@ -118,7 +118,7 @@ class Comparison:
         return found
 
     def _labels_needed(
-        self, baseline: Variant, score: float, points: list[controls.CurvePoint]
+        self, baseline: Variant, score: float, points: list[controls.Thinning]
     ) -> float | None:
         scores = [
             over_splits(self._held(baseline, point), self._goal, self._design(point)).mean

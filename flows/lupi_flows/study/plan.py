@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lupi_core.protocol.controls import CurvePoint
+from lupi_core.protocol.controls import Thinning
 from lupi_core.protocol.variant import Variant
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.errors import LupiError
@@ -16,7 +16,7 @@ class Plan(NamedTuple):
     saved: Variant | None
     controls: list[Variant]  # baselines, placebos and references, besides `variants`
     on_curves: list[Variant]
-    points: list[CurvePoint]
+    points: list[Thinning]
 
 
 def plan_study(
@@ -40,8 +40,8 @@ def plan_study(
         controls = [control for variant in variants for control in variant.controls()]
         controls += _references(variants)
         on_curves += [control for variant in variants for control in variant.controls()[:2]]
-    points = [CurvePoint("spectra", share) for share in sorted(set(settings.spectra_curve))]
-    points += [CurvePoint("labels", count) for count in sorted(set(settings.label_curve))]
+    points = [Thinning("spectra", share) for share in sorted(set(settings.spectra_curve))]
+    points += [Thinning("labels", count) for count in sorted(set(settings.label_curve))]
     return Plan(
         variants,
         _saved(settings, variants),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lupi_core.protocol.controls import CurvePoint
+from lupi_core.protocol.controls import Thinning
 from lupi_core.protocol.trial import Outcome, Split, Trials
 from lupi_core.protocol.variant import Variant
 from lupi_flows.cluster.executor import Arguments, Executor, Job
@@ -17,14 +17,14 @@ class Series(NamedTuple):
     """A variant's outcomes on every split, at one point of a curve or with all the rows."""
 
     variant: Variant
-    point: CurvePoint | None
+    point: Thinning | None
     outcomes: list[Outcome]
 
 
 def run_trials(
     executor: Executor, rows: RowsFile, plan: Plan, splits: Sequence[Split], tune_curves: bool
 ) -> list[Series]:
-    wanted: list[tuple[Variant, CurvePoint | None]] = []
+    wanted: list[tuple[Variant, Thinning | None]] = []
     wanted += [(variant, None) for variant in (*plan.variants, *plan.controls)]
     wanted += [(variant, point) for point in plan.points for variant in plan.on_curves]
     jobs = []

@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class SplitRows:
     """A file's first rows as one separator splits them, their commonest width, and comments."""
 
     rows: list[Row]

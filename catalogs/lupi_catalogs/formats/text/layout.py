@@ -10,7 +10,14 @@ from itertools import islice, takewhile
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.streams import Text
-from lupi_catalogs.formats.text.header import Row, Rows, bare_units, is_prose, is_rule, is_value
+from lupi_catalogs.formats.text.header import (
+    Row,
+    SplitRows,
+    bare_units,
+    is_prose,
+    is_rule,
+    is_value,
+)
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.options import ReadOptions
 
@@ -75,7 +82,7 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     if not any(line.strip() for line in body):
         raise CatalogError(f"{name} holds no table: it is empty or all comments")
 
-    def split(separator: str) -> Rows:
+    def split(separator: str) -> SplitRows:
         rows = _first_rows(body, separator, text.start)
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         splits = 2 * widths.total() > len(rows) or (widths.total() > 1 and len(rows[-1].cells) > 1)
@@ -84,7 +91,7 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
             for line, comment in comments[-_MOST_COMMENTS:]
             for row in _first_rows([_uncommented(comment)], separator, line - 1)
         ]
-        return Rows(rows, widths.most_common(1)[0][0] if splits else 1, separator, commented)
+        return SplitRows(rows, widths.most_common(1)[0][0] if splits else 1, separator, commented)
 
     rows = split(separator) if separator else _best_split(name, list(map(split, _SEPARATORS)))
     if not rows.rows:
@@ -136,10 +143,10 @@ def _first_rows(lines: list[str], separator: str, before: int) -> list[Row]:
     return rows
 
 
-def _best_split(name: str, splits: list[Rows]) -> Rows:
+def _best_split(name: str, splits: list[SplitRows]) -> SplitRows:
     """Prefer the separator that gives columns of numbers, then the one with a header that fits."""
 
-    def merit(rows: Rows) -> tuple[bool, bool]:
+    def merit(rows: SplitRows) -> tuple[bool, bool]:
         found = bool(rows.numeric), rows.header_fits
         # Spaces also split names, notes and sexagesimal angles, so they need both.
         return found if rows.separator != " " or all(found) else (False, False)
@@ -157,7 +164,7 @@ def _best_split(name: str, splits: list[Rows]) -> Rows:
     return best
 
 
-def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list[Row]]:
+def _find_header(name: str, rows: SplitRows, options: ReadOptions) -> tuple[Row, list[Row]]:
     """Give the row of names, and the rows of units and rules that go with it."""
     if options.header_line:
         below = takewhile(lambda row: is_rule(row.cells) or rows.is_units(row), rows.preamble(1))
@@ -201,7 +208,7 @@ def _find_header(name: str, rows: Rows, options: ReadOptions) -> tuple[Row, list
     return header, units + [row for row in above if row.line > header.line]
 
 
-def _no_header(name: str, rows: Rows, data: Row) -> CatalogError:
+def _no_header(name: str, rows: SplitRows, data: Row) -> CatalogError:
     before = [row for row in rows.rows if row.line < data.line]
     # A line of about the right width is more likely a header with a name missing than a title.
     cells = before[-1].cells if before else []

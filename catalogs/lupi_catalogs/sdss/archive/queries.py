@@ -13,7 +13,7 @@ from lupi_catalogs.sdss.settings import CatalogSettings
 
 
 @dataclass(frozen=True)
-class Column:
+class SelectedColumn:
     sql: str
     name: str
     kind: pa.DataType
@@ -38,7 +38,7 @@ class Source:
     release: int
     table: str
     key: str
-    columns: tuple[Column, ...]
+    columns: tuple[SelectedColumn, ...]
     joins: str = ""
     one_row_a_key: bool = True
 
@@ -137,17 +137,17 @@ class Sources:
         return self.random.or_drawn(voted), self.random.or_drawn(f"{voted} AND ({agreed})")
 
 
-def _select(top: str, columns: tuple[Column, ...], rest: str, release: int) -> Query:
+def _select(top: str, columns: tuple[SelectedColumn, ...], rest: str, release: int) -> Query:
     schema = pa.schema([(column.name, column.kind) for column in columns])
     return Query(f"SELECT {top}{','.join(map(str, columns))} FROM {rest}", release, schema)
 
 
-def _integers(**sql_by_name: str) -> tuple[Column, ...]:
-    return tuple(Column(sql, name, pa.int64()) for name, sql in sql_by_name.items())
+def _integers(**sql_by_name: str) -> tuple[SelectedColumn, ...]:
+    return tuple(SelectedColumn(sql, name, pa.int64()) for name, sql in sql_by_name.items())
 
 
-def _plain(alias: str, names: Iterable[str], kind: pa.DataType) -> tuple[Column, ...]:
-    return tuple(Column(alias + name, name, kind) for name in names)
+def _plain(alias: str, names: Iterable[str], kind: pa.DataType) -> tuple[SelectedColumn, ...]:
+    return tuple(SelectedColumn(alias + name, name, kind) for name in names)
 
 
 def _votes(table: str, release: int) -> Source:
@@ -165,7 +165,7 @@ def _imaging(release: int, kept: pa.Schema) -> Source:
     wanted = [name for name in PHOTOMETRY if name in kept.names]
     measured = [name for name in wanted if release == 7 or name != "texture_i"]
     columns = (
-        Column(f"{alias}objID", key, pa.int64()),
+        SelectedColumn(f"{alias}objID", key, pa.int64()),
         *_plain(alias, ("ra", "dec"), pa.float64()),
         *_plain(alias, measured, pa.float32()),
     )

@@ -49,7 +49,6 @@ IMAGING = (
     Feature("fourth_moment_i", "mCr4_i", "Adaptive fourth moment"),
     Feature("asinh_texture_i", "asinh(texture_i)", "Texture"),
 )
-IMAGING_FEATURES = tuple(feature.name for feature in IMAGING)
 IMAGING_DEFINITIONS = {feature.name: feature.sql for feature in IMAGING}
 RAW_IMAGING_COLUMNS = tuple(dict.fromkeys(name for feature in IMAGING for name in feature.inputs))
 
