@@ -67,17 +67,7 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Read the manifest of a catalogue folder.
-
-    Parameters
-    ----------
-    folder : pathlib.Path
-        A catalogue.
-
-    Returns
-    -------
-    Manifest
-    """
+    """Read the manifest of a catalogue folder."""
     file = Path(folder) / MANIFEST_FILE
     if not file.is_file():
         raise CatalogError(f"{folder} is not a finished catalogue: it has no {MANIFEST_FILE}")

@@ -35,14 +35,7 @@ def stated(roles: Roles, ranges: dict[str, tuple[float, float]]) -> Roles:
 def known_roles(table: Table) -> Roles:
     """Give what a table says of its columns, and what their survey says of them.
 
-    Parameters
-    ----------
-    table : Table
-        One with SDSS's raw imaging columns gains their ranges, and the features' formulas.
-
-    Returns
-    -------
-    Roles
+    A table with SDSS's raw imaging columns gains their ranges, and the features' formulas.
     """
     roles = table.roles or Roles()
     raw = [name for name in RAW_IMAGING_COLUMNS if find_column(name, table.columns)]

@@ -130,17 +130,9 @@ class Table(ABC):
         return find_position(self.schema)
 
     def pieces(self, rows: int) -> list[Piece] | None:
-        """Divide the table into parts that workers can read for themselves.
+        """Divide a Parquet or HATS table into parts that workers can read for themselves.
 
-        Parameters
-        ----------
-        rows : int
-            The rows to aim for in a piece. A piece of a HATS catalogue is one partition.
-
-        Returns
-        -------
-        list of Piece or None
-            The pieces in order, or None unless the table is Parquet or HATS.
+        Each has about `rows` rows, or is one HATS partition. Other formats give None.
         """
         return None
 

@@ -31,14 +31,9 @@ _START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
 
 def prepare_workers(*modules: str) -> None:
-    """Begin importing, in the background, what local workers will need.
+    """Begin importing, in the background, the modules that local workers will need.
 
     Only a process's first call has any effect; `connect` makes one if nothing else has.
-
-    Parameters
-    ----------
-    *modules : str
-        The modules of the functions that the workers will run.
     """
     if _START_METHOD != "forkserver":
         return

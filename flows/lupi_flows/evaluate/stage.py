@@ -50,26 +50,8 @@ def run_evaluate(
 ) -> Summary:
     """Score a saved model on every labelled row of a table.
 
-    Parameters
-    ----------
-    model : str, path or Labeller
-        Its recipe prepares the table, but its training filter does not apply.
-    table : str, path or table
-        Anything that `lupi_catalogs.open_table` takes.
-    out : str or path
-        The folder for the predictions and the report, and for a recalibrated model.
-    settings : EvaluateSettings
-        What differs from the model's recipe.
-    client : distributed.Client, optional
-        Without one, the work runs in this process.
-    progress : callable, optional
-        Called with the name of a step, the units done and the units in all.
-    report : bool, default=True
-        Whether to draw the report.
-
-    Returns
-    -------
-    Summary
+    The model's recipe prepares the table, with the changes in `settings` and without its training
+    filter. The other arguments mean what `run_study`'s do.
     """
     opened, source = open_model(model), open_table(table, settings.reading)
     labeller, origin = opened.labeller, opened.labeller.origin

@@ -32,24 +32,7 @@ def run_train(
 ) -> Summary:
     """Train one model into a folder, reusing whatever an earlier run finished there.
 
-    Parameters
-    ----------
-    table : str, path or table
-        Anything that `lupi_catalogs.open_table` takes.
-    out : str or path
-        The folder for the model, the held-out predictions and the report.
-    settings : TrainSettings
-        The columns, and how to fit.
-    client : distributed.Client, optional
-        Without one, the work runs in this process.
-    progress : callable, optional
-        Called with the name of a step, the units done and the units in all.
-    report : bool, default=True
-        Whether to draw the report.
-
-    Returns
-    -------
-    Summary
+    The arguments mean what `run_study`'s do.
     """
     source = open_table(table, settings.reading)
     recipe, select = training_recipe(source, settings, own_bands=settings.model in (None, "best"))
