@@ -1,1 +1,1 @@
-"""Scores, intervals, verdicts, pure samples and class shares, from held-out predictions."""
+"""Scores, intervals, verdicts, and pure samples, from held-out predictions."""

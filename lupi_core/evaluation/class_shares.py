@@ -1,4 +1,4 @@
-"""The share of each class in a new table, whatever the mix of classes in the training set.
+"""The share of each class in a new table, by the record that a model of format 2 keeps.
 
 Held-out rows show how each class spreads over cells of the model's output. A new table's counts
 in those cells are then a mixture of the classes' spreads, whose weights are found by EM. Like the
@@ -7,16 +7,14 @@ it needs no calibrated probabilities, and a poor fit shows that the assumption i
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.evaluation.heldout import HeldOut
-from lupi_core.evaluation.intervals import ALPHA, design_effect
+from lupi_core.evaluation.intervals import ALPHA
 
-_MOST_BINS = 6
 _DRAWS = 500
 _MOST_STEPS = 2_000
 _MISFIT_LEVEL = 0.001
@@ -50,31 +48,13 @@ class ClassResponse:
     edges: Floats
     counts: Floats
 
-    @classmethod
-    def of(cls, held: HeldOut) -> Self:
-        n_classes = held.p.shape[1]
-        sizes = np.bincount(held.truth, held.weights, n_classes)
-        mix = np.maximum(sizes / sizes.sum(), 1e-9)
-        n_bins = int(np.clip(np.sqrt(len(held) / n_classes**2) / 3, 1, _MOST_BINS))
-        likeliest, confidence = _likeliest(held.p, mix)
-        edges = np.ones((n_classes, n_bins - 1))
-        for code in np.unique(likeliest):
-            edges[code] = np.quantile(confidence[likeliest == code], np.arange(1, n_bins) / n_bins)
-        response = cls(mix, edges, np.zeros((n_classes, n_classes * n_bins)))
-        for code in np.flatnonzero(sizes):
-            own = held[held.truth == code]
-            effective = own.weights * sizes[code] / (own.weights @ own.weights)  # Kish
-            effective /= design_effect(own, likeliest[held.truth == code] == code) or 1
-            response.counts[code] = response.tally(own.p, effective)
-        return response
-
-    def tally(self, probabilities: Floats, weights: Floats | None = None) -> Floats:
-        """Count rows by cell. The counts of a table's batches add up."""
+    def tally(self, probabilities: Floats) -> Floats:
+        """Count rows by cell."""
         likeliest, confidence = _likeliest(probabilities, self.mix)
         cells = likeliest * (self.edges.shape[1] + 1)
         for edge in self.edges.T:
             cells += confidence > edge[likeliest]
-        return np.bincount(cells, weights, self.counts.shape[1]).astype(np.float64)
+        return np.bincount(cells, minlength=self.counts.shape[1]).astype(np.float64)
 
     def shares(self, tally: Floats) -> Shares:
         """Estimate the shares, allowing for noise in both tables by a Bayesian bootstrap."""

@@ -1,4 +1,4 @@
-"""Pure samples: the threshold on a class's probability that guarantees a purity."""
+"""The purity of held-out rows, against a threshold on a class's probability."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,11 +14,11 @@ THRESHOLDS = np.r_[0:50:5, 50:100:2, 99, 99.5, 99.8, 99.9] / 100
 
 
 class Cut(BaseModel):
-    """The rows whose probability is at least `threshold`, as held-out rows showed them."""
+    """The rows whose probability of a class is at least `threshold`."""
 
     threshold: float
     purity: float
-    least_purity: float  # holds at all thresholds at once, with 95% confidence
+    least_purity: float  # with 95% confidence
     completeness: float
 
 
@@ -53,18 +53,13 @@ class PurityCurves:
                 completeness[code, place] = min(sample.weights[members].sum() / class_weight, 1)
         return cls(THRESHOLDS, purity, least, completeness)
 
-    def cut(self, code: int, purity: float) -> Cut | None:
-        """Give the most complete sample that is surely this pure, if there is one."""
-        sure = np.flatnonzero(self.least_purity[code] >= purity)
-        return self.at(code, int(sure[0])) if len(sure) else None
-
-    def purest(self, code: int) -> Cut:
-        return self.at(code, int(self.least_purity[code].argmax()))
-
-    def at(self, code: int, place: int) -> Cut:
-        return Cut(
-            threshold=self.thresholds[place],
-            purity=self.purity[code, place],
-            least_purity=self.least_purity[code, place],
-            completeness=self.completeness[code, place],
-        )
+    def cuts(self, code: int) -> list[Cut]:
+        return [
+            Cut(
+                threshold=self.thresholds[place],
+                purity=self.purity[code, place],
+                least_purity=self.least_purity[code, place],
+                completeness=self.completeness[code, place],
+            )
+            for place in np.flatnonzero(self.completeness[code])
+        ]

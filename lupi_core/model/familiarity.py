@@ -1,7 +1,7 @@
 """Telling whether a row is like those that a model was trained on."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -53,6 +53,11 @@ class Familiarity:
         # Convert the in-sample distance to its leave-one-out value.
         region.limit = inside * (len(X) + 1) / max(len(X) - 1 - inside, 0.01)
         return region
+
+    def including(self, X: Floats) -> Self:
+        """Widen the ellipsoid, so that these rows are no less familiar than the training rows."""
+        limit = np.quantile(self.distances(X), 1 - UNFAMILIAR_SHARE, method="lower")
+        return replace(self, limit=max(self.limit, float(limit)))
 
     def standardised(self, X: Floats) -> Floats:
         """Return rows in standard deviations from the training mean, with 0 for a missing value."""

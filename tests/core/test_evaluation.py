@@ -9,7 +9,6 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from lupi_core.evaluation import scores
-from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.intervals import (
     Design,
@@ -21,7 +20,6 @@ from lupi_core.evaluation.intervals import (
 )
 from lupi_core.evaluation.purity import PurityCurves
 from lupi_core.evaluation.recalibration import composed, fit_correction
-from lupi_core.evaluation.selection import compare
 from lupi_core.model.calibration import calibrated
 from lupi_core.model.familiarity import Familiarity
 
@@ -136,33 +134,14 @@ def test_a_pure_sample_is_as_pure_as_promised_in_the_population():
     population, reached = simulated(200_000, 99), []
     for seed in range(40):
         held = simulated(1500, seed)
-        cut = PurityCurves.of(held).cut(1, 0.9)
+        cut = next(c for c in PurityCurves.of(held).cuts(1) if c.least_purity >= 0.9)
         flagged = held.p[:, 1] >= cut.threshold
         assert cut.purity == pytest.approx(metrics.precision_score(held.truth, flagged))
         assert cut.completeness == pytest.approx(metrics.recall_score(held.truth, flagged))
         reached.append(population.truth[population.p[:, 1] >= cut.threshold].mean())
     assert np.sum(np.array(reached) >= 0.9) >= 38 and np.median(reached) < 0.95
     few = PurityCurves.of(simulated(30, 0))
-    assert few.cut(1, 0.9) is None and 0.3 < few.purest(1).least_purity < 0.9
-
-
-@pytest.mark.parametrize(("labels", "widest"), [(60, 0.6), (3000, 0.1)])
-def test_class_shares_cover_a_mix_unlike_the_training_sets(labels, widest):
-    covered, widths, misfits = 0, [], 0
-    for seed in range(30):
-        response, new = ClassResponse.of(simulated(labels, seed)), simulated(3000, 99 + seed, 0.15)
-        found = response.shares(response.tally(new.p))
-        covered += found.low[1] <= 0.15 <= found.high[1]
-        widths.append(found.high[1] - found.low[1])
-        misfits += found.misfit
-        assert new.labels.mean() > 0.22  # counting labels would be far out
-    assert covered >= 26 and np.mean(widths) < widest and misfits <= 1
-
-
-def test_classes_that_have_changed_are_noticed():
-    response = ClassResponse.of(simulated(3000, 0))
-    blurred = simulated(3000, 1, separation=1.0)
-    assert response.shares(response.tally(blurred.p)).misfit
+    assert 0.3 < max(cut.least_purity for cut in few.cuts(1)) < 0.9
 
 
 def test_a_correction_undoes_a_known_shift_and_few_labels_change_little():
@@ -173,19 +152,6 @@ def test_a_correction_undoes_a_known_shift_and_few_labels_change_little():
     own, values = np.random.default_rng(0).normal(size=(2, 3, 2))
     in_turn = calibrated(np.log(calibrated(values, own)), correction)
     assert_allclose(calibrated(values, composed(own, correction)), in_turn)
-
-
-def test_selection_names_the_feature_and_is_quiet_about_chance():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(3000, 4))
-    bright = rows[:, 2] + rng.normal(size=3000) < 0
-    found = compare(rows[bright], rows[~bright])
-    assert found.differs and [each.column for each in found.differences] == [2]
-    twisted = rows[:, 0] * rows[:, 1] > 0
-    assert compare(rows[twisted], rows[~twisted])[::2] == (True, [])
-    for count in (25, 300, 1500):
-        assert not compare(rows[:count], rows[count:]).differs
-    assert compare(rows[:5], rows[5:]) is None
 
 
 def test_familiarity_is_mahalanobis_over_the_features_that_a_row_has():
@@ -217,7 +183,6 @@ def test_repeated_rows_of_a_group_vouch_for_no_more_than_one_does():
     tail = 0.05 / len(curves.thresholds)
     assert curves.least_purity[1, spotless] == pytest.approx(tail ** (1 / galaxies))
     assert curves.least_purity == pytest.approx(PurityCurves.of(once).least_purity)
-    assert ClassResponse.of(repeated).counts.sum(axis=1) == pytest.approx(np.bincount(truth))
 
 
 def test_rows_of_a_single_group_keep_their_counting_noise():

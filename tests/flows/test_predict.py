@@ -143,9 +143,8 @@ def test_the_command_takes_an_empty_table(cli, model, new_rows, tmp_path, client
 
 
 def test_a_shifted_table_draws_a_warning(predict):
-    warning, about_shares = predict(as_table(X + np.array([0, 1.5, 0]), Y, Z)).warnings
-    assert "seems false" in about_shares
-    assert "unlike the training set (f1 is 1." in warning and "higher" in warning
+    (warning,) = predict(as_table(X + np.array([0, 1.5, 0]), Y, Z)).warnings
+    assert "labels favour low f1" in warning
 
 
 def test_a_stopped_run_resumes_unless_its_table_changed(

@@ -202,10 +202,13 @@ def test_training_leads_with_its_error_and_then_the_selection_warning(trained, c
     error, headline = (held["label"] != held["truth"]).mean(), words.headline(summary)
     interval = r"\(95% interval [\d.]+ to [\d.]+\)"
     assert re.fullmatch(
-        f"The held-out error is {error:.2%} {interval} on {len(held)} rows.", headline
+        f"Too little is known of the {summary.selection.unlabelled} unlabelled rows to give a "
+        "figure. "
+        f"The held-out error is {error:.2%} {interval} on {len(held)} rows.",
+        headline,
     )
-    warning = summary.selection.warning()
-    assert "most in mag_r" in warning
+    warning = summary.forecast.difference
+    assert "label some with mag_r above 17" in warning
     print_summary(summary, trained.folder)
     for output in (capsys.readouterr().out, repr(trained), Page(trained.folder).text):
         assert f"{headline} {warning}" in " ".join(output.split())
@@ -215,7 +218,7 @@ def test_training_leads_with_its_error_and_then_the_selection_warning(trained, c
 def test_a_study_puts_the_selection_warning_after_its_model_and_claims_no_best(studied):
     saved = studied.model.model_copy(update={"variant": "best"})
     said = words.findings(studied.model_copy(update={"model": saved}))
-    before = said[said.index(studied.selection.warning()) - 1]
+    before = said[said.index(studied.forecast.difference) - 2]
     assert before.startswith('The saved model is lupi\'s default (the variant named "best"')
     assert f"its error is {saved.error:.2%}" in before
 
@@ -242,7 +245,7 @@ def test_an_evaluation_says_if_it_met_training_rows_and_what_recalibrating_did(t
     again = lupi.evaluate(trained.model, galaxies(600, 0)).summary
     assert words.headline(again).endswith(", but it may have been trained on them.")
     fresh = lupi.evaluate(trained.model, galaxies(600, 2), recalibrate=True)
-    assert words.headline(fresh.summary).startswith("The model's error is ")
+    assert ". The model's error is " in words.headline(fresh.summary)
     assert "trained on" not in words.headline(fresh.summary)
     before, after = (scores["log_loss"] for _, scores in fresh.summary.recalibration)
     assert f"the log loss from {before:.3f} to {after:.3f}" in Page(fresh.report.parent).text
@@ -280,15 +283,18 @@ def test_the_tables_agree_with_the_held_out_predictions(trained):
     assert sum(shares) == pytest.approx(100) and min(shares) > 0
 
 
-def test_a_purity_is_within_reach_just_when_the_model_would_grant_it(trained):
-    rows, curves = read_csv(trained.folder, "pure_samples"), trained.model.record.purity
+def test_a_purity_is_within_reach_just_when_a_lower_bound_reaches_it(trained):
+    rows, classes = read_csv(trained.folder, "pure_samples"), trained.summary.model.classes
     assert {row["Within reach"] for row in rows} >= {"no", "the highest"}
     for row in rows:
-        code, asked = trained.model.classes.index(row["Class"]), float(row["Asked for"])
-        cut = curves.cut(code, asked)
-        assert (row["Threshold"] and float(row["Threshold"])) == (cut.threshold if cut else "")
+        cuts, asked = (
+            classes[trained.model.classes.index(row["Class"])].cuts,
+            float(row["Asked for"]),
+        )
+        sure = [cut.threshold for cut in cuts if cut.least_purity >= asked]
+        assert (row["Threshold"] and float(row["Threshold"])) == min(sure, default="")
         if row["Within reach"] == "the highest":
-            assert curves.cut(code, asked + 0.001) is None
+            assert max(cut.least_purity for cut in cuts) < asked + 0.001
 
 
 def test_the_page_needs_no_other_file(study_folder):
@@ -304,7 +310,10 @@ def test_the_page_needs_no_other_file(study_folder):
 def test_every_file_of_a_report_is_declared_without_loading_matplotlib(study_folder):
     files = (path for path in study_folder.rglob("[!.]*") if path.is_file())
     written = {path.relative_to(study_folder).as_posix() for path in files}
-    assert written ^ set(REPORT_FILES) == {"tables/recalibration.csv", "tables/recalibration.tex"}
+    assert {Path(name).stem for name in written ^ set(REPORT_FILES)} == {
+        "recalibration",
+        "forecast",
+    }
     program = "import sys, lupi_flows.report.words; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -240,10 +240,10 @@ def test_labels_that_were_not_drawn_at_random_draw_a_warning():
     easy = table.assign(kind=table["kind"].where(abs(table["chance"] - 0.5) > 0.35))
     result = lupi.train(easy, **RECIPE)
     assert result.summary.selection.features[0].name == "u_g"
-    assert "differ from the" in repr(result) and "u_g" in result.model.origin["selection"]
-    assert lupi.evaluate(result.model, easy).summary.selection.differs
+    assert "The labels " in repr(result)
+    assert lupi.evaluate(result.model, easy, id="row").summary.selection.differs
     random = lupi.train(table.assign(kind=table["kind"][:500]), **RECIPE)
-    assert not random.summary.selection.differs and "differ from the" not in repr(random)
+    assert not random.summary.selection.differs and "are like the labelled" in repr(random)
 
 
 def test_a_pure_sample_is_flagged_or_refused_and_training_rows_are_marked(trained):
@@ -262,15 +262,15 @@ def test_a_pure_sample_is_flagged_or_refused_and_training_rows_are_marked(traine
 def test_class_shares_follow_the_new_table_and_say_when_they_cannot(trained, caplog):
     table = galaxies(4000, 1, red_share=0.1)
     with caplog.at_level(logging.WARNING):
-        shares = lupi.class_shares(trained.model, table).set_index("class")
-        assert "seems false" not in caplog.text
+        shares = lupi.class_shares(trained.model, table, where="mag_g < 18.5").set_index("class")
+        assert "the class red is 0." in caplog.text.lower()
         red = shares.loc["red"]
         assert red["low"] < (table["kind"] == "red").mean() < red["high"] < 0.15
         assert list(shares) == ["share", "low", "high"] and shares["share"].sum() == pytest.approx(
             1
         )
-        lupi.class_shares(trained.model, table.eval("mag_u = mag_g + (mag_u - mag_g) / 3"))
-        assert "seems false" in caplog.text
+    with pytest.raises(lupi.LupiError, match="label some with mag_g above 18"):
+        lupi.class_shares(trained.model, table, where="mag_g > 18.4")
 
 
 def test_recalibration_adapts_a_model_to_a_survey_with_another_zero_point(trained):
@@ -288,9 +288,9 @@ def test_a_recalibrated_model_trusts_its_class_shares_on_that_survey_alone(train
     adapted = lupi.evaluate(trained.model, galaxies(600, 2, offset=2.5), recalibrate=True).model
     shares = lupi.class_shares(adapted, galaxies(3000, 3, 0.3, offset=2.5)).set_index("class")
     assert shares.loc["red", "low"] < 0.3 < shares.loc["red", "high"]
-    assert "rows are unfamiliar" in caplog.text and "do not trust" not in caplog.text
-    lupi.class_shares(adapted, galaxies(3000, 3))
-    assert "do not trust" in caplog.text
+    assert "no labels" not in caplog.text
+    with pytest.raises(lupi.LupiError, match="label some with u_g below"):
+        lupi.class_shares(adapted, galaxies(3000, 3, offset=-2))
 
 
 def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained):
@@ -302,7 +302,7 @@ def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained
     assert_allclose(mixed.model.estimator.correction, alone.model.estimator.correction, atol=1e-4)
     assert mixed.summary.recalibration.before == pytest.approx(alone.summary.recalibration.before)
     assert mixed.model.origin["test"]["rows"] == 200
-    assert mixed.model.record.response.counts.sum() == pytest.approx(200)
+    assert len(mixed.model.record) == 200
 
 
 def test_evaluate_says_when_it_is_given_training_rows_or_strange_classes(trained):

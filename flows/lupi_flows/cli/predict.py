@@ -47,19 +47,27 @@ def predict(
 
 
 def print_labelled(found: "Labelled", out: Path) -> None:
+    from lupi_flows.forecast.sentence import ASSUMPTION
+
     unusable = {f"(unusable: {reason})": count for reason, count in found.unusable.items()}
     rows = [{"label": n, "rows": f"{count:,}"} for n, count in (found.labels | unusable).items()]
     for row in rows if found.shares else []:
-        share = found.shares.get(row["label"])
-        text = f"{share.share:.1%} ({share.low:.1%} to {share.high:.1%})" if share else ""
-        row["estimated true share (95% interval)"] = text
+        row["true share (95% interval)"] = str(found.shares.get(row["label"], ""))
+        for figure in ("purity", "completeness") if found.error else ():
+            row[figure] = str(getattr(found, figure).get(row["label"], ""))
     print_table(rows)
+    if found.error:
+        stdout.print(f"The error to expect on this table is {found.error}.", style="bold")
     for name, sample in found.pure.items():
         stdout.print(
-            f"pure_{name} flags {sample.rows:,} rows with p_{name} >= {sample.threshold:g}. On "
-            f"held-out rows such a sample was {sample.purity:.1%} pure (at least "
-            f"{sample.least_purity:.1%}) and {sample.completeness:.1%} complete."
+            f"pure_{name} flags {sample.rows:,} rows with p_{name} >= {sample.threshold:g}. Here "
+            f"they are about {sample.purity:.1%} pure (at least {sample.least_purity:.1%}) and "
+            f"{sample.completeness:.1%} complete."
         )
+    if found.difference and found.difference not in found.warnings:
+        stdout.print(found.difference)
+    if found.worth and (found.error or found.pure):
+        stdout.print(ASSUMPTION)
     others = {
         "lacked a feature, and have wider probabilities": found.with_gaps,
         "have IDs that the model was trained on, and are flagged trained_on": found.trained_on,
@@ -70,7 +78,7 @@ def print_labelled(found: "Labelled", out: Path) -> None:
             stdout.print(f"{count:,} rows {words}.")
     stdout.print(
         f"Wrote {found.rows:,} {'simulated ' if found.simulated else ''}rows to {out}; "
-        f"{found.uncertain:,} are uncertain and {found.unfamiliar:,} unlike the training set."
+        f"{found.uncertain:,} are uncertain and {found.unfamiliar:,} unfamiliar."
     )
 
 

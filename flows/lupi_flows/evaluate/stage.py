@@ -5,14 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lupi_catalogs import CatalogError, Recipe, Table, View, known_roles, open_table
 from lupi_catalogs.recipe.roles import BAND_ROLES, TruthRoles
 from lupi_core.arrays import Bools
+from lupi_core.shift.record import MOST_ROWS
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
 from lupi_flows.evaluate.overlap import training_rows
 from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.heldout import predict_held_out
+from lupi_flows.forecast.sides import read_rows, with_record
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.raw_columns import learned_cleaning
 from lupi_flows.intake.recipes import (
@@ -22,6 +26,7 @@ from lupi_flows.intake.recipes import (
     refuse_unused_definitions,
     usual_magnitude,
 )
+from lupi_flows.intake.rows_file import inputs_in
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import provenance, table_name
 from lupi_flows.model.labeller import Labeller
@@ -81,6 +86,7 @@ def run_evaluate(
             adapted,
             [fit_row(scored.held, origin["parameters"], variant=name, split=0, seconds=0)],
             report,
+            _recorded_here(labeller, scored, ~seen, prepared),
             kind="evaluate",
             simulated=simulated,
             model=scores,
@@ -129,12 +135,26 @@ def _recipe_for(
     return on_fair_sample(table, recipe), warnings
 
 
+def _recorded_here(model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared) -> Labeller:
+    """Give a model a record of this table's labelled rows, and a region that takes them in."""
+    if not unseen.any():
+        return model
+    scored = Scored(scored.held[unseen], scored.rows.filter(unseen))
+    drawn = scored.rows["row"][:: 1 + len(scored.rows) // MOST_ROWS]
+    region = model.familiarity.including(inputs_in(read_rows(prepared.file, drawn)).values)
+    recipe = model.recipe.model_copy(update={"magnitude": prepared.recipe.magnitude})
+    origin = model.origin.copy()
+    origin["caution"] = caution_for(prepared.table, prepared.recipe)
+    here = replace(model, recipe=recipe, familiarity=region, origin=origin)
+    return with_record(here, prepared.file, scored)
+
+
 def _recalibrated(
     model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared
 ) -> tuple[Labeller, Recalibration]:
     """Adapt a model on the unseen rows, and measure the effect out of fold."""
     held, folds = scored.held[unseen], scored.rows["fold"].to_numpy()[unseen]
-    used, target, selection = prepared.recipe, prepared.target, prepared.selection
+    used, target = prepared.recipe, prepared.target
     estimator, corrected = target.recalibrated(model.estimator, held, folds, model.origin["goal"])
     effect = Recalibration(before=target.headline(held), after=target.headline(corrected))
     # The adapted model reads tables like this one.
@@ -144,8 +164,9 @@ def _recalibrated(
         "test": effect.after | {"rows": len(held)},
         "recalibrated_on": table_name(prepared.table),
         "recalibrated_content": prepared.file.content,
-        "selection": selection and selection.warning(),
-        "caution": caution_for(prepared.table, used),
+        "selection": None,
     }
-    adapted = replace(model, recipe=recipe, target=target, estimator=estimator)
-    return replace(adapted, record=target.record(corrected), origin=model.origin | changes), effect
+    origin = model.origin | changes
+    adapted = replace(model, recipe=recipe, target=target, estimator=estimator, origin=origin)
+    scored = Scored(corrected, scored.rows.filter(unseen))
+    return _recorded_here(adapted, scored, np.ones(len(held), bool), prepared), effect

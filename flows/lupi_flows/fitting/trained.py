@@ -16,6 +16,7 @@ from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.fitting.folds import fit_folds, sample_size
 from lupi_flows.fitting.heldout import predict_held_out
+from lupi_flows.forecast.sides import with_record
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.recipes import caution_for
 from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
@@ -49,7 +50,7 @@ def train_model(
     verdict: str | None = None,
 ) -> Trained:
     """Fit a variant, and write its held-out predictions to `heldout`."""
-    table, file, recipe, target, account, selection, *_ = prepared
+    table, file, recipe, target, account, *_ = prepared
     (estimator, record), folds = fit_folds(executor, file, base, variant)
     notes = provenance(variant.name, table_name(table), table.simulated)
     scored = predict_held_out(executor, prepared, [fit for fit, _ in folds], heldout, notes)
@@ -75,12 +76,13 @@ def train_model(
         answered=prepared.answered,
         written=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions(),
-        selection=selection.warning() if selection else None,
         caution=caution_for(table, recipe),
     )
     brief = portrait and Portrait(relevances=portrait.relevances, prototypes=portrait.prototypes)
-    kept, ids = target.record(scored.held), _labelled_ids(prepared)
-    model = Labeller(recipe, target, estimator, region, origin, kept, brief, ids)
+    model = Labeller(
+        recipe, target, estimator, region, origin, None, brief, _labelled_ids(prepared)
+    )
+    model = with_record(model, file, scored)
     return Trained(model, record, [each for _, each in folds], scored, scores, portrait)
 
 

@@ -1,17 +1,18 @@
-"""Saying what became of a table's rows, and whether its labelled rows are a fair sample."""
+"""Saying what became of a table's rows."""
 
 import logging
 from collections import defaultdict
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel
 
 from lupi_catalogs import Recipe, far_out_warnings
 from lupi_catalogs.tables.arrow_types import matrix
 from lupi_catalogs.tables.fields import description_of
 from lupi_core.arrays import Floats
-from lupi_core.evaluation.selection import compare
 from lupi_flows.intake.rows_file import RowsFile
+from lupi_flows.intake.sampling import FEWEST_UNLABELLED
 from lupi_flows.intake.scan import Scan
 from lupi_flows.targets import Target
 
@@ -29,38 +30,6 @@ _COUNTS = {
     "weightless": "left out for a weight of 0",
     "bad_features": "left out for bad features",
 }
-
-
-class FeatureDifference(BaseModel):
-    name: str
-    distance: float  # Kolmogorov-Smirnov
-    labelled_median: float | None
-    unlabelled_median: float | None
-
-
-class SelectionEffect(BaseModel):
-    """How the labelled rows compare with the unlabelled ones."""
-
-    differs: bool
-    auc: float  # of boosted trees that tell them apart
-    unlabelled: int
-    features: list[FeatureDifference]
-
-    def warning(self) -> str | None:
-        if not self.differs:
-            return None
-        named = [
-            f"{f.name} (median {f.labelled_median:.3g} against {f.unlabelled_median:.3g})"
-            if f.labelled_median is not None and f.unlabelled_median is not None
-            else f.name
-            for f in self.features[:3]
-        ]
-        how = f"most in {', '.join(named)}" if named else "in how their features go together"
-        return (
-            f"The labelled rows differ from the {self.unlabelled:,} unlabelled ones, {how}, so "
-            "errors and purities measured on them may not hold for the rest. Train on the votes "
-            "of all rows, or label a random sample."
-        )
 
 
 class Columns(BaseModel):
@@ -127,7 +96,7 @@ def account_of(
         class_sizes=list(file.class_sizes),
         counts=counts,
         bad_values=bad_values,
-        magnitude_edges=_magnitude_edges(file) if recipe.magnitude else [],
+        magnitude_edges=_magnitude_edges(file, scan.unlabelled.table()) if recipe.magnitude else [],
         notes=notes,
         content=file.content,
     )
@@ -151,28 +120,14 @@ def _cautions(labelled: Floats, recipe: Recipe) -> list[str]:
     return notes
 
 
-def _magnitude_edges(file: RowsFile) -> list[float]:
+def _magnitude_edges(file: RowsFile, unlabelled: pa.Table) -> list[float]:
+    """Bin the rows to be labelled evenly, or else the labelled rows. The ends take in both."""
     columns = file.table(["magnitude", "code"])
-    magnitudes = columns["magnitude"].to_numpy()[columns["code"].to_numpy() >= 0]
-    known = magnitudes[np.isfinite(magnitudes)]
-    if len(known) < 2:
+    labelled = columns["magnitude"].to_numpy()[columns["code"].to_numpy() >= 0]
+    own, others = (m[np.isfinite(m)] for m in (labelled, unlabelled["magnitude"].to_numpy()))
+    binned = others if len(others) >= FEWEST_UNLABELLED else own
+    if len(binned) < 2:
         return []
-    edges = np.unique(np.quantile(known, np.linspace(0, 1, _MAGNITUDE_BINS + 1)))
-    return [float(edge) for edge in edges] if len(edges) > 1 else []
-
-
-def selection_effect(scan: Scan, recipe: Recipe, seed: int) -> SelectionEffect | None:
-    """Compare the labelled rows' features with those of the unlabelled, if there are enough."""
-    places = [scan.names.index(name) for name in recipe.input_names]
-    found = compare(scan.sample(True)[:, places], scan.sample(False)[:, places], seed)
-    if found is None:
-        return None
-    return SelectionEffect(
-        differs=found.differs,
-        auc=found.auc,
-        unlabelled=scan.counts["unlabelled"] + scan.counts["unused"],
-        features=[
-            FeatureDifference(name=recipe.input_names[each.column], **each._asdict())
-            for each in found.differences
-        ],
-    )
+    edges = np.quantile(binned, np.linspace(0, 1, _MAGNITUDE_BINS + 1))
+    edges[0], edges[-1] = own.min(initial=edges[0]), own.max(initial=edges[-1])
+    return np.unique(edges).tolist() if edges[0] < edges[-1] else []

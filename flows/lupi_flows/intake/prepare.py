@@ -21,7 +21,7 @@ from lupi_core.protocol.dataset import UNLABELLED
 from lupi_core.protocol.splits import fold_numbers
 from lupi_core.seeds import seed_from
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.account import Account, SelectionEffect, account_of, selection_effect
+from lupi_flows.intake.account import Account, account_of
 from lupi_flows.intake.groups import blanks_as_nulls, group_numbers, repeats
 from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, LEARNED_FROM, RowsFile
 from lupi_flows.intake.scan import Scan
@@ -37,7 +37,7 @@ class Prepared(NamedTuple):
     recipe: Recipe  # without the columns that proved useless
     target: Target
     account: Account
-    selection: SelectionEffect | None
+    unlabelled: pa.Table  # a sample of the usable rows without a label
     fields: dict[str, pa.Field]  # how the table describes the file's id, ra and dec
     answered: list[int]  # the rows whose labels came from sheets
 
@@ -96,7 +96,7 @@ def prepare(
         recipe,
         target,
         account_of(scan, recipe, target, file, notes, learning),
-        selection_effect(scan, recipe, seed),
+        scan.unlabelled.table(),
         {part: scan.view.field(name) for part, name in described.items() if name},
         scan.answers.rows.tolist() if scan.answers else [],
     )

@@ -22,12 +22,17 @@ _OPTIONAL = tuple(each.name for each in fields(Dataset) if each.default is None)
 LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
 # What scores need: all but the wide columns.
 DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold", "stands_for")
+SAMPLED = ("row", "magnitude", *INPUTS)  # what a forecast needs
 _FEWEST_OF_A_CLASS = 500
 
 
 def inputs_columns(inputs: Inputs) -> dict[str, Floats]:
     parts = zip(INPUTS, vars(inputs).values(), strict=True)
     return {name: part for name, part in parts if part is not None}
+
+
+def inputs_in(table: pa.Table) -> Inputs:
+    return Inputs(*(_array(table, name) for name in INPUTS))
 
 
 def _array(table: pa.Table, name: str) -> Any:
@@ -118,7 +123,7 @@ def _load(file: RowsFile, most: int | None) -> Rows:
 def _as_rows(table: pa.Table, places: Ints) -> Rows:
     Z = _array(table, "privileged")
     data = Dataset(
-        Inputs(*(_array(table, name) for name in INPUTS)),
+        inputs_in(table),
         table["code"].to_numpy().astype(np.int64),
         np.empty((len(table), 0)) if Z is None else Z,
         **{name: _array(table, name) for name in _OPTIONAL},

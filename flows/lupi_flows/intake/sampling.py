@@ -3,7 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from lupi_core.arrays import Floats, Ints
+from lupi_core.arrays import Bools, Floats, Ints
+
+SAMPLE_ROWS = 50_000  # from which a table's figures are worked out
+FEWEST_UNLABELLED = 20  # for which a report gives figures
+
+
+def sample_size(n_inputs: int) -> int:
+    return int(np.clip(2_000_000 // n_inputs, SAMPLE_ROWS // 10, SAMPLE_ROWS))
 
 
 def uniform(rows: Ints) -> Floats:
@@ -21,6 +28,10 @@ class Reservoir:
         self._size, self._limit = size, 1.0
         self._parts: list[pa.Table] = []
         self._draws: list[Floats] = []
+
+    def wants(self, rows: Ints) -> Bools:
+        """Mark the rows that it might keep."""
+        return uniform(rows) <= self._limit
 
     def add(self, batch: pa.RecordBatch, rows: Ints) -> None:
         draws = uniform(rows)

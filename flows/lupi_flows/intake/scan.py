@@ -19,8 +19,8 @@ from lupi_flows.errors import LupiError
 from lupi_flows.intake.answers import Answers
 from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.repeats import repeats_bands
-from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, inputs_columns
-from lupi_flows.intake.sampling import Reservoir
+from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, SAMPLED, inputs_columns
+from lupi_flows.intake.sampling import Reservoir, sample_size
 from lupi_flows.targets import Target
 
 _SAMPLE_VALUES = 2_000_000
@@ -65,6 +65,7 @@ class Scan:
         self._observed = np.zeros(len(recipe.bands), bool)
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
+        self.unlabelled = Reservoir(sample_size(len(self.recipe.input_names)))
 
     def merge_answers(self, sheets: Sequence[Any]) -> None:
         if sheets:
@@ -115,6 +116,9 @@ class Scan:
             {"privileged": privileged} if recipe.privileged else {}
         )
         everything = pa.record_batch(columns | {n: matrix_column(m) for n, m in matrices.items()})
+        drawn = usable & ~labelled & self.unlabelled.wants(rows)
+        sampled = everything.select([name for name in SAMPLED if name in everything.schema.names])
+        self.unlabelled.add(sampled.filter(drawn), rows[drawn])
         return everything if kept.all() else everything.filter(kept)
 
     def _descriptors(self, batch: pa.RecordBatch) -> dict[str, Any]:

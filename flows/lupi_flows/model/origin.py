@@ -23,7 +23,7 @@ class Origin(TypedDict):
     verdict: str | None
     written: str
     versions: dict[str, str]
-    selection: NotRequired[str | None]  # how the labelled rows were unlike the others
+    selection: NotRequired[str | None]  # in format 2, how the labelled rows were unlike others
     caution: NotRequired[str | None]  # why its scores flatter it, where no weighting can show that
     answered: NotRequired[list[int]]  # the table's rows whose labels came from sheets
     recalibrated_on: NotRequired[str]

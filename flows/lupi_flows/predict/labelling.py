@@ -1,5 +1,6 @@
 """Labelling one batch of a table: the columns that go in, and those that come out."""
 
+import copy
 import logging
 from typing import Any, NamedTuple
 
@@ -7,18 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs import Table, View, exact_ids, known_roles
+from lupi_catalogs import Table, exact_ids, known_roles
 from lupi_catalogs.tables.fields import described, description_of
 from lupi_catalogs.tables.id_columns import PLAIN_IDS
-from lupi_core.arrays import Floats, Ints
-from lupi_core.evaluation.purity import Cut, PurityCurves
+from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.inputs import Inputs
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.inputs import InputReader
+from lupi_flows.forecast.figures import Rules
+from lupi_flows.forecast.sides import covariates_of
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
 from lupi_flows.model.labeller import Labeller
 from lupi_flows.model.training_rows import among_ids, can_trust_ids
+from lupi_flows.predict.sampling import CovariateReader
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, tally_of
+from lupi_flows.targets.classes import Classes
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +46,12 @@ class Labelling:
         The table's columns that `label` needs.
     schema : pyarrow.Schema
         Of the output.
-    cuts : dict
-        By class, the threshold of each pure sample that was asked for.
+    sampler : CovariateReader
+        Reads only what a sample of the table needs.
+    pure : dict
+        By class, the purity that was asked for.
+    rules : Rules
+        What that sample decided, once `follow` has been called.
     """
 
     def __init__(
@@ -54,10 +62,10 @@ class Labelling:
         recipe = model.recipe.for_another_table(
             known_roles(table), settings.define, settings.where, settings.cleaning
         )
-        self._view = View(table.schema, table.source, recipe)
+        self._reader = CovariateReader(model, recipe, table)
+        self.sampler, self._view = copy.deepcopy(self._reader), self._reader.view
         self._view.check_ranges(settings.cleaning, model.recipe.cleaning.ranges)
-        self._reader = InputReader(recipe, self._view)
-        self.cuts = {name: _cut(self.model, name, purity) for name, purity in settings.pure.items()}
+        self.pure = {_class_named(model, name): purity for name, purity in settings.pure.items()}
 
         likely = (table.roles.id if table.roles else None, recipe.id)
         self.id = chosen_id(table, recipe, settings.id, likely)
@@ -75,6 +83,10 @@ class Labelling:
                 "%s is multiplied by %g, to give the unit that it had in training.", name, factor
             )
         self._ucds = dict(zip(table.position or (), _POSITION_UCDS, strict=False))
+        self.follow(Rules())
+
+    def follow(self, rules: Rules) -> None:
+        self.rules = rules
         self.schema = self._schema()
 
     def _shares_ids(self, table: Table, settings: PredictSettings) -> bool:
@@ -90,15 +102,18 @@ class Labelling:
         own = [
             ("prototype", pa.int32(), "The nearest prototype, as lupi inspect numbers them"),
             ("uncertain", flag, f"The label's probability is below {self._uncertain_below:g}"),
-            ("unfamiliar", flag, "Farther out than 99.5% of the training rows"),
+            ("unfamiliar", flag, "Far from the training rows, or where there are no labels"),
             ("unusable", flag, "No label could be given"),
             ("reason", text, "Why the row is unusable"),
             ("missing", pa.int32(), "Features that the row lacked"),
         ]
-        for name, cut in self.cuts.items():
-            about = (
-                f"p_{name} >= {cut.threshold:g}, for a purity of at least {cut.least_purity:.3f}"
-            )
+        for name, cut in self.rules.cuts.items():
+            about = "No row is usable"
+            if cut:
+                about = (
+                    f"p_{name} >= {cut.threshold:g} and not unfamiliar, for a purity of at least"
+                )
+                about += f" {cut.least_purity:.3f}"
             own.append((f"pure_{name}", flag, about))
         if self._trained_ids is not None:
             own.append(("trained_on", flag, "The model was trained on a label of this ID"))
@@ -131,7 +146,7 @@ class Labelling:
     def label(self, stored: pa.RecordBatch, first_row: int) -> LabelledBatch:
         model = self.model
         batch, places = self._view.apply(stored)
-        inputs = self._reader.read(batch)[0]
+        inputs = self._reader.inputs(batch)
         X, missing = inputs.values, inputs.n_missing
         unusable = ~inputs.usable(model.estimator.takes_gaps)
         reasons = np.zeros(len(X), dtype=np.int64)
@@ -140,19 +155,21 @@ class Labelling:
         X[unusable] = model.familiarity.mean
         if not len(X):
             empty = pa.RecordBatch.from_pylist([], self.schema)
-            return LabelledBatch(empty, places, X, tally_of(model, None, X, {}, len(stored)))
+            return LabelledBatch(empty, places, X, tally_of(model, None, {}, len(stored)))
 
         found, usable = model.estimator.judge(inputs), ~unusable
+        if self.rules.adaptation:
+            found = self.rules.adaptation(found)
+        unfamiliar = self._unfamiliar(batch, inputs)
         flags = {
             "uncertain": model.target.uncertain(found, self._uncertain_below) & usable,
-            "unfamiliar": model.familiarity.excludes(X) & usable,
+            "unfamiliar": unfamiliar & usable,
             "unusable": unusable,
         }
-        names = list(map(str, model.classes))
-        extra = {
-            f"pure_{name}": (found.p[:, names.index(name)] >= cut.threshold) & usable
-            for name, cut in self.cuts.items()
-        }
+        names, extra = list(map(str, model.classes)), {}
+        for name, cut in self.rules.cuts.items():
+            likely = found.p[:, names.index(name)] >= (cut.threshold if cut else np.inf)
+            extra[f"pure_{name}"] = likely & usable & ~unfamiliar
         carried = {name: batch[name] for name in self._carried}
         carried |= {n: stored[n].take(places) for n in self._view.factors if n in carried}
         carried |= {name: exact_ids(batch[name], name) for name in self._key}
@@ -173,26 +190,22 @@ class Labelling:
         ]
         output = pa.record_batch(columns, self.schema.names).cast(self.schema)
         counted = flags | extra | {"with_gaps": (missing > 0) & usable, "reasons": reasons}
-        tally = tally_of(model, found, X, counted, len(stored))
+        tally = tally_of(model, found, counted, len(stored))
         tally["rows"]["no_id"] = output[0].null_count
         return LabelledBatch(output, first_row + places, X, tally)
 
+    def _unfamiliar(self, batch: pa.RecordBatch, inputs: Inputs) -> Bools:
+        model, frontier = self.model, self.rules.frontier
+        outlying = model.familiarity.excludes(inputs.values)
+        if frontier is None:
+            return outlying
+        covariates = covariates_of(model.recipe, inputs, self._reader.magnitudes(batch))
+        levels = model.record.grid.levels(covariates, frontier.columns)
+        return outlying | frontier.beyond(levels, outlying)
 
-def _cut(model: Labeller, name: str, purity: float) -> Cut:
-    names = list(map(str, model.classes))
-    if name not in names:
-        raise LupiError(f"--pure {name}: the model's classes are {', '.join(names)}")
-    if model.record is None:
-        raise LupiError(
-            "this model, of format 1, has no held-out record to set a threshold by; train it "
-            "again, or run `lupi evaluate --recalibrate` on labelled rows that it has not seen"
-        )
-    curves: PurityCurves = model.record.purity
-    if cut := curves.cut(names.index(name), purity):
-        return cut
-    best = curves.purest(names.index(name))
-    raise LupiError(
-        f"no sample of {name} is surely {100 * purity:g}% pure. The best that the held-out rows "
-        f"can vouch for is {np.floor(100 * best.least_purity):.0f}% ({best.purity:.0%} measured, "
-        f"and {best.completeness:.0%} complete); more labels of {name} would raise it"
-    )
+
+def _class_named(model: Labeller, name: str) -> str:
+    classes = Classes(model.classes)
+    if (code := classes.code(name)) is None:
+        raise LupiError(f"--pure {name}: the model's classes are {', '.join(classes.texts)}")
+    return classes.texts[code]

@@ -12,11 +12,13 @@ from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.urls import redact
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
+from lupi_flows.forecast.figures import Forecast, forecast
 from lupi_flows.predict.labelling import LabelledBatch, Labelling
+from lupi_flows.predict.sampling import BATCH_ROWS, draw_sample
+from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, total
 
 PIECE_ROWS = 500_000
-BATCH_ROWS = 32_768
 ROW_NUMBERS = pa.field("", pa.int64())  # nameless, so that it clashes with no column of a user's
 
 
@@ -28,20 +30,46 @@ def labelled_batches(
         first_row += len(batch)
 
 
+def pieces_of(executor: Executor, labelling: Labelling, table: Table) -> list[Piece] | None:
+    """Divide a table. None if it cannot be, and no worker needs it to be."""
+    pieces = table.within(labelling.bounds).pieces(PIECE_ROWS)
+    if pieces is None and executor.client:
+        pieces = as_parquet(table, labelling.inputs, executor.folder).pieces(PIECE_ROWS)
+    if pieces is not None:
+        executor.require_visible([*dict.fromkeys(p.file for p in pieces), executor.folder])
+    return pieces
+
+
+def survey(
+    executor: Executor,
+    labelling: Labelling,
+    table: Table,
+    pieces: list[Piece] | None,
+    settings: PredictSettings,
+) -> Forecast:
+    """Work out the table's figures from a sample, and have `labelling` flag its rows to match."""
+    rows = draw_sample(executor, labelling.sampler, table, pieces)
+    expected, rules = forecast(labelling.model, rows, labelling.pure, settings.adapt)
+    labelling.follow(rules)
+    return expected
+
+
 def label_pieces(
-    executor: Executor, labelling: Labelling, table: Table, key: str, hats: Path | None = None
+    executor: Executor,
+    labelling: Labelling,
+    table: Table,
+    pieces: list[Piece] | None,
+    key: str,
+    hats: Path | None = None,
 ) -> tuple[list[Path], Tally]:
     """Write each piece's labels to the executor's folder, or as a partition of `hats`.
 
     Each file has the input's row numbers as a last column. Returns the files in order.
     """
-    work, pieces = executor.folder, table.within(labelling.bounds).pieces(PIECE_ROWS)
-    if pieces is None and executor.client:
-        pieces = as_parquet(table, labelling.inputs, work).pieces(PIECE_ROWS)
+    work = executor.folder
     if pieces is None:
         jobs = [Job("the table", None, (labelling, table, 0, work / "whole.arrows", None))]
     else:
-        executor.require_visible([*dict.fromkeys(piece.file for piece in pieces), work])
         keys = [digest(key, piece.key, piece.first_row, bool(hats)) for piece in pieces]
         jobs = [
             Job(

@@ -20,3 +20,6 @@ class PredictSettings(TableSettings, title="Labelling"):
     pure: Annotated[dict[str, Purity], Flag("CLASS=PURITY,...")] = Field(
         default={}, description="Flag samples of at least these purities, such as 0.95, by class."
     )
+    adapt: bool = Field(
+        default=False, description="Correct probabilities and labels for this table's class mix."
+    )

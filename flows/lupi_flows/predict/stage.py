@@ -3,10 +3,10 @@
 import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import Table, check_writable, open_table, write_table
@@ -19,17 +19,18 @@ from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import code_digest, digest
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
+from lupi_flows.forecast.figures import Forecast
 from lupi_flows.intake.sources import paths_of, provenance, table_name
 from lupi_flows.model.opening import OpenModel, open_model
 from lupi_flows.predict.labelling import Labelling
-from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, stored_batches
+from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, pieces_of, stored_batches, survey
 from lupi_flows.predict.settings import PredictSettings
-from lupi_flows.predict.tally import Labelled, Tally, findings
+from lupi_flows.predict.tally import Labelled, Tally, cautions, findings
 
 if TYPE_CHECKING:
     from distributed import Client
 
-__all__ = ["Labelled", "predict_in_memory", "run_predict", "tally_table"]
+__all__ = ["Labelled", "forecast_table", "predict_in_memory", "run_predict"]
 
 log = logging.getLogger(__name__)
 
@@ -76,11 +77,14 @@ def run_predict(
         # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
         unfinished = work / "output" / out.name
         unfinished.parent.mkdir(exist_ok=True)
-        executor, key = Executor(client, work, progress), _key(opened, labelling, settings)
-        files, tally = label_pieces(
-            executor, labelling, source, key, unfinished if as_hats else None
+        executor = Executor(client, work, progress)
+        pieces = pieces_of(executor, labelling, source)
+        expected = survey(executor, labelling, source, pieces, settings)
+        key, hats = _key(opened, labelling, settings), unfinished if as_hats else None
+        files, tally = label_pieces(executor, labelling, source, pieces, key, hats)
+        result = _result(
+            labelling, tally, expected, source, out.suffix.lower() in _PARQUET_SUFFIXES
         )
-        result = _result(labelling, tally, source, out.suffix.lower() in _PARQUET_SUFFIXES)
         notes = provenance(
             opened.labeller.origin["variant"],
             table_name(source),
@@ -100,29 +104,32 @@ def predict_in_memory(
     model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
 ) -> tuple[pa.Table, Ints, Labelled]:
     """Label a table, and return the output, its rows' numbers in the input, and the findings."""
-    with _labelled_pieces(model, table, settings, client) as (schema, files, found):
-        stored = schema.append(ROW_NUMBERS)
-        output = pa.Table.from_batches(list(stored_batches(files)), stored)
-    return output.drop_columns([""]), output[""].to_numpy(), found
-
-
-def tally_table(
-    model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
-) -> Labelled:
-    """Label a table only to count what is found."""
-    with _labelled_pieces(model, table, settings, client) as (_, _, found):
-        return found
-
-
-@contextmanager
-def _labelled_pieces(
-    model: Any, table: Any, settings: PredictSettings, client: "Client | None"
-) -> Iterator[tuple[pa.Schema, list[Path], Labelled]]:
     opened, source = open_model(model), open_table(table, settings.reading)
     labelling = Labelling(opened.labeller, source, settings)
     with tempfile.TemporaryDirectory(prefix="lupi-") as work:
-        files, tally = label_pieces(Executor(client, Path(work)), labelling, source, "")
-        yield labelling.schema, files, _result(labelling, tally, source)
+        executor = Executor(client, Path(work))
+        pieces = pieces_of(executor, labelling, source)
+        expected = survey(executor, labelling, source, pieces, settings)
+        files, tally = label_pieces(executor, labelling, source, pieces, "")
+        stored = labelling.schema.append(ROW_NUMBERS)
+        output = pa.Table.from_batches(list(stored_batches(files)), stored)
+    found = _result(labelling, tally, expected, source)
+    return output.drop_columns([""]), output[""].to_numpy(), found
+
+
+def forecast_table(
+    model: Any, table: Any, settings: PredictSettings, client: "Client | None" = None
+) -> tuple[Forecast, bool]:
+    """Give a table's figures without labelling it, and whether it or the model is simulated."""
+    labeller, source = open_model(model).labeller, open_table(table, settings.reading)
+    labelling = Labelling(labeller, source, settings)
+    with tempfile.TemporaryDirectory(prefix="lupi-") as work:
+        executor = Executor(client, Path(work))
+        pieces = pieces_of(executor, labelling, source)
+        expected = survey(executor, labelling, source, pieces, settings)
+    for warning in cautions(labeller, expected, source.simulated):
+        log.warning("%s", warning)
+    return expected, labeller.origin["simulated"] or source.simulated
 
 
 def _wants_hats(source: Table, out: Path) -> bool:
@@ -137,7 +144,10 @@ def _wants_hats(source: Table, out: Path) -> bool:
 
 def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> str:
     code = code_digest("lupi_core", "lupi_catalogs", "lupi_flows")
-    return digest(code, model.sha256, settings.model_dump(), labelling.schema)
+    cuts, frontier, adaptation = labelling.rules
+    decided = [*(vars(frontier).values() if frontier else ()), *(adaptation or ())]
+    rules = [np.asarray(part).tolist() for part in decided]
+    return digest(code, model.sha256, settings.model_dump(), labelling.schema, str(cuts), rules)
 
 
 def _outputs(files: list[Path]) -> Iterator[pa.RecordBatch]:
@@ -145,9 +155,9 @@ def _outputs(files: list[Path]) -> Iterator[pa.RecordBatch]:
 
 
 def _result(
-    labelling: Labelling, tally: Tally, source: Table, as_parquet: bool = False
+    labelling: Labelling, tally: Tally, expected: Forecast, source: Table, as_parquet: bool = False
 ) -> Labelled:
-    result = findings(labelling.model, tally, labelling.cuts, source.simulated)
+    result = findings(labelling.model, tally, expected, labelling.rules, source.simulated)
     if no_id := tally["rows"].get("no_id"):
         hint = "; astropy and pandas round such a Parquet column, so write FITS for them"
         rounded = as_parquet and pa.types.is_integer(labelling.schema[0].type)

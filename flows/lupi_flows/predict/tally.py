@@ -1,48 +1,33 @@
 """What labelling found in a table as a whole. The tallies of its parts add up."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import Field
 
-from lupi_core.arrays import Floats, Ints
+from lupi_core.arrays import Ints
 from lupi_core.evaluation.purity import Cut
 from lupi_core.model.contract import Judgement
-from lupi_core.model.familiarity import UNFAMILIAR_SHARE
+from lupi_flows.forecast.figures import Forecast, Rules
 from lupi_flows.model.labeller import Labeller
-
-_SHIFT_CAP = 5.0
-_NOTABLY_RARER = 0.8
-_NOTABLE_SHIFT = 0.5  # of a feature's mean, in training standard deviations
 
 
 class Tally(TypedDict):
     rows: dict[str, int]  # all, filtered, and those with each flag
     labels: Ints
     reasons: Ints  # unusable rows, by the first feature that they lack
-    shifts: Floats  # sums of each feature, in training standard deviations
-    cells: Floats  # for the class shares
-
-
-class ClassShare(BaseModel):
-    """A class's share of the usable rows, with its 95% interval."""
-
-    share: float
-    low: float
-    high: float
 
 
 class PureSample(Cut):
-    """The rows flagged for a class, with the purity and completeness that held-out rows showed."""
+    """The rows flagged for a class, with their purity and completeness in this table."""
 
     rows: int
 
 
-class Labelled(BaseModel):
-    """What labelling a table found.
+class Labelled(Forecast):
+    """What labelling a table found. Its figures are for this table's usable rows.
 
     Attributes
     ----------
@@ -52,10 +37,23 @@ class Labelled(BaseModel):
         Rows that `where` left out, and rows labelled despite a missing feature.
     labels, unusable : dict of str to int
         Rows by label, and rows with none by the reason.
+    error : Estimate or None
+        The error to expect: its `value`, from `low` to `high`. None if it cannot be known.
     shares : dict
-        By class, its estimated `share`, from `low` to `high`.
-    pure : dict
-        By class, its sample's `rows`, `threshold`, `purity`, `least_purity` and `completeness`.
+        By class, its estimated `share`, from `low` to `high`. Empty if they cannot be known.
+    purity, completeness : dict of str to Estimate
+        Of the rows given each label, where they can be known.
+    pure, cuts : dict
+        By class, its sample's `rows`, `threshold`, `purity`, `least_purity` and `completeness`;
+        and the same, but for `rows`, at every threshold.
+    withheld : bool
+        Whether too little is known to give any figure.
+    differs, difference, selecting : bool, str and list of str
+        Whether the table is unlike the labelled rows, a sentence on how, and in which columns.
+    worth : int or None
+        How many labels drawn at random from this table the model's are worth.
+    uncovered : float
+        The share of the rows that lie where there are no labels.
     simulated : bool
         Whether the model or the table is.
     warnings : list of str
@@ -72,75 +70,46 @@ class Labelled(BaseModel):
     filtered: int = 0
     with_gaps: int = 0
     trained_on: int = 0
-    shares: dict[str, ClassShare] = {}
-    pure: dict[str, PureSample] = {}
+    pure: dict[str, PureSample] = Field(default={})
 
 
-def tally_of(
-    model: Labeller, found: Judgement | None, X: Floats, flags: dict[str, Any], n_read: int
-) -> Tally:
+def tally_of(model: Labeller, found: Judgement | None, flags: dict[str, Any], n_read: int) -> Tally:
     """Count a batch. `flags` marks rows, and under "reasons" numbers the first missing feature."""
-    n_features, n_classes = len(model.recipe.input_names), len(model.classes)
-    usable = ~flags["unusable"] if found else np.empty(0, dtype=bool)
-    codes, p = (found.labels, found.p) if found else _nothing(n_classes)
-    reasons = flags.get("reasons", np.empty(0, dtype=np.int64))
+    nothing = np.empty(0, dtype=np.int64)
+    codes = found.labels[~flags["unusable"]] if found else nothing
+    reasons = flags.get("reasons", nothing)
     marked = {name: int(np.count_nonzero(f)) for name, f in flags.items() if name != "reasons"}
     return Tally(
-        rows=marked | {"all": len(X), "filtered": n_read - len(X)},
-        labels=np.bincount(codes[usable], minlength=n_classes),
-        reasons=np.bincount(reasons, minlength=1 + n_features)[1:],
-        shifts=model.familiarity.standardised(X).clip(-_SHIFT_CAP, _SHIFT_CAP).sum(axis=0),
-        cells=model.record.response.tally(p, 1.0 * usable) if model.record else np.empty(0),
+        rows=marked | {"all": len(reasons), "filtered": n_read - len(reasons)},
+        labels=np.bincount(codes, minlength=len(model.classes)),
+        reasons=np.bincount(reasons, minlength=1 + len(model.recipe.gap_names))[1:],
     )
 
 
-def _nothing(n_classes: int) -> tuple[Ints, Floats]:
-    return np.empty(0, dtype=np.int64), np.empty((0, n_classes))
-
-
 def total(model: Labeller, tallies: Iterable[Tally]) -> Tally:
-    whole = tally_of(model, None, np.empty((0, len(model.recipe.input_names))), {}, 0)
-    rows = Counter[str]()
+    whole, rows = tally_of(model, None, {}, 0), Counter[str]()
     for part in tallies:
         rows.update(part["rows"])
-        for name in ("labels", "reasons", "shifts", "cells"):
-            whole[name] += part[name]
+        whole["labels"] += part["labels"]
+        whole["reasons"] += part["reasons"]
     return {**whole, "rows": dict(rows)}
 
 
-def findings(model: Labeller, tally: Tally, cuts: dict[str, Cut], simulated: bool) -> Labelled:
-    rows, names = Counter(tally["rows"]), list(map(str, model.classes))
-    usable = rows["all"] - rows["unusable"]
-    warnings, shares = _differences(model, tally, usable), {}
-    measured = model.origin.get("recalibrated_on", "training")
+def cautions(model: Labeller, expected: Forecast, simulated: bool) -> list[str]:
+    """Give the warnings about a table, which is `simulated` or not."""
+    notable = expected.difference and (expected.differs or model.origin.get("caution"))
+    warnings = [expected.difference] if notable else []
     if model.origin["simulated"] and not simulated:
         warnings.append("the model was trained on simulated galaxies; its labels mean nothing")
-    if caution := model.origin.get("caution"):
-        warnings.append(f"in training, {caution}")
-    if model.record and usable:
-        found = model.record.response.shares(tally["cells"])
-        shares = {
-            name: ClassShare(share=share, low=low, high=high)
-            for name, share, low, high in zip(names, *found[:3], strict=True)
-        }
-        # A recalibrated model's shares rest on that table's rows, however unfamiliar they were.
-        as_trained = "recalibrated_on" not in model.origin
-        if found.misfit or (as_trained and _many_unfamiliar(model, tally, usable)):
-            warnings.append(
-                f"the class shares assume that each class looks as it did in {measured}, and here "
-                "that seems false, so do not trust them or any purity; label a random sample of "
-                "this table, and adapt the model with `lupi evaluate --recalibrate`"
-            )
-    if cuts and (selection := model.origin.get("selection")):
-        warnings.append(f"the purity was measured on the labelled rows. {selection}")
-    mix = dict(zip(names, model.record.response.mix, strict=True)) if model.record else {}
-    warnings += [
-        f"{name} is rarer here ({shares[name].share:.1%}) than in {measured} ({mix[name]:.1%}), "
-        "so its sample is less pure than it was there"
-        for name in cuts
-        if name in shares and shares[name].high < _NOTABLY_RARER * mix[name]
-    ]
+    return warnings
+
+
+def findings(
+    model: Labeller, tally: Tally, expected: Forecast, rules: Rules, simulated: bool
+) -> Labelled:
+    rows, names = Counter(tally["rows"]), list(map(str, model.classes))
     return Labelled(
+        **dict(expected),
         rows=rows["all"],
         labels=dict(zip(names, tally["labels"].tolist(), strict=True)),
         unusable={
@@ -149,35 +118,7 @@ def findings(model: Labeller, tally: Tally, cuts: dict[str, Cut], simulated: boo
             if count
         },
         simulated=model.origin["simulated"] or simulated,
-        warnings=warnings,
-        shares=shares,
-        pure={n: PureSample(rows=rows[f"pure_{n}"], **dict(cut)) for n, cut in cuts.items()},
+        warnings=cautions(model, expected, simulated),
+        pure={n: PureSample(rows=rows[f"pure_{n}"], **dict(c)) for n, c in rules.cuts.items() if c},
         **{n: rows[n] for n in ("uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on")},
     )
-
-
-def _many_unfamiliar(model: Labeller, tally: Tally, usable: int) -> bool:
-    # With n training rows, at least 1 / n of new rows lie beyond the limit that those set.
-    expected = max(UNFAMILIAR_SHARE, 1 / max(sum(model.origin["class_sizes"]), 1))
-    return tally["rows"]["unfamiliar"] > 5 * expected * usable + 3
-
-
-def _differences(model: Labeller, tally: Tally, usable: int) -> list[str]:
-    """Say how the table as a whole differs from the training rows, beyond chance."""
-    if not usable:
-        return []
-    chance = 3 / math.sqrt(max(min(usable, sum(model.origin["class_sizes"])), 1))
-    signs = [
-        f"{name} is {abs(shift):.1f} standard deviations {'higher' if shift > 0 else 'lower'}"
-        for name, shift in zip(model.recipe.input_names, tally["shifts"] / usable, strict=True)
-        if abs(shift) > _NOTABLE_SHIFT + chance
-    ]
-    if _many_unfamiliar(model, tally, usable):
-        share = tally["rows"]["unfamiliar"] / usable
-        signs.append(f"{share:.1%} of the rows are unfamiliar, against {UNFAMILIAR_SHARE:.1%}")
-    if not signs:
-        return []
-    upshot = "so expect more errors than were measured, and probabilities that are off"
-    if other := model.origin.get("recalibrated_on"):
-        upshot = f"which is allowed for only if it is like {other}, the model's recalibration set"
-    return [f"this table is unlike the training set ({'; '.join(signs)}), {upshot}"]

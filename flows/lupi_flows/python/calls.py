@@ -63,17 +63,12 @@ def labelled_table(
 
 def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Client | None") -> Any:
     from lupi_flows.model.opening import open_model
-    from lupi_flows.predict.stage import tally_table
+    from lupi_flows.predict.stage import forecast_table
 
     opened = open_model(model)
-    if opened.labeller.record is None:
-        raise LupiError(
-            "this model, of format 1, has no held-out record to correct the shares by; train it "
-            "again, or recalibrate it with lupi.evaluate on labelled rows that it has not seen"
-        )
-    found = tally_table(opened, table, settings, client)
+    found, simulated = forecast_table(opened, table, settings, client)
     if not found.shares:
-        raise LupiError(f"none of the {found.rows:,} rows is usable, so there are no shares")
+        raise LupiError(found.difference or "none of the rows is usable, so there are no shares")
     classes = pa.array(opened.labeller.classes)
     about = {
         "share": "Estimated share of the usable rows",
@@ -83,7 +78,7 @@ def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Cli
     numbers = [described(name, pa.float64(), "", text) for name, text in about.items()]
     columns = [[getattr(each, name) for each in found.shares.values()] for name in about]
     schema = pa.schema([pa.field("class", classes.type), *numbers])
-    return like_input(table, pa.table([classes, *columns], schema=schema), found.simulated)
+    return like_input(table, pa.table([classes, *columns], schema=schema), simulated)
 
 
 def split_variants(variants: Any) -> tuple[list[str] | None, list["Variant"]]:

@@ -7,10 +7,10 @@ from lupi_flows.report.summary import Summary
 REPORT = "report.html"
 _FIGURES = (
     "errors label_curve spectra_curve metrics magnitude "
-    "class_magnitude thresholds reliability relevances projection"
+    "class_magnitude thresholds reliability relevances projection selection"
 )
 _TABLES = (
-    "results gains controls label_curve selection recalibration "
+    "results gains controls label_curve forecast selection recalibration "
     "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows"
 )
 # Every file that a report can have, so that a clash with a user's file is found before any work.

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lupi_catalogs import Recipe
+from lupi_flows.forecast.figures import Forecast
+from lupi_flows.forecast.sentence import ASSUMPTION
 from lupi_flows.report import words
 from lupi_flows.report.formatting import GOALS, counted, listed, stated
 from lupi_flows.report.references import REFERENCES, SURVEYS, cited
@@ -32,6 +35,8 @@ def paragraph(summary: Summary) -> list[Clause]:
         clauses += _comparison(summary)
     if summary.model and summary.model.rows:
         clauses += _validation(summary, summary.model)
+    if summary.forecast:
+        clauses += _correction(summary, summary.forecast)
     return clauses
 
 
@@ -46,8 +51,9 @@ def _data(summary: Summary) -> Iterator[Clause]:
     sizes = [f"{name} ({n:,})" for name, n in zip(rows.classes, rows.class_sizes, strict=True)]
     where = f" where {recipe.where}" if recipe and recipe.where else ""
     yield Clause(
-        f"We used lupi {summary.versions['lupi']} on the {rows.counts['labelled']:,} labelled "
-        f"rows of {summary.table}{where}, in the classes {listed(sizes, _NAMES_LISTED)}"
+        f"We used lupi {summary.versions['lupi']}, with seed {summary.settings.seed}, on the "
+        f"{rows.counts['labelled']:,} labelled rows of {summary.table}{where}, in the classes "
+        f"{listed(sizes, _NAMES_LISTED)}"
     )
     surveys = [SURVEYS[source] for source in summary.sources if source in SURVEYS]
     for place, (name, cites) in enumerate(surveys):
@@ -79,13 +85,28 @@ def _data(summary: Summary) -> Iterator[Clause]:
             + (f", of which each fit kept the {columns.select} most relevant" if chosen else "")
             + "; they were available in training, and are not needed to label a row"
         )
-    if recipe and recipe.define:
-        defined = [f"{name} = {sql}" for name, sql in recipe.define.items()]
-        yield Clause(f"We defined {listed(defined, _NAMES_LISTED)}")
+    if recipe:
+        yield from _preparation(recipe)
     if recipe and recipe.weight:
         yield Clause(f"Rows were weighted by {recipe.weight}")
     if recipe and recipe.group and summary.kind != "evaluate":
         yield Clause(f"Rows that share a value of {recipe.group} were never split up")
+
+
+def _preparation(recipe: Recipe) -> Iterator[Clause]:
+    used = {name for _, name in recipe.columns()}
+    if defined := [f"{name} = {sql}" for name, sql in recipe.define.items()]:
+        yield Clause(f"We defined {listed(defined, _NAMES_LISTED)}")
+    missing = [f"{value:.12g}" for value in recipe.cleaning.sentinels]
+    missing += [
+        f"values of {name} outside {low:g} to {high:g}"
+        for name, (low, high) in recipe.cleaning.ranges.items()
+        if name in used
+    ]
+    if missing:
+        yield Clause(f"We read {listed(missing, _NAMES_LISTED)} as missing")
+    if recipe.vote_count:
+        yield Clause(f"The number of votes came from {recipe.vote_count}")
 
 
 def _variants(summary: Summary) -> Iterator[Clause]:
@@ -154,8 +175,7 @@ def _validation(summary: Summary, model: ModelScores) -> Iterator[Clause]:
         )
     if model.teaching == "none" and summary.rows.columns.privileged:
         yield Clause("That fit declined the spectra, and learned from the labels alone")
-    yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",), ",")
-    yield Clause("and the lower bounds on purity hold at all probability thresholds at once")
+    yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",))
     if summary.recalibration:
         yield Clause(
             "We recalibrated the probabilities on this table with one temperature and an offset "
@@ -163,10 +183,23 @@ def _validation(summary: Summary, model: ModelScores) -> Iterator[Clause]:
             ("alexandari2020",),
         )
         yield Clause(words.recalibrated(summary, summary.recalibration), end="")
-    if (selection := summary.selection) and selection.differs:
-        names = [feature.name for feature in selection.features[:3]]
+
+
+def _correction(summary: Summary, forecast: Forecast) -> Iterator[Clause]:
+    names = listed(forecast.selecting)
+    yield Clause(
+        "We modelled the density of the unlabelled rows over that of the labelled ones as a "
+        "change in the mix of classes times a sum of splines in a few features"
+        + (f" (here {names})" if names else ""),
+        ("chen2022",),
+    )
+    if not forecast.withheld:
         yield Clause(
-            f"The labelled rows differ from the {selection.unlabelled:,} unlabelled ones"
-            f"{f', most in {listed(names)}' if names else ''}, so these scores may not hold for "
-            "the rest of the table"
+            "Figures for the unlabelled rows are the model's expectation plus the weighted mean of "
+            "its held-out residuals",
+            ("robins1994",),
+            ",",
         )
+        yield Clause("and their intervals span the explanations that fit about equally well")
+    said = [words.expected(summary), forecast.difference, not forecast.withheld and ASSUMPTION]
+    yield from (Clause(sentence, end="") for sentence in said if sentence)

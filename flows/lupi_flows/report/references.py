@@ -57,6 +57,11 @@ REFERENCES = {
         "The physical properties of star-forming galaxies in the low-redshift Universe",
         _MNRAS, "351", "1151-1179",
     ),
+    "chen2022": Reference(
+        "Chen, L. and Zaharia, M. and Zou, J.", 2022,
+        "Estimating and Explaining Model Performance When Both Covariates and Labels Shift",
+        "Advances in Neural Information Processing Systems", "35",
+    ),
     "clopper1934": Reference(
         "Clopper, C. J. and Pearson, E. S.", 1934,
         "The use of confidence or fiducial limits illustrated in the case of the binomial",
@@ -97,6 +102,11 @@ REFERENCES = {
         "Pedregosa, F. and Varoquaux, G. and Gramfort, A. and others", 2011,
         "Scikit-learn: Machine Learning in Python",
         _JMLR, "12", "2825-2830",
+    ),
+    "robins1994": Reference(
+        "Robins, J. M. and Rotnitzky, A. and Zhao, L. P.", 1994,
+        "Estimation of Regression Coefficients When Some Regressors Are Not Always Observed",
+        "Journal of the American Statistical Association", "89", "846-866",
     ),
     "schneider2009": Reference(
         "Schneider, P. and Biehl, M. and Hammer, B.", 2009,

@@ -50,12 +50,16 @@ _SECTIONS = {
         {"relevances": model_figures.relevances, "projection": model_figures.projection},
     ),
     "recalibration": Section([model.recalibration], {}),
-    "record": Section([model.selection, model.rows], {}),
+    "unlabelled": Section(
+        [classes.forecast, model.selection], {"selection": model_figures.selection}
+    ),
+    "record": Section([model.rows], {}),
 }
 
 
 def sections_of(summary: Summary) -> dict[str, Section]:
     """Give the stage's sections, then the target's, and then the record of the run."""
     names = ["study"] * (summary.kind == "study") + ["recalibration"] * bool(summary.recalibration)
+    names += ["unlabelled"] * bool(summary.selection)
     names += [*kind_of(summary.recipe).sections, "record"]
     return {name: _SECTIONS[name] for name in names}

@@ -15,7 +15,9 @@ from lupi_core.evaluation.explanation import Portrait
 from lupi_core.evaluation.heldout import Goal
 from lupi_core.evaluation.intervals import Gain, Interval, Verdict
 from lupi_core.protocol.variant import Variant
-from lupi_flows.intake.account import Account, SelectionEffect
+from lupi_flows.forecast.figures import Forecast
+from lupi_flows.forecast.unlabelled import SelectionEffect
+from lupi_flows.intake.account import Account
 from lupi_flows.targets.scores import ModelScores, Scores
 
 FORMAT_VERSION = 3
@@ -102,6 +104,8 @@ class Summary(BaseModel):
         no verdict.
     curves : list of CurvePoint
         Scores, and any verdicts, with fewer labels or spectra.
+    forecast : Forecast or None
+        The `error` and other figures to expect on the unlabelled rows, as `Labelled` has them.
     selection : SelectionEffect or None
         How the labelled rows compare with the others.
     recalibration : Recalibration or None
@@ -141,6 +145,7 @@ class Summary(BaseModel):
     about: dict[str, About] = {}  # every variant named anywhere above
     recipe: Recipe | None = None
     sources: list[str] = []
+    forecast: Forecast | None = None
     selection: SelectionEffect | None = None
     portrait: Portrait | None = None
     metrics: dict[str, tuple[Matrix, Matrix]] = {}  # by teacher: the prior, and what was learned

@@ -1,6 +1,7 @@
 """What a run found, as text for the terminal, the page, a notebook and Prefect alike."""
 
 from lupi_core.evaluation.intervals import Interval
+from lupi_flows.forecast.sentence import ASSUMPTION
 from lupi_flows.report import verdicts
 from lupi_flows.report.formatting import GOALS, listed, number, score, stated, with_interval
 from lupi_flows.report.summary import BASELINE, Recalibration, Summary
@@ -17,20 +18,33 @@ def headline(summary: Summary) -> str:
     if summary.kind == "study" or model is None:
         return verdicts.headline(summary)
     found = f"{GOALS[goal]} is {stated(model_score(model, goal), goal)} on {model.rows:,} rows"
-    if summary.kind == "train":
-        return f"The held-out {found}."
-    return f"The model's {found} of {summary.table}{doubt(summary)}."
+    measured = f"The held-out {found}."
+    if summary.kind == "evaluate":
+        measured = f"The model's {found} of {summary.table}{doubt(summary)}."
+    return " ".join(filter(None, [expected(summary), measured]))
+
+
+def expected(summary: Summary) -> str | None:
+    """Say what to expect on the unlabelled rows."""
+    if not (summary.forecast and summary.selection):
+        return None
+    rows = f"the {summary.selection.unlabelled:,} unlabelled rows"
+    if error := summary.forecast.error:
+        return f"The error to expect on {rows} is {stated(error.interval, 'error')}."
+    return f"Too little is known of {rows} to give a figure." if summary.forecast.withheld else None
 
 
 def findings(summary: Summary) -> list[str]:
-    """Give the sentences that follow the headline. The selection warning follows the error."""
-    model, warning = summary.model, selection_warning(summary)
+    """Give the sentences that follow the headline."""
+    model, forecast = summary.model, summary.forecast
+    compared = [forecast.difference if forecast else selection_warning(summary)]
+    compared += [ASSUMPTION] if forecast and not forecast.withheld else []
     if summary.kind == "study":
         saved = model and _saved_by_study(summary, model)
         sentences = [_test_rows(summary), *verdicts.details(summary), two_samples(summary)]
-        sentences += [saved, warning]
+        sentences += [saved, expected(summary), *compared]
     else:
-        sentences = [warning, model and _other_scores(summary, model)]
+        sentences = [*compared, model and _other_scores(summary, model)]
     if model:
         sentences += [say(summary, model) for say in (_never_called, _rows_left_out, _untaught)]
         sentences += _vote_shares(summary, model)
@@ -62,7 +76,11 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
 
 def selection_warning(summary: Summary) -> str | None:
     """Say how the labelled rows differ from the others, if they do."""
-    return summary.selection.warning() if summary.selection else None
+    if not (summary.selection and summary.selection.differs):
+        return None
+    if summary.forecast:
+        return summary.forecast.difference
+    return "The labelled rows differ from the others; train again to get figures for those."
 
 
 def two_samples(summary: Summary) -> str | None:

@@ -17,6 +17,7 @@ from lupi_core import save_model
 from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import versions
 from lupi_flows.cluster.progress import Progress
+from lupi_flows.forecast.unlabelled import for_unlabelled
 from lupi_flows.intake.prepare import Prepared, prepare, remove_other_rows_files
 from lupi_flows.intake.recipes import caution_for
 from lupi_flows.intake.scan import Scan
@@ -61,21 +62,30 @@ class Run:
         return Rows(**dict(self.prepared.account), n_train=n_train, n_test=n_test)
 
     def finish(
-        self, saved: Labeller | None, fits: list[dict[str, Any]], report: bool, **found: Any
+        self,
+        saved: Labeller | None,
+        fits: list[dict[str, Any]],
+        report: bool,
+        scored: Labeller | None = None,
+        **found: Any,
     ) -> Summary:
-        """Write and publish everything. `found` holds the summary's fields that the fits gave."""
+        """Write and publish everything. `found` holds the summary's fields that the fits gave.
+
+        The summary describes the `saved` model, unless another was `scored`.
+        """
         if not self.executor.computed and any(self.executor.folder.glob("*.lupi")):
             log.info("Nothing had changed, so no stored fit was repeated.")
         table, staging = self.prepared.table, self.folder.staging
         found.setdefault("simulated", table.simulated)
         if caution := caution_for(table, self.prepared.recipe):
             found["warnings"] = [*found["warnings"], caution]
+        if described := scored or saved:
+            found["forecast"], found["selection"] = for_unlabelled(described, self.prepared)
         summary = Summary(
             **found,
             table=table_name(table),
             sources=table.roles.sources if table.roles else [],
             recipe=self.prepared.recipe,
-            selection=self.prepared.selection,
             settings=self.asked,
             versions=versions(),
         )

@@ -23,13 +23,15 @@ from lupi_catalogs.outputs.paths import keep_input_safe
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
 from lupi_catalogs.tables.fields import described
 from lupi_core.suggestion import most_informative
+from lupi_flows.cluster.executor import Executor
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.recipes import ROW
 from lupi_flows.intake.sampling import Reservoir
 from lupi_flows.intake.sources import paths_of, provenance, table_name
 from lupi_flows.model.opening import open_model
 from lupi_flows.predict.labelling import Labelling
-from lupi_flows.predict.pieces import BATCH_ROWS
+from lupi_flows.predict.pieces import survey
+from lupi_flows.predict.sampling import BATCH_ROWS
 from lupi_flows.suggest.settings import SuggestSettings
 from lupi_flows.targets import kind_of
 
@@ -54,6 +56,7 @@ def run_suggest(
         for given in (*opened.paths, *paths_of(source)):
             keep_input_safe(given, [target])
     labelling = Labelling(opened.labeller, source, settings)
+    survey(Executor(None, Path()), labelling, source, None, settings)
     recipe = opened.labeller.recipe.for_another_table(
         known_roles(source), settings.define, None, settings.cleaning
     )

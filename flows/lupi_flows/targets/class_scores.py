@@ -36,7 +36,7 @@ def model_scores(
             **dict(_recovery(bare, code)),
             share=np.average(held.truth == code, weights=held.weight),
             predicted_share=np.average(held.p[:, code], weights=held.weight),
-            cuts=[curves.at(code, int(n)) for n in np.flatnonzero(curves.completeness[code])],
+            cuts=curves.cuts(code),
             by_magnitude=[_recovery(bare[inside], code) for inside in bins],
         )
         for code in range(len(classes))

@@ -24,6 +24,8 @@ from lupi_core.model.decider import Decider
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.splits import FEWEST_ROWS
+from lupi_core.shift.classes import ClassFigures, recorded
+from lupi_core.shift.record import Record, Sample
 from lupi_flows.errors import LupiError
 from lupi_flows.targets import class_scores
 from lupi_flows.targets.scores import GOALS, ModelScores, Scored
@@ -36,7 +38,7 @@ _FEWEST_TO_RECALIBRATE = 10
 
 @dataclass
 class ClassRecord:
-    """What held-out rows showed, for pure samples and class shares."""
+    """The record of format 2, for pure samples and class shares."""
 
     purity: PurityCurves
     response: ClassResponse
@@ -173,8 +175,15 @@ class Classes(Target):
     def breakdown(self, splits: Sequence[Scored], edges: Sequence[float]) -> dict[str, Any]:
         return class_scores.breakdown(splits, self.names, edges)
 
-    def record(self, held: HeldOut) -> ClassRecord:
-        return ClassRecord(PurityCurves.of(held), ClassResponse.of(held))
+    def record(self, held: HeldOut) -> dict[str, Any]:
+        return recorded(held)
+
+    def figures(self, record: Record, sample: Sample) -> ClassFigures:
+        return ClassFigures(record, sample, self.texts)
+
+    @property
+    def sampled_classes(self) -> list[str]:
+        return self.texts
 
     def portrait(
         self,
@@ -209,13 +218,19 @@ class Classes(Target):
         corrected = recalibration.out_of_fold_corrected(held, folds, values)
         return Decider(estimator.classifier, values, both), corrected
 
-    def check_model(self, estimator: Decider, record: ClassRecord | None) -> None:
+    def check_model(self, estimator: Decider, record: Record | ClassRecord | None) -> None:
         n_classes, kinds = len(self.names), set(map(type, self.names))
         named = isinstance(self.names, list) and kinds in ({str}, {int})
         require(self, named and len(set(self.names)) == n_classes, "they are not distinct names")
         same = len(estimator.class_values) == n_classes
         require(self, same, f"the classifier does not have the model's {n_classes} classes")
-        if record is None:
+        if isinstance(record, Record):
+            truth, label, p = (record.values[name] for name in ("truth", "label", "p"))
+            codes = truth.dtype == label.dtype == np.int8 and truth.ndim == label.ndim == 1
+            codes = codes and np.isin([truth, label], range(n_classes)).all()
+            chances = p.shape == (len(record), n_classes) and ((p >= 0) & (p <= 1)).all()
+            require(record, codes and chances, "a value is out of range")
+        if not isinstance(record, ClassRecord):
             return
         curves, response = record.purity, record.response
         width, n_bins = len(fitted_floats(curves, "thresholds", None)), response.edges.shape[-1] + 1

@@ -15,6 +15,7 @@ from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.model.contract import Judgement
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
+from lupi_core.shift.record import Record, Sample
 from lupi_flows.errors import LupiError
 from lupi_flows.targets.scores import ModelScores, Scored
 
@@ -118,8 +119,17 @@ class Target(ABC):
     # The parts of a model
 
     @abstractmethod
-    def record(self, held: HeldOut) -> Any:
-        """Give what a model keeps of its held-out rows, for figures about other tables."""
+    def record(self, held: HeldOut) -> dict[str, Any]:
+        """Give the arrays that a model keeps, coarsely, of these held-out rows."""
+
+    @abstractmethod
+    def figures(self, record: Record, sample: Sample) -> Any:
+        """Compare a table with the record. The result has a `shift`, and `stated` figures."""
+
+    @property
+    def sampled_classes(self) -> list[str]:
+        """Those whose pure samples a report describes."""
+        return []
 
     @abstractmethod
     def portrait(

@@ -16,6 +16,7 @@ from lupi_flows.report.figures.style import (
     panels,
 )
 from lupi_flows.report.summary import Summary
+from lupi_flows.report.tables.classes import cuts_of
 
 _MEASURES = ("purity", "completeness")
 _FEWEST_IN_A_BIN = 20
@@ -64,7 +65,7 @@ def thresholds(summary: Summary) -> Figure | None:
     figure, (left, right) = panels(2, WIDE, 3.3, sharex=True, sharey=True)
     handles = []
     for place, code in enumerate(shown):
-        cuts = summary.model.classes[code].cuts
+        cuts = cuts_of(summary)[shown[code]]
         values = [(c.threshold, c.purity, c.least_purity, c.completeness) for c in cuts]
         threshold, *shares = np.reshape(values, (-1, 4)).T
         purity, least, completeness = 100 * np.array(shares)

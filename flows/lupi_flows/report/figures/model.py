@@ -22,6 +22,23 @@ _DOTS: dict[str, Any] = {"markersize": 2.4, "markeredgewidth": 0, "alpha": 0.4}
 _STARS: dict[str, Any] = {"ms": 11, "markeredgewidth": 0.6, "markeredgecolor": "k", "zorder": 3}
 
 
+def selection(summary: Summary) -> Figure | None:
+    shown = [f for f in (summary.selection.features if summary.selection else []) if f.shares]
+    if not shown:
+        return None
+    figure, grid = panels(len(shown), WIDE, 2.6)
+    for axes, feature in zip(grid, shown, strict=True):
+        handles = [
+            axes.stairs(
+                100 * np.array(shares), feature.edges, color=colour(n), fill=True, alpha=0.5
+            )
+            for n, shares in enumerate(feature.shares)
+        ]
+        axes.set(xlabel=legible(feature.name), ylabel="Rows (%)")
+    legend_above(figure, handles, ["labelled", "unlabelled"])
+    return figure
+
+
 def relevances(summary: Summary) -> Figure | None:
     features = summary.rows.columns.features
     if summary.portrait is None or len(features) < 2:

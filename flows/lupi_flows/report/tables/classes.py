@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from lupi_core.evaluation.intervals import Interval
 from lupi_core.evaluation.purity import Cut
+from lupi_flows.forecast.figures import Forecast
 from lupi_flows.report import words
 from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage
@@ -28,6 +30,28 @@ def scored_classes(summary: Summary) -> list[tuple[str, ClassScores]]:
     if not (summary.model and summary.model.classes):
         return []
     return list(zip(map(str, summary.rows.classes), summary.model.classes, strict=True))
+
+
+def cuts_of(summary: Summary) -> dict[str, list[Cut]]:
+    """Give each class's samples, of the unlabelled rows if those can be known."""
+    if summary.forecast and not summary.forecast.withheld:
+        return summary.forecast.cuts
+    return {name: each.cuts for name, each in scored_classes(summary)}
+
+
+def forecast(summary: Summary) -> Table:
+    found, rows = summary.forecast or Forecast(), list[list[Cell]]()
+    for name, share in found.shares.items():
+        both = (found.purity.get(name), found.completeness.get(name))
+        whole = Interval(mean=share.share, low=share.low, high=share.high)
+        rows.append([name, whole, *(each.interval if each else None for each in both)])
+    return Table(
+        "forecast",
+        "Each class's true share of the unlabelled rows, and the purity and completeness to expect "
+        "of the labels that the model gives them, with 95% intervals.",
+        [_CLASS, percentage("Share"), *_RECOVERY],
+        rows,
+    )
 
 
 def overview(summary: Summary) -> Table:
@@ -91,10 +115,10 @@ def by_magnitude(summary: Summary) -> Table:
 
 def pure_samples(summary: Summary) -> Table:
     rows: list[list[Cell]] = []
-    for name, each in scored_classes(summary):
-        highest = math.floor(1000 * max((cut.least_purity for cut in each.cuts), default=0)) / 1000
+    for name, cuts in cuts_of(summary).items():
+        highest = math.floor(1000 * max((cut.least_purity for cut in cuts), default=0)) / 1000
         for purity in sorted({*_PURITIES, highest} - {0}):
-            cut = next((cut for cut in each.cuts if cut.least_purity >= purity), None)
+            cut = next((cut for cut in cuts if cut.least_purity >= purity), None)
             reach = "no" if cut is None else "the highest" if purity == highest else "yes"
             rows.append([name, purity, reach, *_cells(cut)])
     return Table(
@@ -110,13 +134,13 @@ def pure_samples(summary: Summary) -> Table:
 def thresholds(summary: Summary) -> Table:
     return Table(
         "thresholds",
-        "The rows whose probability of a class is at least a threshold. The lower bounds on a "
-        "class's purity hold at all thresholds at once with 95% confidence.",
+        "The rows whose probability of a class is at least a threshold. The lower bounds on "
+        "purity hold with 95% confidence.",
         [_CLASS, *_CUT],
         [
             [name, *_cells(cut)]
-            for name, each in scored_classes(summary)
-            for cut in each.cuts
+            for name, cuts in cuts_of(summary).items()
+            for cut in cuts
             if round(cut.threshold, 4) in _THRESHOLDS
         ],
         keys=2,

@@ -1,0 +1,1 @@
+"""What is true of a table whose rows are unlike the labelled ones."""

@@ -1,0 +1,96 @@
+"""The two sides of a comparison: a model's record of held-out rows, and a sample of a table."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.checks.fitted import require
+from lupi_core.model.contract import Judgement
+from lupi_core.shift.grid import N_LEVELS, Covariates, Grid, Levels
+
+MOST_ROWS = 20_000
+_FEWEST_ROWS, _MOST_VALUES = 2_000, 1_000_000
+
+
+class Sample(NamedTuple):
+    """A random sample of a table of `size` rows, or all of it. Its other fields are a record's."""
+
+    levels: Levels
+    outlying: Bools
+    judged: Judgement
+    size: float
+    known: Bools  # the grid's columns that the table has
+
+
+@dataclass
+class Record:
+    """A bounded sample of the held-out rows: coarse, shuffled, and without their IDs.
+
+    Attributes
+    ----------
+    grid : Grid
+    levels : array of shape (n_rows, n_columns)
+    outlying : array of shape (n_rows,)
+        Whether a row is outside the region of the training rows.
+    weight : array of shape (n_rows,)
+        For a label that was drawn with a known chance, one over that chance.
+    group : array of shape (n_rows,)
+        Numbered afresh. A row with no group has one of its own.
+    values : dict of str to array
+        What the target's figures need of each row, such as its truth and its prediction.
+    """
+
+    grid: Grid
+    levels: Levels
+    outlying: Bools
+    weight: Floats
+    group: Ints
+    values: dict[str, NDArray[Any]]
+
+    @classmethod
+    def of(
+        cls,
+        covariates: Covariates,
+        outlying: Bools,
+        weight: Floats,
+        group: Ints | None,
+        values: dict[str, NDArray[Any]],
+    ) -> Self:
+        grid = Grid.of(covariates)
+        rounded = np.exp(np.round(50 * np.log(weight / weight.mean())) / 50)  # lest it name its row
+        groups = np.arange(len(weight)) if group is None else np.unique_inverse(group)[1]
+        return cls(grid, grid.levels(covariates), outlying, rounded, groups, values)
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    def check_fitted_arrays(self) -> None:
+        count, width = len(self.levels), len(self.grid.columns)
+        agree = (
+            all(
+                len(names) in (1, 2) and {*map(type, names)} == {str} for names in self.grid.columns
+            )
+            and self.grid.edges.shape == (width, N_LEVELS - 2)
+            and (self.levels.dtype, self.levels.shape) == (np.uint8, (count, width))
+            and self.levels.max() < N_LEVELS
+            and (self.outlying.dtype, self.group.dtype) == (bool, np.int64)
+            and self.outlying.shape == self.weight.shape == self.group.shape == (count,)
+            and ((self.weight > 0) & (self.weight < np.inf)).all()
+            and np.isin(self.group, range(count)).all()
+            and all(len(each) == count for each in self.values.values())
+        )
+        require(self, agree, "its arrays do not agree")
+
+
+def recorded_rows(strata: Ints, weight: Floats, width: int) -> tuple[Ints, Floats]:
+    """Choose the rows to record, keeping small strata whole, and give them their new weights."""
+    room = int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, MOST_ROWS))
+    order = np.random.default_rng(0).permutation(np.flatnonzero(weight > 0))
+    sizes = np.bincount(strata[order])
+    quotas = np.maximum(np.ceil(sizes * room / len(order)), room // (4 * len(sizes))).clip(0, sizes)
+    taken = [np.flatnonzero(strata[order] == s)[: int(quota)] for s, quota in enumerate(quotas)]
+    rows = order[np.sort(np.concatenate(taken))]
+    return rows, weight[rows] * sizes[strata[rows]] / quotas[strata[rows]]
