@@ -6,7 +6,7 @@ import sys
 NAMES = [
     *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours", "soft", "learning"),
     *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
-    *("train", "large_training", "tuned_study", "referee"),
+    *("train", "large_training", "tuned_study", "referee", "labelling"),
 ]
 
 if __name__ == "__main__":

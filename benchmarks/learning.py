@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks import surveys
 from benchmarks.surveys import TABLES, Rows, draw, survey
 from lupi_core import SoftGMLVQ, TaughtGMLVQ
-from lupi_core.suggestion import most_informative
 
 
 def scores(model, test: Rows) -> np.ndarray:
@@ -177,33 +176,7 @@ def missing(draws: int = 3) -> None:
         show(name, *cells)
 
 
-def suggested(train: Rows, batches: list[int], seed: int) -> SoftGMLVQ:
-    """Return the model after 30 random labels and these batches of suggested ones."""
-    rows, known = draw(train, 30, seed, n_rows=len(train.y))[0], np.arange(30)
-    for count in batches:
-        rest = np.setdiff1d(np.arange(len(rows.y)), known)
-        p = soft(rows.take(known), seed).predict_proba(rows.X[rest])
-        known = np.concatenate([known, rest[most_informative(rows.X[rest], p, count, seed)]])
-    return soft(rows.take(known), seed)
-
-
-def suggestions(draws: int = 12) -> None:
-    """Log loss / error of random labels, and of 30 random ones with 270 suggested."""
-    show("Table", "300 random", "900 random", "300, suggested at once", "300, in six rounds")
-    for name in TABLES:
-        train, test = survey(name)
-        results = []
-        for seed in range(draws):
-            models = [soft(labelled(train, n_labels, seed), seed) for n_labels in (300, 900)]
-            models += [suggested(train, batches, seed) for batches in ([270], [45] * 6)]
-            results.append([scores(model, test) for model in models])
-        show(name, *map(pair, np.mean(results, axis=0)))
-
-
-SECTIONS = {
-    f.__name__: f
-    for f in (spectra, few_labels, all_labels, other_fields, votes, missing, suggestions)
-}
+SECTIONS = {f.__name__: f for f in (spectra, few_labels, all_labels, other_fields, votes, missing)}
 WITH_CATBOOST = ("all_labels", "other_fields")
 
 

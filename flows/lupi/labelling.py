@@ -100,7 +100,7 @@ def suggest(
     out: str | Path | None = None,
     **settings: Any,
 ) -> Any:
-    """Choose the unlabelled rows that are most worth labelling next: uncertain, and varied.
+    """Choose the unlabelled rows that are most worth labelling next, or the likeliest of a class.
 
     Parameters
     ----------
@@ -111,13 +111,14 @@ def suggest(
     count : int, default=50
         How many to choose.
     out : str or path, optional
-        Also write them here.
+        Also write them here, as a sheet to fill in or, ending in .html, a page to label on.
     **settings
 
     Returns
     -------
     DataFrame or astropy Table
-        The most worthwhile first. The column row is each one's place in the table, from 0.
+        The sheet. Its column row is each one's place in the table, from 0, and answer is empty.
+        With `find`, its `attrs` or `meta` give the number of members under "expected".
 
     Examples
     --------
@@ -128,4 +129,6 @@ def suggest(
     True
     """
     wanted = settings_from(SuggestSettings, count=count, **settings)
-    return like_input(table, *run_suggest(model, table, wanted, out))
+    sheet, simulated, expected = run_suggest(model, table, wanted, out)
+    notes = {"expected": expected and expected.model_dump()} if wanted.find else {}
+    return like_input(table, sheet, simulated, **notes)

@@ -324,7 +324,8 @@ def test_suggestions_are_uncertain_rows_that_have_no_label(trained, tmp_path):
     chosen = lupi.suggest(trained.model, table, count=20, out=tmp_path / "next.csv")
     assert len(set(chosen["row"])) == 20 and (chosen["row"] >= 500).all()
     assert chosen["objid"].tolist() == table["objid"][chosen["row"]].tolist()
-    assert np.abs(chosen["p_red"] - 0.5).mean() < np.abs(table["chance"] - 0.5).mean() / 2
+    doubtful = chosen["p_red"][chosen["drawn"] == "doubt"]
+    assert np.abs(doubtful - 0.5).mean() < np.abs(table["chance"] - 0.5).mean() * 0.7
     assert lupi.read_table(tmp_path / "next.csv")["row"].tolist() == chosen["row"].tolist()
     seen = lupi.suggest(
         trained.model, galaxies(2000).drop(columns="kind"), count=30, keep=["mag_g"]

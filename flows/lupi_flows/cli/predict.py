@@ -83,12 +83,20 @@ def print_labelled(found: "Labelled", out: Path) -> None:
 
 
 def suggest(model: Model, table: TableArgument, out: OutFile, settings: SuggestSettings) -> None:
-    """Choose the unlabelled rows that are most worth labelling next."""
+    """Choose the unlabelled rows that are most worth labelling, or observing, next."""
     from lupi_flows.suggest.stage import run_suggest
 
-    chosen, simulated = run_suggest(model, table, settings, out)
-    stdout.print(
-        f"Wrote {len(chosen):,} {'simulated ' if simulated else ''}rows to {out}, the most "
-        "worthwhile first. They are not a random sample, so keep some random labels to measure "
-        "the error on."
-    )
+    sheet, simulated, expected = run_suggest(model, table, settings, out)
+    stdout.print(f"Wrote {len(sheet):,} {'simulated ' if simulated else ''}rows to {out}.")
+    if expected:
+        stdout.print(
+            f"Expect {expected.value:.0f} ({expected.low:.0f} to {expected.high:.0f}) of them to "
+            f"be {settings.find}, with 95% confidence.",
+            style="bold",
+        )
+    elif settings.find:
+        stdout.print("The labels are too unlike these rows to say how many to expect.")
+    elif out.suffix.lower() == ".html":
+        stdout.print(f"Open it and label them; then train again with --answers {out.stem}.csv")
+    else:
+        stdout.print(f"Fill in its column answer; then train again with --answers {out}")

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Recipe, exact_ids, open_table
+from lupi_catalogs.tables.ids import joined_key, key_columns
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import read_whole
 from lupi_flows.errors import LupiError
@@ -39,11 +40,12 @@ def entries_of(sheet: Any, recipe: Recipe) -> Iterator[Entry]:
         raise LupiError(f"{sheet} is the page; press Save on it, and give the CSV file it saves")
     table = open_table(sheet)
     rows, name = read_whole(table, table.columns), table.source
-    spelled = [recipe.id, f"input_{recipe.id}"] if recipe.id else []
-    id, answer, drawn, among, number = (
-        next(filter(None, (find_column(each, table.columns) for each in names)), None)
-        for names in (spelled[::-1], [ANSWER], [DRAWN], [AMONG], [ROW])
+    answer, drawn, among, number = (
+        find_column(n, table.columns) for n in (ANSWER, DRAWN, AMONG, ROW)
     )
+    parts = key_columns(recipe.id, table.columns) if recipe.id else []
+    key = [find_column(f"input_{n}", table.columns) or find_column(n, table.columns) for n in parts]
+    id = recipe.id if all(key) else None
     if answer is None or not (id or number):
         lacking = ANSWER if answer is None else recipe.id or ROW
         raise LupiError(f"{name} has no column {lacking}; it has {', '.join(table.columns[:30])}")
@@ -51,15 +53,15 @@ def entries_of(sheet: Any, recipe: Recipe) -> Iterator[Entry]:
     if all(text.lower() in _NO_ANSWER for text in texts):
         raise LupiError(f"{name} has no answers; put each in its column {answer}")
     remedy = f", or delete that column and {ROW} will place the answers" if number else ""
-    keys = _ids(rows[id], id, name, remedy) if id else _numbers(rows[number], name)
-    for key, text, cells in zip(keys, texts, rows.to_pylist(), strict=True):
+    keys = _ids(rows.select(key), id, name, remedy) if id else _numbers(rows[number], name)
+    for own, text, cells in zip(keys, texts, rows.to_pylist(), strict=True):
         if text.lower() in _NO_ANSWER:
             continue
-        if key is None:
+        if own is None:
             raise LupiError(f"{name} has the answer {text!r} on a line with no {id or number}")
         way, pool = str(cells.get(drawn)).strip().lower(), str(cells.get(among))
         count = int(float(pool)) if re.fullmatch(r"\d+(\.0*)?", pool) else 0
-        yield Entry(name, key, text, way in (DOUBT, FIND), count, cells)
+        yield Entry(name, own, text, way in (DOUBT, FIND), count, cells)
 
 
 def comparable(id: Any) -> str:
@@ -72,9 +74,11 @@ def _unescaped(cell: str) -> str:
     return re.sub(r"^'(?=[-+=@\d])", "", cell.strip())
 
 
-def _ids(column: pa.ChunkedArray, id: str, sheet: str, remedy: str) -> list[str | None]:
+def _ids(key: pa.Table, id: str, sheet: str, remedy: str) -> list[str | None]:
     try:
-        ids = [None if n in (None, "") else comparable(n) for n in exact_ids(column, id).tolist()]
+        parts = dict(zip(key.column_names, key.columns, strict=True))
+        exact = joined_key(parts, []) if len(parts) > 1 else exact_ids(key[0], id)
+        ids = [None if n in (None, "") else comparable(n) for n in exact.tolist()]
         lost = "".join(n[_SPREADSHEET_DIGITS:] for n in ids if n and n.isdigit())
         if len(lost) < 3 or lost.strip("0"):
             return ids

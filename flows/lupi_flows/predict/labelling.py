@@ -59,7 +59,7 @@ class Labelling:
     ) -> None:
         """`also` names columns that the output must keep under their own names."""
         self.model, self._uncertain_below = model, settings.uncertain_below
-        recipe = model.recipe.for_another_table(
+        self.recipe = recipe = model.recipe.for_another_table(
             known_roles(table), settings.define, settings.where, settings.cleaning
         )
         self._reader = CovariateReader(model, recipe, table)
@@ -70,11 +70,11 @@ class Labelling:
         likely = (table.roles.id if table.roles else None, recipe.id)
         self.id = chosen_id(table, recipe, settings.id, likely)
         self._trained_ids = self.model.trained_ids if self._shares_ids(table, settings) else None
-        self._key = self._view.parts(self._view.add(self.id)) if self.id else []
+        self.key = self._view.parts(self._view.add(self.id)) if self.id else []
         # A table's own id or name stays beside a survey's ID, since it is what its owner joins on.
         plain = (column for name in PLAIN_IDS for column in table.columns if column.lower() == name)
         own = next(plain, None) if self.id and not settings.id else None
-        carried = [*self._key, own, *(table.position or ()), *also, *settings.keep]
+        carried = [*self.key, own, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
         self.inputs, self.bounds = self._view.inputs, self._view.bounds
@@ -129,7 +129,7 @@ class Labelling:
         kind, about = source.type, {"description": "From the input", **description_of(source)}
         if name in self._ucds:
             about.setdefault("ucd", self._ucds[name])
-        if name in self._key:
+        if name in self.key:
             kind = exact_ids(pa.array([], kind), name).type
             kind = pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
             ucd = "meta.id;meta.main" if name == self.id else "meta.id.part"
@@ -172,7 +172,7 @@ class Labelling:
             extra[f"pure_{name}"] = likely & usable & ~unfamiliar
         carried = {name: batch[name] for name in self._carried}
         carried |= {n: stored[n].take(places) for n in self._view.factors if n in carried}
-        carried |= {name: exact_ids(batch[name], name) for name in self._key}
+        carried |= {name: exact_ids(batch[name], name) for name in self.key}
         if self.id and self._trained_ids is not None:
             extra["trained_on"] = among_ids(exact_ids(batch[self.id], self.id), self._trained_ids)
         answers = model.target.columns(found)

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from lupi_core.protocol.variant import Variant
 
 
-def like_input(table: Any, output: pa.Table, simulated: bool, rows: Any = None) -> Any:
+def like_input(
+    table: Any, output: pa.Table, simulated: bool, rows: Any = None, **notes: Any
+) -> Any:
     """Convert an output to the kind of table that went in, noting if it is simulated.
 
     A DataFrame takes the input's index at `rows`, which by default are the output's column `row`.
     """
-    notes, library = {"simulated": True} if simulated else {}, library_of(table)
+    notes |= {"simulated": True} if simulated else {}
+    library = library_of(table)
     if library == "polars":
         return sys.modules["polars"].from_arrow(output)
     if library is None:

@@ -10,6 +10,7 @@ from lupi_flows.targets.scores import ModelScores
 SIMULATED = "SIMULATED DATA: these figures say nothing about real galaxies."
 _MOST_ROWS_SCORED = 500_000
 _CLASSES_NAMED = 6
+_RARE = 0.1  # of an equal share
 
 
 def headline(summary: Summary) -> str:
@@ -21,7 +22,23 @@ def headline(summary: Summary) -> str:
     measured = f"The held-out {found}."
     if summary.kind == "evaluate":
         measured = f"The model's {found} of {summary.table}{doubt(summary)}."
-    return " ".join(filter(None, [expected(summary), measured]))
+    return " ".join(filter(None, [_rare_class(summary, model), expected(summary), measured]))
+
+
+def _rare_class(summary: Summary, model: ModelScores) -> str | None:
+    """Say what the top of the list yields, since an error that ignores a rare class is low too."""
+    if not model.classes:
+        return None
+    code, rarest = min(enumerate(model.classes), key=lambda pair: pair[1].share)
+    top, size = rarest.top, summary.rows.class_sizes[code]
+    if not top or rarest.share * len(model.classes) >= _RARE:
+        return None
+    count = round(size * (model.rows or 0) / sum(summary.rows.class_sizes))
+    rows = "rows" if summary.kind == "evaluate" else "held-out rows"
+    return (
+        f"Of the {count:,} {rows} likeliest to be {summary.rows.classes[code]}, {top.mean:.0%} "
+        f"({top.low:.0%} to {top.high:.0%}) are, against {rarest.share:.1%} of all rows."
+    )
 
 
 def expected(summary: Summary) -> str | None:

@@ -37,6 +37,7 @@ def model_scores(
             share=np.average(held.truth == code, weights=held.weight),
             predicted_share=np.average(held.p[:, code], weights=held.weight),
             cuts=curves.cuts(code),
+            top=_top_of_list(held, code),
             by_magnitude=[_recovery(bare[inside], code) for inside in bins],
         )
         for code in range(len(classes))
@@ -53,6 +54,12 @@ def model_scores(
         classes=by_class,
         mistakes=_worst_mistakes(scored, classes),
     )
+
+
+def _top_of_list(held: HeldOut, code: int) -> Interval | None:
+    members = held.truth == code
+    top = np.argsort(-held.p[:, code], kind="stable")[: members.sum()]
+    return proportion(held[top], members[top]) if len(top) else None
 
 
 def breakdown(

@@ -26,6 +26,7 @@ from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.splits import FEWEST_ROWS
 from lupi_core.shift.classes import ClassFigures, recorded
 from lupi_core.shift.record import Record, Sample
+from lupi_core.suggestion import doubt_of
 from lupi_flows.errors import LupiError
 from lupi_flows.targets import class_scores
 from lupi_flows.targets.scores import GOALS, ModelScores, Scored
@@ -258,6 +259,9 @@ class Classes(Target):
     def truth_columns(self, held: HeldOut) -> list[tuple[pa.Field, Any]]:
         names, about = pa.array(self.names), "The label given, or the class with most votes"
         return [(described("truth", names.type, "", about), names.take(held.truth))]
+
+    def doubt(self, judged: Judgement) -> Floats:
+        return doubt_of(judged.p)
 
     def uncertain(self, judged: Judgement, below: float) -> Bools:
         return np.asarray(judged.p[np.arange(len(judged)), judged.labels] < below)

@@ -61,6 +61,7 @@ class ClassScores(Recovery):
     predicted_share: float  # the mean probability
     cuts: list[Cut]
     by_magnitude: list[Recovery]
+    top: Interval | None = None  # its share of the likeliest rows, as many as it has members
 
 
 class Mistake(BaseModel):

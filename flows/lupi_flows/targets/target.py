@@ -167,5 +167,9 @@ class Target(ABC):
         """Give the columns of heldout.parquet that hold the truth, the chief one first."""
 
     @abstractmethod
+    def doubt(self, judged: Judgement) -> Floats:
+        """Give how unsure each prediction is, from 0 up, for choosing rows to label."""
+
+    @abstractmethod
     def uncertain(self, judged: Judgement, below: float) -> Bools:
         """Mark the rows whose label has a probability below this."""

@@ -57,7 +57,7 @@ function save() {
 }
 
 function cutoutAddress() {
-  const [ra, dec] = sheet.positions[work.at];
+  const [ra, dec] = sheet.positions[work.at] ?? [];
   const own = { ra, dec, id: sheet.ids[work.at] };
   const values = [];
   const address = (work.source === OWN ? work.pattern : work.source).replace(/\{([^{}]+)\}/g, (_, name) => {
@@ -148,7 +148,7 @@ $("images").onsubmit = (event) => {
 const load = () => stored(() => Object.assign(work, JSON.parse(localStorage.getItem(sheet.key))));
 onstorage = () => (load(), show()); // the same page in another tab
 
-const services = sheet.positions.some(([ra]) => ra != null) ? sheet.services : [];
+const services = sheet.positions.some(Boolean) ? sheet.services : [];
 for (const [name, pattern] of [...services, ["My own images", OWN]]) $("source").add(new Option(name, pattern));
 $("typed").placeholder = sheet.classes.length ? "Another class" : "The value";
 load();
