@@ -162,7 +162,7 @@ def test_mrt_is_as_the_journals_want_it(tmp_path):
     assert "150.123456789" in text and "0.6667" in text and "3.3333E-10" in text
 
 
-@pytest.mark.skipif(not shutil.which("stilts"), reason="needs STILTS")
+@pytest.mark.skipif(not shutil.which("stilts"), reason="needs stilts (and starlink-ecsv-java)")
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_stilts_reads_every_format(tmp_path, suffix):
     path, form = write(tmp_path / f"t.{suffix}", labels()), {"vot": "votable"}.get(suffix, suffix)

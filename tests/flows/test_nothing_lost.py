@@ -64,6 +64,20 @@ def test_a_command_stops_if_its_input_changes(run, command, tmp_path, monkeypatc
     assert not (tmp_path / "out").is_file() and not list(tmp_path.glob("out/*.json"))
 
 
+def test_percentiles_and_inspect_stop_too(cli, client, tmp_path, monkeypatch):
+    ROWS.to_parquet(file := tmp_path / "t.parquet")
+    kind = type(open_table(file))
+
+    def open_then_touch(self, source, opened=kind.__init__):
+        opened(self, source)
+        os.utime(source, (0, file.stat().st_mtime + 1))
+
+    monkeypatch.setattr(kind, "__init__", open_then_touch)
+    percentiles = ["percentiles", "--columns", "x", "--scheduler", client.scheduler.address]
+    for command in (percentiles, ["inspect"]):
+        assert "changed while" in cli(*command, file, check=False).stderr
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.fits", "t.ecsv", "t.vot", "t.parquet"])
 def test_a_change_is_noticed_in_any_format_even_with_the_same_size_and_date(tmp_path, name):
     form = {"format": "votable"} if name == "t.vot" else {}

@@ -105,6 +105,20 @@ def test_no_row_that_meets_a_cut_is_skipped(model, tmp_path, where, rows):
     assert (found.rows, found.filtered) == (rows, 120 - rows)
 
 
+def test_a_resumed_run_takes_no_partition_from_a_run_with_other_settings(model, tmp_path):
+    as_hats(sky := tmp_path / "sky")
+
+    def stop(step, done, total):
+        if (step, done) == ("Labelling", 1):
+            raise KeyboardInterrupt
+
+    for where in ("x > 0", "x < 0"):
+        with pytest.raises(KeyboardInterrupt):
+            run_predict(model, sky, tmp_path / "l.hats", PredictSettings(where=where), None, stop)
+    lupi.predict(model, sky, where="x > 0", out=tmp_path / "l.hats")
+    assert lupi.read_table(tmp_path / "l.hats")["objid"].tolist() == ROWS.objid[ROWS.x > 0].tolist()
+
+
 def test_a_cut_on_a_redefined_position_skips_nothing(model, tmp_path):
     as_hats(tmp_path)
     assert len(lupi.predict(model, tmp_path, define={"ra": "ra - 360"}, where="ra < 0")) == 120

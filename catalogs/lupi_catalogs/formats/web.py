@@ -67,7 +67,7 @@ class Web(AbstractFileSystem):
 
     def cat_file(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         reply = self._get(path, f"{start}-{end - 1}" if end else None)
-        return reply.content if reply.status_code == 206 else reply.content[start:end]
+        return bytes(reply.content if reply.status_code == 206 else reply.content[start:end])
 
     def open(self, path: str) -> Any:
         if (about := self.info(path))["has_ranges"]:

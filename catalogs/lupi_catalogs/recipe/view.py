@@ -61,7 +61,6 @@ class View:
         self._steps: dict[str, Expression] = {}  # in an order in which they can be computed
         self._keys: dict[str, list[str]] = {}  # each is asked for after its parts
         self.inputs: list[str] = []
-        self._where = recipe.where
         self._filter = self._compile(recipe.where, ()) if recipe.where else None
         if self._filter and self._filter.kind != pa.bool_():
             raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")

@@ -168,7 +168,7 @@ def _changed(base: Kind, options: Given, assignments: list[str]) -> Kind:
     return settings_from(type(base), base, **values)
 
 
-def _for_each(tables: list[Path], values: list[str] | None, flag: str) -> list[Any]:
+def _for_each(tables: list[str], values: list[str] | None, flag: str) -> list[Any]:
     if values and len(values) != len(tables):
         raise LupiError(f"give {flag} once for each --join, in the same order, or not at all")
     return list(values) if values else [None] * len(tables)

@@ -75,7 +75,7 @@ def run_predict(
     labelling = Labelling(opened.labeller, source, settings, carried)
     with working_beside(out) as work:
         # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
-        unfinished = work / "output" / out.name
+        unfinished = work / _key(opened, labelling, settings) / out.name
         unfinished.parent.mkdir(exist_ok=True)
         executor = Executor(client, work, progress)
         pieces = pieces_of(executor, labelling, source)

@@ -124,7 +124,7 @@ def _rounded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """Round probabilities and other statistics, since journals refuse digits that mean nothing."""
     for place, field in enumerate(schema):
         ucd, values = description_of(field).get("ucd", ""), batch[place]
-        if field.type == pa.float64() and "stat." in ucd:
+        if field.type == pa.float64() and "stat." in ucd and not ("pos." in ucd or "time." in ucd):
             form = "%.4f" if "stat.probability" in ucd else "%.5g"
             text = np.strings.mod(form, values.fill_null(np.nan).to_numpy())
             batch = batch.set_column(
