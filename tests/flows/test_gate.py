@@ -101,6 +101,10 @@ def test_a_catalogue_that_grows_or_gets_harder_is_not_blocked(train, published, 
     assert not is_withheld(published, train(*batches))
 
 
+def test_rows_are_matched_though_their_ids_have_become_text(train, published):
+    assert is_withheld(published, train(spoiled(OLD, 0.3).astype({"objid": str})))
+
+
 def test_mended_labels_replace_spoiled_ones(train, published):
     assert not is_withheld(train(spoiled(OLD, 0.3)), published)
 

@@ -17,6 +17,7 @@ from scipy.stats import ks_2samp, ttest_rel
 
 from lupi_catalogs import CatalogError, Table
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
+from lupi_catalogs.tables.ids import without_placeholders
 from lupi_core.arrays import Floats
 from lupi_flows.errors import LupiError
 from lupi_flows.model.labeller import Labeller
@@ -67,21 +68,27 @@ def contests(published: Path, its_heldout: Path | None, study: Path, table: Tabl
         today = _predictions(old, table)
     except (CatalogError, LupiError):
         return []  # the table no longer has its features
-    candidate = pq.read_table(study / HELDOUT)
-    candidate, today = _paired(candidate, today, "row")
+    candidate, today = _paired(_read_heldout(study / HELDOUT, new), today, "row")
     found: list[Contest] = []
     if its_heldout:
-        found += _on_shared_rows(new, candidate, today, pq.read_table(its_heldout))
+        found += _on_shared_rows(new, candidate, today, _read_heldout(its_heldout, old))
     if old.trained_ids is not None:
-        unseen = ~among_ids(candidate[new.recipe.id], old.trained_ids)
+        unseen = ~among_ids(candidate["id"], old.trained_ids)
         found += _on_new_rows(new, candidate.filter(unseen), today.filter(unseen))
     return found
+
+
+def _read_heldout(file: Path, model: Labeller) -> pa.Table:
+    """Give the IDs, which come first, one name and one type."""
+    rows = pq.read_table(file)
+    ids = without_placeholders(rows[0].combine_chunks(), model.recipe.cleaning.sentinels)
+    return rows.set_column(0, "id", ids.cast(pa.string()))
 
 
 def _on_shared_rows(
     model: Labeller, candidate: pa.Table, today: pa.Table, earlier: pa.Table
 ) -> Iterator[Contest]:
-    candidate, earlier = _paired(candidate, earlier, str(model.recipe.id))
+    candidate, earlier = _paired(candidate, earlier, "id")
     if len(candidate) < _FEWEST_ROWS:
         return
     added = today.filter(pc.invert(pc.is_in(today["row"], candidate["row"].combine_chunks())))
