@@ -69,3 +69,9 @@ def test_training_and_prediction(cases):
     lupi.train("true_false.csv", features=["conc", "compact"], **QUICK)
     model = lupi.train("true_false.parquet", features=["conc"], **QUICK).model
     assert len(lupi.evaluate(model, "true_false.csv").heldout) == 100
+
+
+def test_a_polars_frame_is_labelled(cases):
+    polars = pytest.importorskip("polars")
+    model = lupi.train("clean.csv", features=["conc"], **QUICK).model
+    assert len(lupi.predict(model, polars.read_csv("clean.csv"))) == 100

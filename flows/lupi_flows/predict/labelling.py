@@ -73,7 +73,8 @@ class Labelling:
         self.key = self._view.parts(self._view.add(self.id)) if self.id else []
         # A table's own id or name stays beside a survey's ID, since it is what its owner joins on.
         plain = (column for name in PLAIN_IDS for column in table.columns if column.lower() == name)
-        own = next(plain, None) if self.id and not settings.id else None
+        is_surveys = self.id and not settings.id and self.id.lower() not in PLAIN_IDS
+        own = next(plain, None) if is_surveys else None
         carried = [*self.key, own, *(table.position or ()), *also, *settings.keep]
         self._carried = list(dict.fromkeys(map(self._view.add, filter(None, carried))))
         refuse_unused_definitions(settings.define, self._view, model.recipe)
