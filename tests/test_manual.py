@@ -196,6 +196,7 @@ def test_every_variant_estimator_and_function_is_documented():
         ("An expression", "lupi_catalogs.recipe.expressions:MAX_LENGTH", 1),
         ("Definitions", "lupi_catalogs.recipe.view:MAX_DEFINITIONS", 1),
         ("Features", "lupi_flows.intake.recipes:MAX_FEATURES", 1),
+        ("Bands", "lupi_catalogs.recipe.roles:MAX_BANDS", 1),
         ("Classes", "lupi_flows.targets.classes:MAX_CLASSES", 1),
         ("Labelled rows whose IDs", "lupi_flows.fitting.trained:MAX_STORED_IDS", 1),
         ("Labelled rows with which", "lupi_core.soft.taught:MOST_LABELS", 1),
