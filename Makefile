@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 LOWEST ?= .venv-lowest
 
-.PHONY: setup demo test lint docs bench lowest
+.PHONY: setup demo test lint docs bench tap lowest
 
 setup: $(READY)
 
@@ -31,6 +31,12 @@ docs: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# TAP queries against a real server. It is installed from Debian's packages if it is not there.
+tap: $(READY)
+	command -v dachs || $(if $(filter 0,$(shell id -u)),,sudo) apt-get install --yes \
+		--no-install-recommends python3-gavo postgresql-15-pgsphere postgresql-15-q3c
+	$(BIN)/python -m pytest tests/dachs.py
 
 # The demo on the oldest version of each dependency that pyproject.toml allows.
 lowest: $(LOWEST)/.ready

@@ -16,8 +16,8 @@ from lupi_flows.options import nested_settings
 from lupi_flows.settings import Settings
 
 CATALOGS = (
-    "open_table build_catalog import_catalog rebuild_catalog verify_catalog CatalogSettings "
-    "ImportSettings"
+    "open_table build_catalog query_catalog import_catalog rebuild_catalog verify_catalog "
+    "CatalogSettings QuerySettings ImportSettings"
 )
 STAGES = (
     "study.stage.run_study predict.stage.run_predict study.outputs.read_summary "

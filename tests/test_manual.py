@@ -11,16 +11,20 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from typer.main import get_command
 
 import lupi
 import lupi_core
+from lupi_catalogs.tap.settings import SERVICES
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.cli import app
 from lupi_flows.settings import Settings
 from lupi_flows.study.outputs import read_summary
+from tests.catalogs.tap_service import TapService
 
 ROOT = Path(__file__).parents[1]
 TUTORIALS = ROOT / "docs/tutorials"
@@ -128,6 +132,23 @@ def test_tutorial_survey_ids(tutorial):
     tutorial("survey-ids")
     asked = sorted(map(int, Path("ids.txt").read_text().split()))
     assert lupi.read_table("mine.csv")["dr7objid"].tolist() == asked and len(asked) > 30
+
+
+def test_tutorial_tap(tutorial, monkeypatch):
+    rng = np.random.default_rng(0)
+    red, g = rng.random(400) < 0.5, rng.uniform(15, 20, 400)
+    sky = {"ra": rng.normal(150.1, 0.4, 400), "dec": rng.normal(2.2, 0.4, 400)}
+    mine = pd.DataFrame(sky | {"kind": np.where(red, "red", "blue")})
+    mine[:100].to_csv("mine.csv", index=False)
+    for band, sign in (("bp", 1), ("g", 0), ("rp", -1)):
+        sky[f"phot_{band}_mean_mag"] = g + sign * rng.normal(0.3 + 0.5 * red, 0.05)
+    sources = pa.table(sky | {"source_id": 2**62 + 1 + np.arange(400)})
+    with TapService({"gaiadr3.gaia_source": sources}) as mock:
+        monkeypatch.setitem(SERVICES, "gaia", mock.url)
+        tutorial("tap")
+    labels = lupi.read_table("labels.fits")
+    truth = mine["kind"][np.asarray(labels["source_id"]) - 2**62 - 1]
+    assert len(labels) > 150 and labels["label"].tolist() == truth.tolist()
 
 
 def test_tutorial_hats(tutorial):

@@ -75,7 +75,7 @@ class Partner:
             cleaning = self._settings.cleaning
             if self._settings.radius:
                 both = [Positions(table, columns, cleaning) for table, columns in sides]
-                ours, theirs = _in_known_units(both, self._settings.position_unit)
+                ours, theirs = in_known_units(both, self._settings.position_unit)
                 match_positions(database, ours, theirs, self._settings.radius)
             else:
                 match_ids(database, Key(*sides[0]), Key(*sides[1]), cleaning.sentinels)
@@ -165,7 +165,7 @@ def _position(table: Table, names: tuple[str, str], or_its_own: bool) -> list[st
     return table.resolve(table.position if or_its_own and not named and table.position else names)
 
 
-def _in_known_units(both: list[Positions], unit: str | None) -> list[Positions]:
+def in_known_units(both: list[Positions], unit: str | None) -> list[Positions]:
     """Radians taken for degrees would match within 57 times the radius, so a doubt is refused."""
     counts = [side.count_like_radians() for side in both]
     in_doubt = all(counts) and max(counts) >= _FEWEST_TO_DOUBT

@@ -165,5 +165,8 @@ def _whole_objects(rows: pa.Table, columns: Columns, remaining: int) -> pa.Table
     if 0 < len(rows) < remaining:
         rows = rows.filter(pc.not_equal(rows[key], rows[key][-1]))
     if not len(rows):
-        raise Retry(f"the pages ended {remaining:,} rows short; is {key} a column of IDs?")
+        raise Retry(
+            f"the pages ended {remaining:,} rows short of the service's count. Has the table just "
+            f"changed, or does one value of {key} fill a page?"
+        )
     return rows.cast(schema)

@@ -1,21 +1,22 @@
 """Reading a user's list of IDs or of positions."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from lupi_catalogs.building.joining import in_known_units
 from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.formats.opening import is_plain_text, open_table, plain_file
 from lupi_catalogs.formats.streams import Text
 from lupi_catalogs.formats.text.layout import is_comment
 from lupi_catalogs.recipe.cleaning import Floats
-from lupi_catalogs.tables.angles import to_degrees
+from lupi_catalogs.tables.angles import Positions
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import read_whole
+from lupi_catalogs.tap.settings import QuerySettings
 
 _PADDING = ' \t\r\n\u00a0\u200b\ufeff,;"='
 
@@ -57,20 +58,13 @@ def _bare_lines(path: Path, column: str, integers: bool) -> pa.Array | None:
     return pa.array(ids, pa.string())
 
 
-def read_positions(path: Path, columns: tuple[str, str] | None) -> tuple[Floats, pa.Table]:
-    """Give each row's RA and Dec in degrees, NaN if it has none, and the list's own columns."""
-    table = open_table(path)
+def read_positions(path: Path, settings: QuerySettings) -> tuple[Floats, pa.Table]:
+    """Give each row's unit vector in ICRS, NaN if it has none, and the list's own columns."""
+    table, columns = open_table(path), settings.list_position
     if not (names := table.resolve(columns) if columns else table.position):
         raise CatalogError(f"{path} has no ra and dec; name its columns with --list-position")
     own = read_whole(table, table.columns)
     if not len(own):
         raise CatalogError(f"{path} holds no positions")
-    return degrees(own, names), own
-
-
-def degrees(rows: pa.Table, names: Sequence[str]) -> Floats:
-    batch = rows.select(names).combine_chunks().to_batches()[0]
-    ra, dec = (to_degrees(batch, batch.field(i), in_hours=i == 0) for i in (0, 1))
-    if (np.abs(ra) > 360).any() or (np.abs(dec) > 90).any():
-        raise CatalogError(f"columns {' and '.join(names)} hold angles beyond 360 or 90 degrees")
-    return np.column_stack([ra % 360, dec])
+    stated = Positions(table, list(names), settings.cleaning)
+    return np.vstack([*in_known_units([stated], settings.position_unit)[0].unit_vectors()]), own

@@ -92,9 +92,9 @@ def _fetch(
     """Give the pages, and how many of a list were not found. Write the files about a list."""
     among = " that meets the condition" if settings.where else ""
     if settings.positions and settings.radius:
-        places, own = read_positions(settings.positions, settings.list_position)
+        vectors, own = read_positions(settings.positions, settings)
         client.read_capabilities()
-        ids, found = near(client, places, settings.radius, settings.position)
+        ids, found = near(client, vectors, settings.radius, settings.position)
         files = by_ids(client, columns, ids)
         missing = pc.indices_nonzero(found[0].is_null()).to_pylist()
         heading, reason = "list_row", f"no row{among} is within {settings.radius:g} arcseconds"

@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from astropy.coordinates import SkyCoord
+from scipy.spatial import KDTree
 
 from lupi_catalogs.archives.pages import Pages
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
+from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.recipe.cleaning import Floats
+from lupi_catalogs.recipe.missing import Cleaning
+from lupi_catalogs.tables.angles import Positions
+from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.tap import adql
 from lupi_catalogs.tap.client import Client, Columns
-from lupi_catalogs.tap.lists import degrees
+from lupi_catalogs.tap.settings import LIST_POSITION
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +41,7 @@ def by_ids(client: Client, columns: Columns, ids: pa.Array) -> list[Path]:
 
 
 def near(
-    client: Client, places: Floats, radius: float, names: Sequence[str] | None
+    client: Client, vectors: Floats, radius: float, names: Sequence[str] | None
 ) -> tuple[pa.Array, pa.Table]:
     """Give the IDs of all objects within `radius` arcseconds of a place, and each place's nearest.
 
@@ -57,7 +61,8 @@ def near(
         shape = adql.cone if client.geometry else adql.box
         return client.fetch(columns, " OR ".join(shape(position, *at, wider) for at in batch))
 
-    placed = np.isfinite(places).all(axis=1)
+    placed, (x, y, z) = np.isfinite(vectors).all(axis=1), vectors.T
+    places = np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))]).T
     sizes = _POSITIONS if client.geometry else (_POSITIONS[1],) * 2
     files = _in_batches(
         client, "Positions", np.unique(places[placed], axis=0).tolist(), fetch, *sizes
@@ -66,19 +71,24 @@ def near(
     if not len(found):
         raise CatalogError(f"{client.table} has no row within {radius:g} arcseconds of a position")
     ids = exact_ids(found[columns.key], columns.key)
-    theirs = SkyCoord(degrees(found, found.column_names[-2:]), unit="deg")
-    ours = SkyCoord(places[placed], unit="deg")
+    served = Positions(open_table(found), found.column_names[-2:], Cleaning())
+    theirs, ours = np.vstack([*served.unit_vectors()]), vectors[placed]
     nearest, arcseconds = np.zeros(len(places), np.intp), np.full(len(places), np.inf)
-    nearest[placed], apart, _ = ours.match_to_catalog_sky(theirs)
-    arcseconds[placed] = apart.arcsec
+    nearest[placed], arcseconds[placed] = _nearest(ours, theirs)
     alone = arcseconds > radius
     matches = {
-        columns.key: ids.take(pa.array(nearest, mask=alone)),
-        "separation": pa.array(arcseconds, mask=alone),
-        "list_ra": pa.array(places[:, 0], from_pandas=True),
-        "list_dec": pa.array(places[:, 1], from_pandas=True),
+        pa.field(columns.key, ids.type): ids.take(pa.array(nearest, mask=alone)),
+        described("separation", pa.float64(), "arcsec", ""): pa.array(arcseconds, mask=alone),
     }
-    return pc.filter(ids, theirs.match_to_catalog_sky(ours)[1].arcsec <= radius), pa.table(matches)
+    for name, angles in zip(LIST_POSITION, places.T, strict=True):
+        matches[described(name, pa.float64(), "deg", "ICRS")] = pa.array(angles, mask=~placed)
+    within = _nearest(theirs, ours)[1] <= radius
+    return pc.filter(ids, within), pa.table([*matches.values()], schema=pa.schema([*matches]))
+
+
+def _nearest(vectors: Floats, among: Floats) -> tuple[Any, Floats]:
+    chords, places = KDTree(among).query(vectors)
+    return places, np.degrees(2 * np.arcsin(chords / 2)) * 3600
 
 
 def _in_batches(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -23,6 +23,7 @@ SERVICES = {
     "rubin": "https://data.lsst.cloud/api/tap",
     "vizier": "https://tapvizier.cds.unistra.fr/TAPVizieR/tap",
 }
+LIST_POSITION = ("list_ra", "list_dec")
 _CHOICES = f"{', '.join(SERVICES)}, or the URL of any TAP service"
 
 
@@ -57,6 +58,9 @@ class QuerySettings(Origin, title="The query"):
     list_position: Annotated[Position | None, Flag("RA,DEC")] = Field(
         default=None, description="The position columns of `positions`, if lupi cannot tell."
     )
+    position_unit: Literal["deg", "rad"] | None = Field(
+        default=None, description="Of `positions`, if they state no unit and could be in radians."
+    )
     label: Column = Field(default=None, description="The column of classes.")
     features: list[str] = Field(default=[], description="Columns known for every galaxy.")
     privileged: list[str] = Field(default=[], description="Columns known only in training.")
@@ -87,7 +91,7 @@ class QuerySettings(Origin, title="The query"):
     def for_rebuild(self, folder: Path) -> Self:
         """Read any list from the catalogue's own copy."""
         if self.positions:
-            own = {"positions": folder / LIST_FILE, "list_position": ("list_ra", "list_dec")}
+            own = {"positions": folder / LIST_FILE, "list_position": LIST_POSITION}
             return self.model_copy(update=own)
         listed = {"ids": folder / LIST_FILE, "id_column": "requested"}
         return self.model_copy(update=listed if self.ids else {})
