@@ -28,6 +28,7 @@ def finish(process: subprocess.Popen[str]) -> tuple[float, float]:
 
 def time_build(url: str, out: Path) -> list[str]:
     command = [*LUPI, "catalog", "build", "--out", out, "--skyserver", url, "--min-interval", "0"]
+    command += ["--set", "cuts.random_sample=0", "--set", "magnitude_errors=false"]
     start = time.perf_counter()
     cpu, memory = finish(subprocess.Popen(command, stdout=sys.stderr, text=True))
     wall = time.perf_counter() - start

@@ -29,6 +29,7 @@ from astropy.coordinates import SkyCoord
 from lupi_catalogs import read_manifest
 
 LIMIT = 7000
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 SETTINGS = """[general]
 rootDir: {folder}/root
 group: {group}
@@ -100,7 +101,12 @@ def server(vipers):
         wait_for(lambda: listens(port), dachs)
         url = f"http://127.0.0.1:{port}/tap"
         query = ["catalog", "query", url, "--table", "vipers.main", "--id", "id"]
-        yield SimpleNamespace(url=url, query=query, sql=lambda sql: run("psql", "gavo", "-c", sql))
+        yield SimpleNamespace(
+            url=url,
+            query=query,
+            sql=lambda sql: run("psql", "gavo", "-c", sql),
+            session=lambda: subprocess.Popen(["psql", "gavo"], **PIPES, **options),
+        )
 
 
 def listens(port):
@@ -152,6 +158,19 @@ def test_by_positions(server, vipers, lupi, tmp_path):
     nearest, apart, _ = ours.match_to_catalog_sky(theirs)
     matched = vipers["id"].take(pa.array(nearest, mask=apart.arcsec > 60))
     assert pq.read_table(tmp_path / "a/id_list.parquet")["id"].to_pylist() == matched.to_pylist()
+
+
+def test_a_slow_query_becomes_a_job(server, vipers, tmp_path):
+    query = [*server.query, "--where", "i < 19", "--timeout", "15", "--out", tmp_path]
+    with server.session() as session:
+        print("BEGIN; LOCK TABLE vipers.main;", file=session.stdin, flush=True)
+        assert any("LOCK" in line for line in session.stdout)
+        command = [sys.executable, "-m", "lupi_flows", *query]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert any("submitted as a job" in line for line in process.stderr)
+    said = process.communicate()[1]
+    assert process.returncode == 0, said
+    assert rows_of(tmp_path) == vipers.filter(pc.field("i") < 19).to_pydict()
 
 
 def test_a_killed_query_by_condition_resumes_and_rebuild_finds_a_change(

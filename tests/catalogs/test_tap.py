@@ -58,16 +58,7 @@ def query(service, out, **changes):
 
 def test_a_condition_gives_every_row_though_replies_are_cut_with_no_sign(service, run, tmp_path):
     asked = ["--table", "sky.main", "--columns", "mag,ra", "--id", "SOURCE_ID", "--out", "a"]
-    run(
-        "catalog",
-        "query",
-        service.url,
-        *asked,
-        "--where",
-        "mag < 21 -- bright",
-        "--where",
-        "ra > 0",
-    )
+    run("catalog", "query", service.url, *asked, "--where", "mag < 21 -- bright")
     expected = SKY.filter(pc.field("mag") < 21).select(["source_id", "mag", "ra"])
     assert pq.read_table("a/catalog.parquet").to_pydict() == expected.to_pydict()
     assert len(expected) > 2 * service.limit

@@ -1,5 +1,6 @@
 """The flows, called from Python against a real Prefect server."""
 
+import base64
 import json
 import os
 import shutil
@@ -20,6 +21,7 @@ from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.settings import read_settings
 from lupi_flows.study.outputs import read_summary
+from tests.catalogs.tap_service import TapService
 from tests.deploy.servers import environment, eventually, free_port
 
 
@@ -123,6 +125,7 @@ def test_an_outage_is_retried_twice_and_no_more(flows, write_settings, sandbox, 
 
 def test_a_mistake_is_not_retried(flows, write_settings, sandbox, out):
     settings = read_settings(write_settings(**{"catalog.cuts": "min_votes = 9000"})).catalog
+    settings.cuts.random_sample = 0
     with pytest.raises(CatalogError, match="no galaxy passes"):
         flows.catalog(out, settings)
     assert len({request.sql for request in sandbox.requests}) == len(sandbox.requests)
@@ -218,6 +221,40 @@ def test_a_worse_model_is_withheld_until_the_user_insists(scheduled, on_cluster,
     assert refresh(spoiled, force=True).name == "Published"
     assert (out / "model.lupi").read_bytes() == (out / "study/model.lupi").read_bytes() != first
     assert refresh(spoiled).name == "Unchanged"
+
+
+def test_a_refresh_follows_a_tap_table_and_records_no_password(
+    scheduled, flows, api, client, tmp_path, out
+):
+    rows = pa.table({"id": range(120), "x": [n % 2 + n / 200 for n in range(120)]})
+    rows = rows.append_column("kind", [["a", "b"] * 60])
+    with TapService({"sky.main": rows}) as service:
+        service.authorization = "Basic " + base64.b64encode(b"me:SECRET").decode()
+        (file := tmp_path / "tap.toml").write_text(
+            f"""out = "{out.name}"
+            cluster.scheduler = "{client.scheduler.address}"
+            study = {{variants = ["knn"], splits = 2, tune = false, controls = false}}
+            [query]
+            service = "{service.url.replace("//", "//me:SECRET@")}"
+            table = "sky.main"
+            id = "id"
+            label = "kind"
+            features = ["x"]
+            """
+        )
+        states = [scheduled.refresh(file, return_state=True).name for _ in range(2)]
+        service.database.execute("UPDATE sky.main SET x = 0.5 WHERE id = 0")
+        states.append(scheduled.refresh(file, return_state=True).name)
+        assert states == ["Published", "Unchanged", "Published"]
+
+        settings = read_settings(file)
+        (ids := tmp_path / "ids.txt").write_text("3\n5\n")
+        assert flows.rebuild(ids, tmp_path / "listed", settings.query).rows == 2
+    run = api.run_named("rebuild listed from ids.txt")
+    eventually(lambda: "has 2 rows" in api.log(run), "the run's log")
+    assert "sky.main" in str(run) and "SECRET" not in str(run) + api.log(run)
+    deployed = import_module("lupi_flows.orchestration.deployments").deployments(file, settings)
+    assert "sky.main" in str(deployed[-1].parameters) and "SECRET" not in str(deployed)
 
 
 def test_each_table_is_labelled_once_despite_bad_ones(scheduled, api, on_cluster, out):

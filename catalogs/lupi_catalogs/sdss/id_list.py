@@ -12,9 +12,14 @@ from lupi_catalogs.errors import CatalogError, reading
 from lupi_catalogs.formats.opening import is_plain_text, open_table, plain_file
 from lupi_catalogs.formats.streams import Text
 from lupi_catalogs.formats.text.layout import is_comment
-from lupi_catalogs.sdss.columns.identifiers import names_a_spectrum, recognise, spec_obj_id
+from lupi_catalogs.sdss.columns.identifiers import (
+    look_rounded,
+    names_a_spectrum,
+    recognise,
+    spec_obj_id,
+)
 from lupi_catalogs.sdss.settings import IdKind
-from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids, look_rounded
+from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids
 from lupi_catalogs.tables.table import Table, read_whole
 
 logger = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.sdss.columns.identifiers import look_rounded
 from lupi_catalogs.tables.arrow_types import decoded
 from lupi_catalogs.tables.cells import NO_NUMBER
 from lupi_catalogs.tables.names import find_column
@@ -19,7 +20,6 @@ FLOAT_ADVICE = (
     "went through a floating-point number and lost its last digits; "
     "export the IDs again as integers or text"
 )
-_FEWEST_TO_JUDGE = 4
 _PLACEHOLDERS = (-1, *(1 - 10**digits for digits in range(2, 10)), -(2**31), -(2**63))
 SURVEY_ID_DIGITS = 9  # an ID so long is no row number
 
@@ -97,16 +97,6 @@ def without_placeholders(ids: pa.Array, sentinels: Sequence[float]) -> pa.Array:
     if (pc.mean(long.filter(real)).as_py() or 0) > 0.5:
         codes.append(zero)
     return pc.if_else(pc.is_in(values, pa.array(codes)), None, ids)
-
-
-def look_rounded(ids: pa.Array) -> bool:
-    """Whether SDSS objIDs were rounded, by a spreadsheet or a float, and written in full again."""
-    values = ids.drop_null().to_numpy()
-    if not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all() or not len(values):
-        return False
-    # A specObjID can begin with the same digits, and rightly ends in ten zero bits.
-    rounded = (values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any())
-    return bool(rounded and len(np.unique(values)) >= _FEWEST_TO_JUDGE)
 
 
 def _only_gained_a_point(ids: list[str]) -> bool:

@@ -42,6 +42,7 @@ def deployments(file: Path, settings: Settings) -> list[Deployment]:
     """`file` is the absolute path at which workers find `settings`."""
     name = re.sub(r"[^\w.-]", "-", file.stem)
     by_file = {"settings_file": str(file)}
+    archive = _changed(settings.origin, "ids", "positions", "radius")
     study = {
         "table": str(settings.out / "catalog"),
         "settings": _changed(settings.study),
@@ -53,7 +54,7 @@ def deployments(file: Path, settings: Settings) -> list[Deployment]:
             scheduled.classify, name, by_file, _when("classify", settings.classify.schedule)
         ),
         Deployment(flows.study, name, study, {}),
-        Deployment(flows.rebuild, name, {"settings": _changed(settings.catalog, "ids")}, {}),
+        Deployment(flows.rebuild, name, {"settings": archive}, {}),
     ]
 
 

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 # MPA-JHU measured the spectra of this reduction, which covers the DR7 plates.
 _LEGACY_RUN2D = 26
 _MJD_ZERO = 50_000
+_FEWEST_TO_JUDGE = 4
 
 
 def spec_obj_id(plate: Any, mjd: Any, fiber: Any) -> Any:
@@ -42,3 +46,13 @@ def recognise(number: int) -> tuple[str, int] | None:
     if number & 0xFFFF == 0 and names_a_spectrum(*dr7_spectrum):
         return "specobjid", spec_obj_id(*dr7_spectrum)
     return ("specobjid", number) if spectrum else None
+
+
+def look_rounded(ids: pa.Array) -> bool:
+    """Whether SDSS objIDs were rounded, by a spreadsheet or a float, and written in full again."""
+    values = ids.drop_null().to_numpy()
+    if not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all() or not len(values):
+        return False
+    # A specObjID can begin with the same digits, and rightly ends in ten zero bits.
+    rounded = (values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any())
+    return bool(rounded and len(np.unique(values)) >= _FEWEST_TO_JUDGE)
