@@ -113,7 +113,7 @@ def _roles(
     label = resolve([settings.label])[0] if settings.label else known.label
     if settings.label and pa.types.is_nested(schema.field(label).type):
         raise CatalogError(f"column {label} holds a list in each row, not one label")
-    chosen = {
+    chosen: dict[str, object] = {
         "id": ",".join(key) or None,
         "label": label,
         "features": resolve(settings.features) or known.features,

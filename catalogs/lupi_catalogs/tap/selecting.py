@@ -59,7 +59,8 @@ def near(
             cone = adql.cone(position, "lupi_ra", "lupi_dec", wider)
             return client.fetch(columns, cone, upload, f"{client.table}, {_LIST}")
         shape = adql.cone if client.geometry else adql.box
-        return client.fetch(columns, " OR ".join(shape(position, *at, wider) for at in batch))
+        shapes = (shape(position, ra, dec, wider) for ra, dec in batch)
+        return client.fetch(columns, " OR ".join(shapes))
 
     placed, (x, y, z) = np.isfinite(vectors).all(axis=1), vectors.T
     places = np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))]).T

@@ -39,7 +39,7 @@ class Session(requests.Session):
         self.sent += 1
         options = {"timeout": self._timeout} | options | {"stream": False}
         # A job's result may lie elsewhere. On a redirect, requests applies this same rule.
-        if not self.should_strip_auth(self.url, url):  # type: ignore[no-untyped-call]
+        if not self.should_strip_auth(self.url, url):
             options["auth"] = self._bearer if self.token else self._login
         try:
             reply = super().request(method, url, *arguments, **options)
