@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from lupi_core.arrays import Bools, Floats
+from lupi_core.soft.gaps import Mixture
 from lupi_core.storage.kinds import Description
 
 # The share of rows like its training rows that a model finds unfamiliar.
@@ -68,19 +69,10 @@ class Familiarity:
 
     def distances(self, X: Floats) -> Floats:
         """Give squared distances, each over the features that its row has."""
-        offsets = (X - self.mean).T
-        whitened = self.whitening @ offsets
-        squared: Floats = np.einsum("ij,ij->j", whitened, whitened)
-        gappy = np.flatnonzero(np.isnan(squared))
-        if len(gappy):
-            missing = np.isnan(X[gappy])
-            whitened = self.whitening @ np.nan_to_num(offsets[:, gappy])
-            patterns = np.packbits(missing, axis=1)
-            patterns = np.ascontiguousarray(patterns).view(f"V{patterns.shape[1]}").ravel()
-            _, firsts, kinds = np.unique(patterns, return_index=True, return_inverse=True)
-            for kind, first in enumerate(firsts):
-                # The marginal distance is the least that any value of the missing features gives.
-                free = np.linalg.qr(self.whitening[:, missing[first]]).Q
-                alike = whitened[:, kinds == kind]
-                squared[gappy[kinds == kind]] = ((alike - free @ (free.T @ alike)) ** 2).sum(axis=0)
-        return squared
+        offsets = X - self.mean
+        if np.isnan(offsets).any():
+            # The marginal distance is the least that any value of the missing features gives.
+            precision = self.whitening.T @ self.whitening
+            offsets = Mixture(np.ones(1), 0 * self.mean[None], precision[None]).fill(offsets)
+        whitened = self.whitening @ offsets.T
+        return np.asarray(np.einsum("ij,ij->j", whitened, whitened))

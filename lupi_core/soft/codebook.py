@@ -39,10 +39,3 @@ class Codebook(NamedTuple):
         scores -= scores.max(axis=0)
         # NumPy vectorises the float32 exponential only.
         return np.exp(np.maximum(scores.astype(np.float32), LOWEST_SCORE)).astype(float)
-
-    def by_class(self, masses: Floats) -> Floats:
-        """Return class probabilities, as (n_rows, n_classes), from the prototypes' masses."""
-        members = self.owners == np.arange(self.n_classes)[:, None]
-        summed: Floats = members.astype(float) @ masses
-        summed /= summed.sum(axis=0)
-        return summed.T

@@ -1,13 +1,14 @@
 """Conditional distributions of missing features, under a Gaussian mixture."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
+from lupi_core.soft.scaling import run
 
-MOST_COMPONENTS = 8
+MOST_COMPONENTS = 8  # one for each vector lane
 MOST_ROWS = 3000
 ROUNDS = 10
 DRAWS = 4
@@ -42,7 +43,7 @@ class Mixture(NamedTuple):
         seeds = filled[:count]
         nearest = (filled @ seeds.T - (seeds**2).sum(axis=1) / 2).argmax(axis=1)
         mixture = cls._estimate(filled, np.eye(count)[nearest])
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS if count > 1 or np.isnan(rows).any() else 0):
             filled = mixture.fill(rows, rng)
             memberships = _softmax(mixture._log_densities(filled - mixture.means[:, None]).T)
             mixture = cls._estimate(filled, memberships)
@@ -66,30 +67,24 @@ class Mixture(NamedTuple):
         result: Floats = heights[:, None] - np.vecdot(offsets @ self.precisions, offsets) / 2
         return result
 
-    def _conditionals(self, scaled: Floats) -> Iterator[tuple[Ints, Ints, Floats, Floats, Floats]]:
-        """Yield blocks of rows that lack equally many features, with the mixture over those.
+    def for_kernels(self, n_gaps: int) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Return the mixture with a lane for each component, and buffers for rows of `n_gaps`.
 
-        A block is its rows, their missing columns (n_rows, n_missing), the components' shares
-        (n_rows, n_components), their means (n_rows, n_components, n_missing) and the square
-        roots of their covariances (n_rows, n_components, n_missing, n_missing).
+        The buffers hold the missing columns and then their count; the Cholesky factor of their
+        precision; the completions' offsets; the components' log heights, and their shares; the
+        row's offsets from the means; and the conditional means. The first four serve again for
+        as long as rows lack the same features.
         """
-        missing = np.isnan(scaled)
-        counts = missing.sum(axis=1)
-        for count in np.unique(counts[counts > 0]):
-            alike = np.flatnonzero(counts == count)
-            values = len(alike) * len(self.means) * max(count**2, DRAWS * scaled.shape[1])
-            for rows in np.array_split(alike, min(len(alike), 1 + values // BLOCK_VALUES)):
-                columns = np.nonzero(missing[rows])[1].reshape(-1, count)
-                patterns, which = np.unique(columns, axis=0, return_inverse=True)
-                within = self.precisions[:, patterns[:, :, None], patterns[:, None, :]]
-                roots = np.linalg.inv(np.linalg.cholesky(within)).mT[:, which]
-                offsets = np.nan_to_num(scaled[rows] - self.means[:, None])
-                pulls = np.take_along_axis(offsets @ self.precisions, columns[None], axis=2)
-                white = np.einsum("grab,gra->grb", roots, pulls)
-                means = self.means[:, columns] - np.einsum("grab,grb->gra", roots, white)
-                logs = self._log_densities(offsets) + np.vecdot(white, white) / 2
-                logs += np.log(np.diagonal(roots, axis1=2, axis2=3)).sum(axis=2)
-                yield rows, columns, _softmax(logs.T), means.swapaxes(0, 1), roots.swapaxes(0, 1)
+        count, width = self.means.shape
+        lanes, heights = np.arange(MOST_COMPONENTS) % count, np.full(MOST_COMPONENTS, -1e300)
+        # A table without gaps does not pay for laying out a wide mixture.
+        used = self.precisions if n_gaps else self.precisions[:, :1, :1]
+        heights[:count] = np.log(self.shares) + (np.linalg.slogdet(used)[1] / 2 if count > 1 else 0)
+        by_lane = (each.reshape(count, -1).T.take(lanes, axis=1) for each in (self.means, used))
+        sizes = [(n_gaps**2, 1), (n_gaps, DRAWS), (1, 1), (1, 1), (width, 1), (n_gaps, 1)]
+        buffers = (np.empty((rows, draws * MOST_COMPONENTS)) for rows, draws in sizes)
+        mixture = count, heights, *by_lane, _sigma_points(MOST_COMPONENTS * n_gaps)
+        return mixture, (np.full(width + 1, -1), *buffers)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Floats:
         """Return random rows."""
@@ -97,23 +92,15 @@ class Mixture(NamedTuple):
         parts = zip(self.means, roots, rng.multinomial(n_rows, self.shares), strict=True)
         return np.vstack([mean + rng.normal(size=(n, len(mean))) @ root for mean, root, n in parts])
 
-    def fill(self, scaled: Floats, rng: np.random.Generator) -> Floats:
-        """Return a copy with each missing value replaced by one random draw."""
-        filled = scaled.copy()
-        for rows, columns, shares, means, roots in self._conditionals(scaled):
-            chosen = np.arange(len(rows)), choose(shares, rng)
-            noise = rng.standard_normal(columns.shape)
-            filled[rows[:, None], columns] = means[chosen] + np.vecdot(
-                roots[chosen], noise[:, None]
-            )
-        return filled
-
-    def expect(self, scaled: Floats) -> Floats:
-        """Return a copy with each missing value replaced by its mean, given the row's others."""
-        filled = scaled.copy()
-        for rows, columns, shares, means, _ in self._conditionals(scaled):
-            filled[rows[:, None], columns] = np.einsum("rg,rgm->rm", shares, means)
-        return filled
+    def fill(self, scaled: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """Return a copy with a random draw for each gap or, without `rng`, its conditional mean."""
+        rows = np.array(scaled.T, float, order="C")
+        _, gappy, n_gaps = by_gaps(rows)
+        if n_gaps:
+            chances = rng.random(len(scaled)) if rng else np.empty(0)
+            noise = rng.standard_normal(np.isnan(rows).sum()) if rng else np.empty(0)
+            run("fill", rows, gappy, *self.for_kernels(n_gaps), chances, noise)
+        return rows.T
 
     def completions(self, scaled: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
         """Yield blocks of the rows that have gaps, completed in several fixed ways.
@@ -121,19 +108,34 @@ class Mixture(NamedTuple):
         A block is its rows, their completions (n_rows, n_ways, n_features) and the weights of
         these (n_rows, n_ways), which sum to 1 for each row.
         """
-        for rows, columns, shares, means, roots in self._conditionals(scaled):
-            points = _sigma_points(len(self.means), columns.shape[1])
-            values = (means[:, :, None] + points @ roots.mT).reshape(len(rows), -1, points.shape[2])
-            completed = np.repeat(scaled[rows, None], values.shape[1], axis=1)
-            np.put_along_axis(completed, columns[:, None], values, axis=2)
-            yield rows, completed, np.repeat(shares / DRAWS, DRAWS, axis=1)
+        rows, (count, width) = np.ascontiguousarray(scaled.T, float), self.means.shape
+        _, gappy, n_gaps = by_gaps(rows)
+        parts, size = self.for_kernels(n_gaps), 1 + BLOCK_VALUES // (count * DRAWS * width)
+        for start in range(0, len(gappy), size):
+            own = gappy[start : start + size]
+            completed = np.empty((len(own), count, DRAWS, width))
+            run("complete", rows, own, *parts, completed, weights := np.empty(completed.shape[:3]))
+            yield own, completed.reshape(len(own), -1, width), weights.reshape(len(own), -1)
 
 
-def _sigma_points(n_components: int, n_missing: int) -> Floats:
-    """Return points of zero mean and unit variance on each axis, in opposite pairs."""
+def by_gaps(rows: Floats) -> tuple[Ints, Ints, int]:
+    """Give a transposed table's whole rows, its others with like beside like, and the most gaps."""
+    gaps = np.isnan(rows)
+    if not len(columns := np.flatnonzero(gaps.any(axis=1))):
+        return np.arange(rows.shape[1]), columns, 0
+    gaps = gaps[columns]
+    gappy = gaps.any(axis=0)
+    # Patterns that share a hash by chance only cost time.
+    factors = np.random.default_rng(0).integers(2**16, size=len(columns), dtype=np.uint16)
+    hashes, places = np.einsum("k,ki->i", factors, gaps), np.flatnonzero(gappy)
+    return np.flatnonzero(~gappy), places[hashes[places].argsort(kind="stable")], len(columns)
+
+
+def _sigma_points(count: int) -> Floats:
+    """Return points of zero mean and unit variance on each of some axes, in opposite pairs."""
     # Multiples of the golden angle never repeat, so the axes are uncorrelated.
-    turns = np.arange(n_components * n_missing).reshape(n_components, 1, n_missing) ** 2
-    angles = 0.4 + turns * np.pi * (3 - np.sqrt(5)) + np.arange(DRAWS)[:, None] * 2 * np.pi / DRAWS
+    turns = np.arange(count)[:, None] ** 2
+    angles = 0.4 + turns * np.pi * (3 - np.sqrt(5)) + np.arange(DRAWS) * 2 * np.pi / DRAWS
     result: Floats = np.sqrt(2) * np.cos(angles)
     return result
 

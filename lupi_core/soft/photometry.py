@@ -8,7 +8,8 @@ import numpy as np
 from lupi_core.arrays import Floats
 from lupi_core.checks.fitted import fitted_floats, require
 from lupi_core.inputs import POGSON, colours
-from lupi_core.soft.gaps import Mixture
+from lupi_core.soft.gaps import MOST_COMPONENTS, Mixture
+from lupi_core.soft.scaling import run
 
 # An unobserved band has this variance in magnitudes, and this noise coordinate, which no
 # measurement reaches.
@@ -19,7 +20,6 @@ BAND_SCATTER = 0.35  # of the log depth, between the bands of one simulated obse
 # This share of simulated rows also gets noise in proportion to flux, as from calibration.
 PROPORTIONAL_SHARE, PROPORTIONAL_NOISE = 0.2, (0.02, 0.25)
 UNOBSERVED_SHARE = 0.05  # of simulated measurements
-BLOCK_VALUES = 500_000  # the most numbers in one stack of covariances
 
 
 @dataclass(frozen=True)
@@ -67,16 +67,12 @@ class Photometry:
         errors, unobserved = _usable(errors, self.typical, self.least), np.isnan(fluxes)
         fractional = errors / np.hypot(fluxes, errors)
         variances = np.where(unobserved, UNOBSERVED_VARIANCE, (POGSON * fractional) ** 2)
-        offsets = np.nan_to_num(_asinh_magnitudes(fluxes, errors) - self.mean)
+        offsets = np.nan_to_num(_asinh_magnitudes(fluxes, errors) - self.mean, copy=False)
+        arrays = [np.ascontiguousarray(a, float) for a in (offsets.T, variances.T, self.covariance)]
         width = len(self.mean)
-        size = 1 + BLOCK_VALUES // width**2
-        for start in range(0, len(offsets), size):
-            block = slice(start, start + size)
-            total = self.covariance + variances[block, :, None] * np.eye(width)
-            pulls = np.linalg.solve(total, offsets[block, :, None])[:, :, 0]
-            offsets[block] -= variances[block] * pulls
+        run("denoise", *arrays, *(np.empty((n, MOST_COMPONENTS)) for n in (width**2, width)))
         noise = np.where(unobserved, UNOBSERVED_NOISE, np.sqrt(fractional))
-        return np.hstack([colours(self.mean + offsets), noise])
+        return np.hstack([colours(self.mean + arrays[0].T), noise])
 
     def shallower(
         self, fluxes: Floats, errors: Floats, rng: np.random.Generator

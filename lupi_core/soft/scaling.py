@@ -1,11 +1,15 @@
 """Robust arcsinh scaling of each feature, against outliers and strong skew."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from lupi_core.arrays import Floats
+from lupi_core.compiling.standalone import call
+
+run = partial(call, "lupi_core.soft.row_kernels")
 
 LEVELS = (np.arange(100) + 0.5) / 100
 # A feature is nearly linear within this many spreads of its median, and logarithmic beyond.
@@ -35,16 +39,11 @@ class Scaling(NamedTuple):
 
     def __call__(self, X: Floats) -> Floats:
         """Return the scaled features. NaN stays NaN."""
-        with np.errstate(over="ignore"):
-            result: Floats = X - self.centre
-            result /= self.width
-            scaled = result.astype(np.float32).clip(-1e15, 1e15)
-        # NumPy vectorises the float32 logarithm, but not arcsinh.
-        curved = np.log(np.abs(scaled) + np.sqrt(scaled * scaled + 1))
-        result[:] = curved * np.sign(scaled)
-        result *= self.gain
-        result += self.shift
-        return result.clip(-FARTHEST, FARTHEST, out=result)
+        rows = np.ascontiguousarray(X.T, float)
+        if len(rows) != len(self.centre):
+            raise ValueError(f"X has {len(rows)} features, not {len(self.centre)}")
+        run("scale", rows, np.array(self, float), int(FARTHEST), scaled := np.empty_like(rows))
+        return scaled.T
 
 
 def _curve(column: Floats, weights: Floats) -> tuple[float, float, float, float]:

@@ -12,6 +12,7 @@ from lupi_core.checks.fitted import (
     require,
 )
 from lupi_core.soft.encoder import checked_encoder
+from lupi_core.soft.gaps import MOST_COMPONENTS
 
 # Larger numbers than any fit gives, and small enough that no product of them overflows.
 LARGEST = 1e12
@@ -40,6 +41,7 @@ def check_fitted(model: Any) -> None:
     shares = array("mixture_shares_", None)
     are_shares = shares.min() > 0 and abs(shares.sum() - 1) < 1e-9
     require(model, are_shares, "mixture_shares_ must be positive, and sum to 1")
+    require(model, len(shares) <= MOST_COMPONENTS, "mixture_shares_ has too many components")
     array("mixture_means_", len(shares), width)
     precisions = array("mixture_precisions_", len(shares), width, width)
     require(model, np.array_equal(precisions, precisions.mT), "mixture_precisions_ is asymmetric")

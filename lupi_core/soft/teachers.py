@@ -50,4 +50,4 @@ def _predicted(X: Floats, privileged: Floats, rng: np.random.Generator) -> Float
     scaled = Scaling.of(both, ones)(both)
     mixture = Mixture.of(scaled, ones, rng)
     scaled[:, X.shape[1] :] = np.nan
-    return mixture.expect(scaled)[:, X.shape[1] :]
+    return mixture.fill(scaled)[:, X.shape[1] :]

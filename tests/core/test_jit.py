@@ -64,3 +64,25 @@ def test_unlike_processors_that_fill_one_cache_at_once_write_no_file_in_common(r
         written.append({file.name for file in tmp_path.glob("cache/**/*.nb?")})
         shutil.rmtree(tmp_path / "cache")
     assert all(written) and written[0].isdisjoint(written[1])
+
+
+def test_a_standalone_kernel_is_kept_renewed_and_compiled_again_if_damaged(run, tmp_path):
+    source = tmp_path / "lupi_core/probe_kernels.py"
+    source.write_text("import numba\n@numba.njit(_nrt=False)\ndef add(x, n):\n    x[1] += n\n")
+    script = (
+        "import sys, numpy; from lupi_core.compiling.standalone import call; x = numpy.ones(2); "
+        "call('lupi_core.probe_kernels', 'add', x, 3); print(x[1], 'numba' in sys.modules)"
+    )
+
+    def added():
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(
+            [sys.executable, "-Bc", script], cwd=tmp_path, env=env
+        ).split()
+
+    assert [added(), added()] == [[b"4.0", b"True"], [b"4.0", b"False"]]
+    (kept,) = (tmp_path / "cache").iterdir()
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert added() == [b"4.0", b"True"]
+    source.write_text(source.read_text().replace("+=", "-="))
+    assert added() == [b"-2.0", b"True"]

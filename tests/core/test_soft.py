@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 from scipy.stats import multivariate_normal
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -142,8 +142,8 @@ def test_conditional_means_match_the_covariance_formula():
         weights.append(share * multivariate_normal(mean[1::2], known).pdf(row[0, 1::2]))
         shift = np.linalg.solve(known, row[0, 1::2] - mean[1::2])
         parts.append(mean[::2] + covariance[::2, 1::2] @ shift)
-    found = Mixture(shares, means, np.linalg.inv(covariances)).expect(row)
-    np.testing.assert_allclose(found[0, ::2], np.average(parts, axis=0, weights=weights))
+    found = Mixture(shares, means, np.linalg.inv(covariances)).fill(row)
+    np.testing.assert_allclose(found[0, ::2], np.average(parts, axis=0, weights=weights), 1e-6)
 
 
 def test_groups_stay_in_one_fold():
@@ -251,9 +251,51 @@ def test_a_saved_model_predicts_the_same(model, tmp_path):
     assert np.array_equal(load_model(tmp_path / "model").predict_proba(X), model.predict_proba(X))
 
 
-def test_the_estimators_import_without_numba():
-    code = "import sys, lupi_core.soft, lupi_core.suggestion; sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_a_row_gets_the_same_probabilities_alone_as_among_others(model):
+    X = curved(300, 1)[0]
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    alone = np.vstack([model.predict_proba(row[None]) for row in X])
+    assert np.array_equal(alone, model.predict_proba(X))
+
+
+def test_prediction_matches_the_formula_averaged_over_the_completions(model):
+    X = curved(200, 1)[0]
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    centre, width, gain, shift = model.scaling_
+    scaled = gain * np.arcsinh((X - centre) / width) + shift
+
+    def formula(rows):
+        z = rows @ model.projection_[:-1] + model.projection_[-1]
+        along = np.einsum("jkd,...d->...jk", model.maps_, z)
+        masses = softmax(along[..., 0] - (along[..., 1:] ** 2).sum(axis=-1) / 2, axis=-1)
+        return masses[..., model.owners_ == 1].sum(axis=-1)
+
+    expected = formula(scaled)
+    mixture = Mixture(model.mixture_shares_, model.mixture_means_, model.mixture_precisions_)
+    for rows, completed, weights in mixture.completions(scaled):
+        expected[rows] = (formula(completed) * weights).sum(axis=1)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], expected, atol=1e-5)
+
+
+def test_draws_for_gaps_have_the_mixtures_own_moments():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(3, 4, 4))
+    mixture = Mixture(
+        np.array([0.2, 0.3, 0.5]), rng.normal(size=(3, 4)), roots @ roots.mT + np.eye(4)
+    )
+    whole = mixture.sample(100_000, rng)
+    filled = mixture.fill(np.where(rng.random(whole.shape) < 0.5, np.nan, whole), rng)
+    np.testing.assert_allclose(np.cov(filled.T), np.cov(whole.T), atol=0.02)
+
+
+def test_a_saved_model_predicts_without_importing_numba(model, tmp_path):
+    save_model(model, tmp_path / "model")
+    model.predict(rows := [[0, np.nan, 1]])  # which compiles, if nothing has yet
+    code = (
+        "import sys, lupi_core, lupi_core.suggestion; from numpy import nan; "
+        f"lupi_core.load_model('model').predict({rows}); sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
 
 
 def test_without_useful_spectra_the_taught_model_is_the_plain_one():
