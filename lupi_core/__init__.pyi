@@ -10,6 +10,8 @@ from .model.calibration import Calibrated as Calibrated
 from .neighbours import NearestNeighbours as NearestNeighbours
 from .pairs import pairwise_percentiles as pairwise_percentiles
 from .pairs import sampled_percentiles as sampled_percentiles
+from .regression.densities import Densities as Densities
+from .regression.estimator import GMLVQRegressor as GMLVQRegressor
 from .soft import SoftGMLVQ as SoftGMLVQ
 from .soft import TaughtGMLVQ as TaughtGMLVQ
 from .storage import ModelFileError as ModelFileError

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from lupi_core.arrays import Floats
+from lupi_core.arrays import Bools, Floats, Ints
 from lupi_core.inputs import Inputs
-from lupi_core.model.contract import Estimator
 from lupi_core.model.decider import Decider
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
@@ -26,6 +26,7 @@ class Prototype(BaseModel):
     share: float  # of all labelled rows
     purity: float | None = None  # the share of them that are of its class
     typical: list[float | None]  # the medians of those that are
+    quantity: list[float] = []  # the 16%, 50% and 84% quantiles of theirs, if that is the target
     examples: list[str] = []  # the IDs of the few that are closest to those medians
     projected: list[float] | None = None
 
@@ -52,24 +53,58 @@ def explain(
     """
     if (owners := decider.classifier.prototype_labels_) is None:
         return None
+    nearest = decider.judge(data.inputs).nearest
+    members = [(nearest == n) & (data.codes == code) for n, code in enumerate(owners)]
+    found = _portrait(lambda rows: decider.judge(rows).p, nearest, members, region, data, name)
+    for each, code, own in zip(found.prototypes, owners, members, strict=True):
+        each.code, each.rows = int(code), round(each.share * n_labelled)
+        each.purity = float(own.mean() / each.share) if each.share else None
+    return found
+
+
+def explain_quantity(
+    regressor: Any, region: Familiarity, data: Dataset, n_labelled: int, name: Callable[[int], str]
+) -> Portrait:
+    """As `explain`. A prototype's code is the stratum of its median."""
+    nearest = regressor.judge(data.inputs).nearest
+    members = [nearest == number for number in range(regressor.maps_.shape[1])]
+    # In ranks, so that a few jumps between distant peaks do not decide the relevances.
+    values = np.sort(data.y)
+
+    def ranks(rows: Inputs) -> Floats:
+        return np.interp(regressor.predict(rows), values, np.linspace(0, 1, len(values)))
+
+    found = _portrait(ranks, nearest, members, region, data, name)
+    for each, own in zip(found.prototypes, members, strict=True):
+        if own.any():
+            each.code, each.rows = int(np.median(data.codes[own])), round(each.share * n_labelled)
+            each.quantity = np.quantile(data.y[own], [0.16, 0.5, 0.84]).tolist()
+    return found
+
+
+def _portrait(
+    respond: Callable[[Inputs], Floats],
+    nearest: Any,
+    members: list[Bools],
+    region: Familiarity,
+    data: Dataset,
+    name: Callable[[int], str],
+) -> Portrait:
+    """Describe each prototype by its `members`."""
     X, codes = data.X, data.codes
     shown = np.random.default_rng(0).permutation(len(X))[:_POINTS_SHOWN]
-    matrix = _relevance_matrix(decider, region, data.inputs[shown])
+    matrix = _relevance_matrix(respond, region, data.inputs[shown])
     axes = np.zeros((len(matrix), 2))
     axes[:, : len(matrix)] = np.linalg.eigh(matrix).eigenvectors[:, ::-1][:, :2]
-    nearest = decider.judge(data.inputs).nearest
 
-    def prototype(number: int, code: int) -> Prototype:
-        won = np.flatnonzero(nearest == number)
-        own, share = won[codes[won] == code], len(won) / len(X)
+    def prototype(number: int, own: Ints) -> Prototype:
         with warnings.catch_warnings(action="ignore"):  # it may have no row, or none with a feature
             typical = np.nanmedian(X[own], axis=0)
         offsets = np.nan_to_num(np.abs(X[own] - typical) / region.spread, nan=3).sum(axis=1)
         return Prototype(
-            code=code,
-            rows=round(share * n_labelled),
-            share=share,
-            purity=len(own) / len(won) if len(won) else None,
+            code=0,
+            rows=0,
+            share=np.mean(nearest == number),
             typical=[None if np.isnan(value) else value for value in typical],
             examples=[name(row) for row in own[np.argsort(offsets, kind="stable")[:_EXAMPLES]]],
             projected=(region.standardised(typical) @ axes).tolist() if len(own) else None,
@@ -77,21 +112,23 @@ def explain(
 
     return Portrait(
         relevances=matrix.diagonal().tolist(),
-        prototypes=[prototype(*each) for each in enumerate(owners)],
+        prototypes=[prototype(*each) for each in enumerate(map(np.flatnonzero, members))],
         points=(region.standardised(X[shown]) @ axes).round(3).tolist(),
         point_codes=codes[shown].tolist(),
     )
 
 
-def _relevance_matrix(estimator: Estimator, region: Familiarity, inputs: Inputs) -> Floats:
-    """The mean outer product of the probabilities' slopes in standardised features, of trace 1.
+def _relevance_matrix(
+    respond: Callable[[Inputs], Floats], region: Familiarity, inputs: Inputs
+) -> Floats:
+    """The mean outer product of the response's slopes in standardised features, of trace 1.
 
     GMLVQ's own matrices would not do. Regularised, they stay near the identity, and the label
     turns on their differences and on where the prototypes lie.
     """
 
     def moved(step: Floats) -> Floats:
-        return estimator.judge(inputs.moved(step)).p.ravel()
+        return respond(inputs.moved(step)).ravel()
 
     slopes = np.array([moved(step) - moved(-step) for step in np.diag(_STEP * region.spread)])
     matrix: Floats = slopes @ slopes.T

@@ -5,9 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from lupi_core.arrays import Aligned, Floats, Ints
+from lupi_core.arrays import Aligned, Floats, Ints, Labels
 
-Goal = Literal["error", "balanced_error", "log_loss"]
+# Of classes, of either kind of target, and of a quantity.
+Goal = Literal[
+    "error", "balanced_error", "log_loss", "crps", "scatter", "outliers", "bias", "cde_loss"
+]
+SHARES = ("error", "balanced_error", "outliers")  # the scores that are shares of the rows
 
 # Probabilities are clipped, so that a zero cannot make the mean log loss infinite.
 _LEAST_PROBABILITY = 1e-15
@@ -30,8 +34,8 @@ class HeldOut(Aligned):
         Rows of one group are not counted as independent.
     """
 
-    truth: Ints
-    labels: Ints
+    truth: Labels
+    labels: Labels
     probabilities: Floats | None = None
     shares: Floats | None = None
     weight: Floats | None = None
@@ -68,6 +72,10 @@ class HeldOut(Aligned):
         if goal == "balanced_error":
             weights = weights / np.bincount(self.truth, weights)[self.truth]
         return np.asarray(weights / weights.sum())
+
+    def limits(self, goal: Goal) -> tuple[float, float]:
+        """Give the least and the most that a score can be."""
+        return 0, 1 if goal in SHARES else np.inf
 
     def score(self, goal: Goal) -> float:
         return float(self.row_shares(goal) @ self.losses(goal))

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from lupi_core.arrays import Bools, Floats
-from lupi_core.evaluation.heldout import Goal, HeldOut
+from lupi_core.evaluation.heldout import SHARES, Goal, HeldOut
 
 Verdict = Literal["helped", "no measurable gain", "hurt"]
 
@@ -69,7 +69,7 @@ def over_splits(
             values = values - less[place].losses(goal)
         means.append(shares @ values)
         counting.append(_counting_variance(held, values, shares, goal == "balanced_error"))
-        one_row.append(shares.max())
+        one_row.append(_one_row(shares, goal))
     mean, n_splits = float(np.mean(means)), len(means)
     if n_splits < 2:
         return Gain(mean=mean)
@@ -91,14 +91,19 @@ def over_splits(
 def over_rows(held: HeldOut, goal: Goal) -> Interval:
     """Estimate a score from one prediction for each row, allowing for counting noise alone."""
     values, shares = held.losses(goal), held.row_shares(goal)
-    if goal == "error":
+    if goal in ("error", "outliers"):
         return proportion(held, values > 0)
     mean = float(shares @ values)
     variance = _counting_variance(held, values, shares, goal == "balanced_error")
     # One row's share is added, since a rare class that is all right or all wrong has no variance.
-    reach = float(ndtri(1 - ALPHA / 2) * np.sqrt(variance + shares.max() ** 2))
-    high = mean + reach if goal == "log_loss" else min(mean + reach, 1)
-    return Interval(mean=mean, low=max(mean - reach, 0), high=high)
+    reach = float(ndtri(1 - ALPHA / 2) * np.sqrt(variance + _one_row(shares, goal) ** 2))
+    least, most = held.limits(goal)
+    return Interval(mean=mean, low=max(mean - reach, least), high=min(mean + reach, most))
+
+
+def _one_row(shares: Floats, goal: Goal) -> float:
+    """Give the step by which one row moves a score. One in a quantity's units has none."""
+    return float(shares.max()) if goal in (*SHARES, "log_loss") else 0.0
 
 
 def design_effect(held: HeldOut, successes: Bools) -> float | None:

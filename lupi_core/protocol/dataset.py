@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lupi_core.arrays import Aligned, Bools, Floats, Ints, row_sums
+from lupi_core.arrays import Aligned, Bools, Floats, Ints, Labels, row_sums
 from lupi_core.inputs import Inputs
 
 UNLABELLED = -1
@@ -24,6 +24,8 @@ class Dataset(Aligned):
         NaN where a value is missing.
     votes : array of shape (n_rows, n_classes), optional
         Each class's share of a row's votes, times the number of labels that they are worth.
+    quantity : array of shape (n_rows,), optional
+        What is learned in place of the codes, with NaN for no label.
     weight : array of shape (n_rows,), optional
         How much a row counts, in fits and in scores.
     group : array of shape (n_rows,), optional
@@ -39,10 +41,15 @@ class Dataset(Aligned):
     weight: Floats | None = None
     group: Ints | None = None
     reserved: Bools | None = None
+    quantity: Floats | None = None
 
     @property
     def X(self) -> Floats:
         return self.inputs.values
+
+    @property
+    def y(self) -> Labels:
+        return self.codes if self.quantity is None else self.quantity
 
     @property
     def labelled(self) -> Bools:
@@ -72,7 +79,9 @@ class Dataset(Aligned):
 
     def with_labels_hidden(self, hidden: Bools) -> Self:
         votes = None if self.votes is None else self.votes * ~hidden[:, None]
-        return replace(self, codes=np.where(hidden, UNLABELLED, self.codes), votes=votes)
+        quantity = None if self.quantity is None else np.where(hidden, np.nan, self.quantity)
+        codes = np.where(hidden, UNLABELLED, self.codes)
+        return replace(self, codes=codes, votes=votes, quantity=quantity)
 
     def without(self, held: Bools) -> Self:
         """Leave out some rows, and every other row of their groups, labelled or not."""

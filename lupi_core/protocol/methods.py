@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.svm import SVC
 
 from lupi_core import (
     GMLVQ,
     Distilled,
     DSVMPlus,
+    GMLVQRegressor,
     KnowledgeTransfer,
     MetricFusion,
     NearestNeighbours,
@@ -224,4 +225,13 @@ TAUGHT_GMLVQ = Method(
     uses_spectra=True,
     uses_unlabelled=True,
     refines=True,
+)
+REGRESSOR = Method("regressor", lambda p, c: GMLVQRegressor(random_state=c.seed), refines=True)
+TAUGHT_REGRESSOR = replace(
+    REGRESSOR, name="taught-regressor", uses_spectra=True, uses_unlabelled=True
+)
+MEDIAN = Method("median", lambda p, c: DummyRegressor(strategy="median"))
+REGRESSION_TREES = Method(
+    "regression-trees",
+    lambda p, c: HistGradientBoostingRegressor(loss="absolute_error", random_state=c.seed),
 )

@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -15,6 +15,7 @@ from lupi_core.evaluation.heldout import Goal
 from lupi_core.evaluation.scores import confusion, error_of
 from lupi_core.inputs import Inputs
 from lupi_core.model.calibration import out_of_fold_calibration
+from lupi_core.model.contract import Estimator
 from lupi_core.model.decider import Decider
 from lupi_core.model.scaled import Scaled
 from lupi_core.model.scaling import Standardiser
@@ -84,7 +85,7 @@ class Trainer:
             chosen = halve(len(choices), n_folds, validate, lambda c: error_of(c, balanced))
         return self._fit(variant, choices[chosen], None), choices[chosen]
 
-    def calibrated(self, variant: Variant, classifier: Any, parameters: Parameters) -> Decider:
+    def calibrated(self, variant: Variant, classifier: Any, parameters: Parameters) -> Estimator:
         """Finish a fit as a model's estimator. Scores become probabilities, learned out of fold."""
 
         def scores_without(fold: int) -> Floats:
@@ -92,6 +93,8 @@ class Trainer:
             return other.scores(self._held(fold).inputs)
 
         data = self.data
+        if data.quantity is not None:
+            return cast(Estimator, classifier)
         if isinstance(classifier, Scaled):
             folds = np.where(data.labelled, self._folds, -1)
             calibration = out_of_fold_calibration(scores_without, folds, data.codes, data.weight)
@@ -128,7 +131,7 @@ class Trainer:
         rows = self.data if fold is None else self.data[self._folds != fold]
         labelled = rows[rows.labelled]
         sizes = np.bincount(labelled.codes, minlength=len(self.class_sizes))
-        if not sizes.all():
+        if rows.quantity is None and not sizes.all():
             raise ValueError("a class has too few rows, or groups, to be in more than one fold")
         given = rows if variant.learner.uses_unlabelled else labelled
         context = FitContext(
@@ -148,7 +151,7 @@ class Trainer:
             metadata = _metadata(
                 classifier, given, given.Z if variant.learner.uses_spectra else None
             )
-            return fit_with(classifier, given.inputs, given.codes, **metadata)
+            return fit_with(classifier, given.inputs, given.y, **metadata)
         scaler = clone(variant.scaler).fit(labelled.X)
         if validating and variant.joined_by == "extension":
             classifier = _first_run(
@@ -163,7 +166,7 @@ class Trainer:
         scaled = Scaled(scaler, classifier)
         Z = Standardiser().fit_transform(given.Z) if variant.learner.uses_spectra else None
         X = scaled.standardised(given.inputs)
-        fit_with(classifier, X, given.codes, **_metadata(classifier, given, Z))
+        fit_with(classifier, X, given.y, **_metadata(classifier, given, Z))
         return scaled
 
     def _shared_thresholds(self, joint_scale: bool, shrinkage: float) -> Thresholds:

@@ -72,7 +72,7 @@ class Trials:
 
     def __init__(self, data: Dataset, split: Split, held: Bools) -> None:
         self.split, self.test = split, data[held]
-        self.n_classes = int(data.codes.max()) + 1
+        self.n_classes = int(data.codes.max()) + 1 if data.quantity is None else 1
         self.seed = seed_from(split.seed, "fit", split.number)
         training = data.without(held if data.reserved is None else held | data.reserved)
         if split.point:
@@ -138,6 +138,10 @@ def _judged(
     trainer: Trainer, variant: Variant, classifier: Any, parameters: Parameters, inputs: Inputs
 ) -> Judgement:
     """Predict compactly, since a study keeps hundreds of predictions."""
+    if trainer.data.quantity is not None:
+        if variant.probabilities == "none":
+            return Judgement(classifier.predict(inputs).astype(float))
+        return replace(classifier.judge(inputs), nearest=None)
     if variant.probabilities == "calibrated":
         found = trainer.calibrated(variant, classifier, parameters).judge(inputs)
         return Judgement(found.labels.astype(np.int8), found.p)

@@ -97,11 +97,11 @@ class Variant:
 
     @classmethod
     def of(cls, estimator: Any, name: str | None = None, baseline: Any = None) -> "Variant":
-        """Make a variant of a scikit-learn classifier, which is given standardised features.
+        """Make a variant of a scikit-learn estimator, which is given standardised features.
 
         Parameters
         ----------
-        estimator : classifier
+        estimator : classifier, or for a quantity a regressor
             If its `fit` takes `privileged`, it is given the standardised privileged columns of
             the labelled rows (NaN where missing), and is judged against placebos.
         name : str, optional

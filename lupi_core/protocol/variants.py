@@ -121,5 +121,38 @@ _add_taught(
     "lopezpaz2016 vapnik2015",
     learner=methods.TAUGHT_GMLVQ,
 )
-# With no privileged columns the default model is its own baseline, and there is nothing to judge.
-BEST_WITHOUT_SPECTRA = replace(_soft, name="best")
+
+_regressor = replace(
+    _soft,
+    learner=methods.REGRESSOR,
+    description="lupi's default regressor without spectra: prototypes with local metrics, each "
+    "with a line and a width.",
+    cites=("schneider2009", "jacobs1991"),
+)
+_POINTS: dict[str, Any] = {"takes_gaps": True, "built_in": True}
+REGRESSORS = {
+    variant.name: variant
+    for variant in (
+        _regressor,
+        replace(
+            _regressor,
+            name="best",
+            learner=methods.TAUGHT_REGRESSOR,
+            baseline=_regressor,
+            description="lupi's default regressor: prototypes with local metrics, each with a "
+            "line and a width, taught by the spectra.",
+            cites=(*_regressor.cites, "lopezpaz2016"),
+        ),
+        Variant("median", methods.MEDIAN, description="The median: the floor.", **_POINTS),
+        Variant(
+            "boosted-trees",
+            methods.REGRESSION_TREES,
+            description="scikit-learn's gradient-boosted trees for the absolute error, without "
+            "spectra. They give no density.",
+            cites=("pedregosa2011",),
+            **_POINTS,
+        ),
+    )
+}
+# The variants that can learn each kind of target.
+LEARNERS = {"classifiers": VARIANTS, "regressors": REGRESSORS}

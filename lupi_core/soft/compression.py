@@ -24,7 +24,8 @@ def compress(
 ) -> Codebook:
     """Return a codebook that imitates the committee on and around the training rows."""
     coordinates = space.draw(examples.X, rng)
-    probes = _probes(coordinates, rng)
+    count = int(np.clip(4 * len(coordinates), FEWEST_PROBES, MOST_PROBES))
+    probes = jittered(coordinates, count, len(coordinates), rng)
     n_classes = examples.evidence.shape[1]
     wanted = np.sqrt(examples.evidence.sum(axis=0) / 3).astype(int)
     owners = np.repeat(np.arange(n_classes), np.clip(wanted, 1, prototypes_per_class(n_classes)))
@@ -49,14 +50,13 @@ def _in_use(codebook: Codebook, coordinates: Floats) -> Bools:
     return used
 
 
-def _probes(coordinates: Floats, rng: np.random.Generator) -> Floats:
+def jittered(coordinates: Floats, count: int, n_labels: float, rng: np.random.Generator) -> Floats:
     """Return training rows, jittered by about the distance to a new row."""
     n_rows, width = coordinates.shape
-    count = int(np.clip(4 * n_rows, FEWEST_PROBES, MOST_PROBES))
     probes = coordinates[np.resize(rng.permutation(n_rows), count)]
     # Differences of rows follow the correlations, and a little noise reaches beyond their span.
     first, second = coordinates[rng.integers(n_rows, size=(2, count)), :-1]
-    noise = rng.normal(scale=min(0.7, np.sqrt(width / n_rows)), size=first.shape)
-    lengths = rng.exponential(n_rows**-0.15, size=(count, 1))
+    noise = rng.normal(scale=min(0.7, np.sqrt(width / n_labels)), size=first.shape)
+    lengths = rng.exponential(n_labels**-0.15, size=(count, 1))
     probes[:, :-1] += lengths * ((first - second) / np.sqrt(2) + noise)
     return probes

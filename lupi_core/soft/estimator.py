@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +19,7 @@ from lupi_core.inputs import Inputs
 from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.encoder import Encoder, as_inputs
 from lupi_core.soft.examples import Examples, checked_groups, checked_shares, checked_weights
-from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.prediction import predict
-from lupi_core.soft.scaling import Scaling
 from lupi_core.soft.soundness import check_fitted
 from lupi_core.soft.space import Space
 
@@ -175,9 +173,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
 
     def _parts(self) -> tuple[Space, Codebook]:
         check_is_fitted(self, "maps_")
-        mixture = Mixture(self.mixture_shares_, self.mixture_means_, self.mixture_precisions_)
-        space = Space(Scaling(*self.scaling_), mixture, self.projection_)
-        return space, Codebook(self.maps_, self.owners_)
+        return Space.stored_in(self), Codebook(self.maps_, self.owners_)
 
     def _rows(self, X: ArrayLike) -> Inputs:
         options = {"ensure_min_samples": 0, "reset": False, **float_options(allow_nan=True)}
@@ -276,13 +272,14 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        from lupi_core.soft.refinement import refine
+        from lupi_core.soft.refinement import class_slopes, refine
 
         space, codebook = self._parts()
         if total_weight >= 2 * self.fitted_weight_:
+            slopes, weights = partial(class_slopes, codebook), (self.fitted_weight_, total_weight)
             with one_thread():
-                refined = refine(space, codebook, evaluate, self.fitted_weight_, total_weight)
-            self.maps_, self.fitted_weight_ = refined.maps, float(total_weight)
+                self.maps_ = refine(self.maps_, space, slopes, evaluate, *weights)
+            self.fitted_weight_ = float(total_weight)
         return self
 
     def check_fitted_arrays(self) -> None:

@@ -14,6 +14,8 @@ from lupi_core.soft.gaps import choose
 from lupi_core.soft.space import Space
 
 Evaluate = Callable[[Floats], tuple[float, Floats]]
+# Draws a target for each row from the model, and gives the cost's slope along each projection.
+Slopes = Callable[[Floats, np.random.Generator], Floats]
 
 MOST_PASSES = 12
 BLOCK = 2048  # rows at a time, so that the work stays in the cache
@@ -59,15 +61,20 @@ def _singles(values: Floats) -> kernels.Singles:
 
 
 def refine(
-    space: Space, codebook: Codebook, evaluate: Evaluate, fitted_weight: float, total_weight: float
-) -> Codebook:
-    """Minimise the whole table's cost by L-BFGS, under a Gaussian prior around `codebook`.
+    maps: Floats,
+    space: Space,
+    slopes: Slopes,
+    evaluate: Evaluate,
+    fitted_weight: float,
+    total_weight: float,
+) -> Floats:
+    """Minimise the whole table's cost by L-BFGS, under a Gaussian prior around `maps`.
 
     The search runs in coordinates in which the expected curvature is the identity.
     """
-    start = codebook.maps.ravel()
+    start = maps.ravel()
     blocks = np.array_split(np.arange(len(start)), -(-len(start) // CURVATURE_BLOCK))
-    fishers = _fisher_blocks(space, codebook, blocks)
+    fishers = _fisher_blocks(space, slopes, blocks)
     priors = [fitted_weight * f + RIDGE * np.eye(len(f)) for f in fishers]
     roots = [
         cholesky(total_weight * (fisher + DAMPING * np.eye(len(fisher))) + prior)
@@ -95,23 +102,26 @@ def refine(
         minimize(objective, np.zeros_like(start), jac=True, method="L-BFGS-B", options=options)
     if not np.isfinite(tried[0][0]):
         raise ValueError(f"the table's cost is {tried[0][0]}, so the model cannot be refined")
-    best = min(tried, key=lambda trial: trial[0])[1]
-    return Codebook(best.reshape(codebook.maps.shape), codebook.owners)
+    return min(tried, key=lambda trial: trial[0])[1].reshape(maps.shape)
 
 
-def _fisher_blocks(space: Space, codebook: Codebook, blocks: list[Ints]) -> list[Floats]:
+def class_slopes(codebook: Codebook, rows: Floats, rng: np.random.Generator) -> Floats:
+    """The `Slopes` of the cross-entropy."""
+    masses = codebook.masses(rows).T
+    own = masses * (codebook.owners == codebook.owners[choose(masses, rng), None])
+    slopes = masses / masses.sum(axis=1, keepdims=True) - own / own.sum(axis=1, keepdims=True)
+    factors = -np.einsum("jkd,id->ijk", codebook.maps, rows)
+    factors[:, :, 0] = 1
+    return np.asarray(factors * slopes[:, :, None]).reshape(len(rows), -1)
+
+
+def _fisher_blocks(space: Space, slopes: Slopes, blocks: list[Ints]) -> list[Floats]:
     """Return diagonal blocks of one row's Fisher information, on rows that the model simulates."""
     rng = np.random.default_rng(0)
-    width = codebook.maps.shape[2]
     fishers = [np.zeros((len(block), len(block))) for block in blocks]
     for _ in range(CURVATURE_ROWS // 1000):
         rows = space.project(space.mixture.sample(1000, rng))
-        masses = codebook.masses(rows).T
-        own = masses * (codebook.owners == codebook.owners[choose(masses, rng), None])
-        slopes = masses / masses.sum(axis=1, keepdims=True) - own / own.sum(axis=1, keepdims=True)
-        factors = -np.einsum("jkd,id->ijk", codebook.maps, rows)
-        factors[:, :, 0] = 1
-        factors = (factors * slopes[:, :, None]).reshape(len(rows), -1)
+        factors, width = slopes(rows, rng), rows.shape[1]
         for fisher, block in zip(fishers, blocks, strict=True):
             gradients = factors[:, block // width] * rows[:, block % width]
             fisher += gradients.T @ gradients / CURVATURE_ROWS

@@ -1,5 +1,6 @@
 """Checks on a fitted model's arrays, which may have come from a damaged file."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,23 @@ LARGEST = 1e12
 
 def check_fitted(model: Any) -> None:
     """Raise ValueError unless a `SoftGMLVQ`'s fitted attributes make a usable model."""
+    classes = fitted_classes(model)
+    maps = sound_array(model, "maps_", None, None, checked_space(model))
+    owners = fitted_indices(model, "owners_", len(maps), below=len(classes))
+    covered = (owners[1:] >= owners[:-1]).all() and len(np.unique(owners)) == len(classes)
+    require(model, covered, "owners_ must hold every class's index, in rising order")
 
-    def array(name: str, *shape: int | None, largest: float = LARGEST) -> Any:
-        values = fitted_floats(model, name, *shape)
-        require(model, values.dtype == np.float64 and values.size, f"{name} must hold float64")
-        require(model, np.abs(values).max() < largest, f"{name} must be below {largest:g}")
-        return values
 
-    width, classes = fitted_width(model), fitted_classes(model)
+def sound_array(model: Any, name: str, *shape: int | None, largest: float = LARGEST) -> Any:
+    values = fitted_floats(model, name, *shape)
+    require(model, values.dtype == np.float64 and values.size, f"{name} must hold float64")
+    require(model, np.abs(values).max() < largest, f"{name} must be below {largest:g}")
+    return values
+
+
+def checked_space(model: Any) -> int:
+    """Check the attributes that take features to coordinates, and return the number of these."""
+    width, array = fitted_width(model), partial(sound_array, model)
     weight = getattr(model, "fitted_weight_", None)
     is_positive = isinstance(weight, float) and 0 < weight < np.inf
     require(model, is_positive, "fitted_weight_ must be positive")
@@ -48,8 +58,4 @@ def check_fitted(model: Any) -> None:
     eigenvalues = np.linalg.eigvalsh(precisions)
     is_definite = eigenvalues.min() > max(eigenvalues.max(), 1) / LARGEST
     require(model, is_definite, "mixture_precisions_ must be positive definite")
-
-    maps = array("maps_", None, None, width + 1)
-    owners = fitted_indices(model, "owners_", len(maps), below=len(classes))
-    covered = (owners[1:] >= owners[:-1]).all() and len(np.unique(owners)) == len(classes)
-    require(model, covered, "owners_ must hold every class's index, in rising order")
+    return width + 1

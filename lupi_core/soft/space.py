@@ -1,6 +1,6 @@
 """The map from raw features to the prototypes' coordinates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,12 @@ class Space(NamedTuple):
         scaled = scaling(X)
         mixture = Mixture.of(scaled, weights, rng)
         return cls(scaling, mixture, _whitening(mixture.fill(scaled, rng), weights, n_labels))
+
+    @classmethod
+    def stored_in(cls, model: Any) -> "Space":
+        """Gather the fitted attributes in which an estimator keeps it."""
+        mixture = Mixture(model.mixture_shares_, model.mixture_means_, model.mixture_precisions_)
+        return cls(Scaling(*model.scaling_), mixture, model.projection_)
 
     def project(self, scaled: Floats) -> Floats:
         """Return the coordinates of scaled rows."""

@@ -24,15 +24,20 @@ MAX_BANDS = 100
 class TruthRoles(BaseModel, extra="forbid", title="Columns"):
     """The columns that scoring a model needs, as training it does."""
 
-    label: Annotated[Column, Flag("COLUMN", replaces=("votes", "vote_count"))] = Field(
+    label: Annotated[Column, Flag("COLUMN", replaces=("votes", "vote_count", "quantity"))] = Field(
         default=None, description="The column of classes."
     )
-    votes: Annotated[dict[str, str], Flag("CLASS=COLUMN,...", replaces=("label",))] = Field(
-        default={},
-        description="In place of a label, each class's column of votes: fractions, percentages or "
-        "counts.",
+    votes: Annotated[dict[str, str], Flag("CLASS=COLUMN,...", replaces=("label", "quantity"))] = (
+        Field(
+            default={},
+            description="In place of a label, each class's column of votes: fractions, "
+            "percentages or counts.",
+        )
     )
     vote_count: Column = Field(default=None, description="The column of the number of votes.")
+    quantity: Annotated[Column, Flag("COLUMN", replaces=("label", "votes", "vote_count"))] = Field(
+        default=None, description="In place of a label, a column of numbers, such as redshifts."
+    )
     weight: Numbers = Field(default=None, description="A column of weights for fits and scores.")
     group: Column = Field(
         default=None, description="Rows that share this column's value are never split up."
@@ -45,6 +50,8 @@ class TruthRoles(BaseModel, extra="forbid", title="Columns"):
     def _one_target(self) -> Self:
         if self.label and self.votes:
             raise ValueError("give a label or votes, not both")
+        if self.quantity and (self.label or self.votes):
+            raise ValueError("give a quantity or classes, not both")
         if len(self.votes) == 1:
             raise ValueError("votes need two classes or more, as in elliptical=p_el,spiral=p_cs")
         if self.vote_count and not self.votes:

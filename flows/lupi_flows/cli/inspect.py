@@ -69,18 +69,19 @@ def _shown(value: Any) -> str:
 
 
 def _show_model(opened: "OpenModel") -> None:
+    from lupi_flows.report.formatting import GOALS, score
+
     model, recipe = opened.labeller, opened.labeller.recipe
     origin, test = model.origin, model.origin["test"]
-    sizes = zip(model.classes, origin["class_sizes"], strict=True)
-    scores = f"error {test['error']:.2%}, balanced error {test['balanced_error']:.2%}, "
-    scores += f"log loss {test['log_loss']:.3f}, " if "log_loss" in test else ""
+    sizes = zip(model.target.strata, origin["class_sizes"], strict=True)
     facts = {
         "Variant": origin["variant"],
         "Parameters": ", ".join(f"{k} = {v}" for k, v in origin["parameters"].items()),
         "Trained on": origin["table"] + (" (SIMULATED galaxies)" if origin["simulated"] else ""),
         "Where": recipe.where,
         "Recalibrated": origin.get("recalibrated_on"),
-        "Label": f"{origin['label']}: " + ", ".join(f"{n:,} {name}" for name, n in sizes),
+        "Label": f"{origin['label']}: "
+        + ", ".join(f"{n:,} {'' if model.classes else 'from '}{name}" for name, n in sizes),
         "Votes": ", ".join(f"{name} = {column}" for name, column in recipe.votes.items()),
         "Needs": ", ".join(model.features),
         "Codes": ", ".join(
@@ -95,7 +96,7 @@ def _show_model(opened: "OpenModel") -> None:
         "Taught by": ", ".join(origin["privileged"]),
         "Verdict": origin["verdict"],
         "Minimises": origin["goal"].replace("_", " "),
-        "Held out": f"{scores}calibration error {test['calibration_error']:.3f}",
+        "Held out": ", ".join(f"{GOALS[n]} {score(test[n], n)}" for n in GOALS if n in test),
         "Selection": origin.get("selection"),
         "Written": f"{origin['written']}, with seed {origin['seed']}",
         "Versions": ", ".join(f"{name} {version}" for name, version in origin["versions"].items()),
@@ -111,7 +112,10 @@ def _show_model(opened: "OpenModel") -> None:
         rows = []
         for number, each in enumerate(portrait.prototypes):
             values = ("" if value is None else f"{value:.3g}" for value in each.typical)
-            row = {"prototype": f"{number} {model.classes[each.code]}", "rows": f"{each.rows:,}"}
+            about = (
+                f"at {each.quantity[1]:.3g}" if each.quantity else model.target.strata[each.code]
+            )
+            row = {"prototype": f"{number} {about}", "rows": f"{each.rows:,}"}
             row["share"] = f"{each.share:.1%}"
             # A space keeps a feature's name apart from those of the other columns.
             row |= {f" {n}": value for n, value in zip(recipe.input_names, values, strict=True)}

@@ -55,9 +55,14 @@ def print_labelled(found: "Labelled", out: Path) -> None:
         row["true share (95% interval)"] = str(found.shares.get(row["label"], ""))
         for figure in ("purity", "completeness") if found.error else ():
             row[figure] = str(getattr(found, figure).get(row["label"], ""))
-    print_table(rows)
+    if rows:
+        print_table(rows)
     if found.error:
         stdout.print(f"The error to expect on this table is {found.error}.", style="bold")
+    if found.outliers:
+        scatter = f"a scatter of {found.scatter}, " if found.scatter else ""
+        stdout.print(f"On this table, expect {scatter}{found.outliers} outliers,", style="bold")
+        stdout.print(f"and {found.coverage_68} of the truths inside their 68% intervals.")
     for name, sample in found.pure.items():
         stdout.print(
             f"pure_{name} flags {sample.rows:,} rows with p_{name} >= {sample.threshold:g}. Here "
@@ -66,7 +71,7 @@ def print_labelled(found: "Labelled", out: Path) -> None:
         )
     if found.difference and found.difference not in found.warnings:
         stdout.print(found.difference)
-    if found.worth and (found.error or found.pure):
+    if found.worth and (found.error or found.outliers or found.pure):
         stdout.print(ASSUMPTION)
     others = {
         "lacked a feature, and have wider probabilities": found.with_gaps,

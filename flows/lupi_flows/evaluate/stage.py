@@ -82,9 +82,11 @@ def run_evaluate(
             adapted, recalibration = _recalibrated(labeller, scored, ~seen, prepared)
         breakdown = prepared.target.breakdown([scored], edges)
         description = f"The saved model, trained on {origin['table']}."
+        goals = prepared.target.goals
+        fit = fit_row(scored.held, goals, origin["parameters"], variant=name, split=0, seconds=0)
         return run.finish(
             adapted,
-            [fit_row(scored.held, origin["parameters"], variant=name, split=0, seconds=0)],
+            [fit],
             report,
             _recorded_here(labeller, scored, ~seen, prepared),
             kind="evaluate",
@@ -117,7 +119,9 @@ def _recipe_for(
             View(table.schema, table.source, recipe).add(name)
         except CatalogError as error:
             if role == chief:
-                raise LupiError(f"{error} Name the true classes with --label or --votes") from None
+                raise LupiError(
+                    f"{error} Name the truth with --label, --votes or --quantity"
+                ) from None
             if role in given:
                 raise
             if role == "weight":

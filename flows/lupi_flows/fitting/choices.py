@@ -2,23 +2,43 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from lupi_core.protocol.thresholds import PERCENTILE_NAMES
 from lupi_core.protocol.trainer import Tuning
 from lupi_core.protocol.trial import Split
 from lupi_core.protocol.variant import Variant
-from lupi_core.protocol.variants import BEST_WITHOUT_SPECTRA, VARIANTS
+from lupi_core.protocol.variants import LEARNERS, VARIANTS
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.intake.account import Account
+from lupi_flows.targets import Target
 
 _FEWEST_SPECTRA = 4
+Settings = TypeVar("Settings", bound=TrainSettings)
 
 
-def named_variants(names: Sequence[str], has_spectra: bool) -> list[Variant]:
-    known = VARIANTS if has_spectra else VARIANTS | {"best": BEST_WITHOUT_SPECTRA}
+def with_goal_for(kind: type[Target], settings: Settings) -> Settings:
+    """The default goal, "error", stands for a target's first."""
+    goal = kind.goals[0] if settings.goal == "error" else settings.goal
+    if goal not in kind.goals:
+        raise LupiError(f"with --{kind.roles[0]}, the goal is one of {', '.join(kind.goals)}")
+    return settings.model_copy(update={"goal": goal})
+
+
+def named_variants(names: Sequence[str], has_spectra: bool, kind: type[Target]) -> list[Variant]:
+    known = LEARNERS[kind.learners]
+    if not has_spectra:
+        # The default model is then its own baseline, and there is nothing to judge.
+        known = known | {"best": replace(known["soft-gmlvq"], name="best")}
     variants = []
     for name in dict.fromkeys(map(str.lower, names)):
+        if name not in known and any(name in others for others in LEARNERS.values()):
+            raise LupiError(
+                f"{name} cannot learn from --{kind.roles[0]}; the {kind.learners} are "
+                f"{', '.join(known)}"
+            )
         if name not in known:
             near = difflib.get_close_matches(name, known) or known
             raise LupiError(f"there is no variant {name!r}; try {', '.join(near)}")

@@ -21,7 +21,8 @@ from lupi_flows.targets.scores import Scored
 
 # Beyond this many rows, scores come from a random sample; the file always has every row.
 SCORED_ROWS = 500_000
-_BATCHES_A_JOB, _JOBS_AT_ONCE = 4, 32
+_SCORED_VALUES = 10_000_000  # fewer rows are kept if their predictions are wide
+_BATCHES_A_JOB, _JOBS_A_WORKER = 2, 2
 
 
 def predict_held_out(
@@ -32,10 +33,11 @@ def predict_held_out(
     notes: dict[str, Any],
 ) -> Scored:
     """Label each fold by its own estimator, or every fold by one, and write the predictions."""
-    sample, spool = Reservoir(SCORED_ROWS), path.parent.with_name("heldout.arrows")
+    sample, spool = None, path.parent.with_name("heldout.arrows")
     with pa.OSFile(str(spool), "wb") as sink:
         writer = None
         for batch in _predicted_batches(executor, prepared.file, estimators):
+            sample = sample or Reservoir(min(SCORED_ROWS, _SCORED_VALUES // len(batch["p"][0])))
             sample.add(batch, batch["row"].to_numpy())
             published = _published(pa.table(batch), prepared)
             writer = writer or pa.ipc.new_stream(sink, published.schema)
@@ -46,7 +48,7 @@ def predict_held_out(
             yield from pa.ipc.open_stream(file)
 
     write_table(path, published.schema, batches, notes)
-    rows: pa.Table = sample.table()
+    rows: pa.Table = sample and sample.table()
     return Scored(prepared.target.held_out(rows, _judgement(rows)), rows)
 
 
@@ -59,8 +61,9 @@ def _predicted_batches(
 ) -> Iterator[pa.RecordBatch]:
     numbers = range(file.n_batches)
     runs = [numbers[first : first + _BATCHES_A_JOB] for first in numbers[::_BATCHES_A_JOB]]
-    for first in range(0, len(runs), _JOBS_AT_ONCE):
-        now = runs[first : first + _JOBS_AT_ONCE]
+    at_once = _JOBS_A_WORKER * executor.n_workers
+    for first in range(0, len(runs), at_once):
+        now = runs[first : first + at_once]
         jobs = [Job(f"predicting batches from {r[0]}", None, (file, r, estimators)) for r in now]
         for run, found in zip(now, executor.map("", _predict, jobs), strict=True):
             for batch, (places, judged) in zip(file.batches(DESCRIPTORS, run), found, strict=True):

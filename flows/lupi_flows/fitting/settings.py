@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 from lupi_catalogs.flags import Flag
 from lupi_flows.intake.settings import RecipeSettings
 
-Goal = Literal["error", "balanced_error", "log_loss"]
+Goal = Literal["error", "balanced_error", "log_loss", "crps", "scatter", "outliers"]
 Fixed = int | float | str | list[int] | list[float]
 
 
@@ -26,7 +26,7 @@ class PercentileSettings(BaseModel, extra="forbid"):
 
 
 class TrainSettings(RecipeSettings, title="Training"):
-    """A catalogue knows its own columns; any other table needs features, and a label or votes."""
+    """A catalogue knows its own columns; any other table needs features, and a target."""
 
     use_unlabelled: bool = Field(
         default=True, description="Let rows with a spectrum but no label teach."
@@ -35,7 +35,9 @@ class TrainSettings(RecipeSettings, title="Training"):
         default=None, description="The variant saved as model.lupi; by default best, or the first."
     )
     goal: Annotated[Goal, Flag("SCORE")] = Field(
-        default="error", description="What is judged: error, balanced_error or log_loss."
+        default="error",
+        description="What is judged: error, balanced_error or log_loss. For a quantity it is crps, "
+        "unless scatter, outliers or log_loss is asked for.",
     )
     balanced: Annotated[bool, Flag(replaces=("goal",))] = Field(
         default=False, exclude=True, description="Short for goal balanced_error."

@@ -36,6 +36,13 @@ class Estimate(BaseModel):
         return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
 
 
+class Scatter(Estimate):
+    """A figure that is no share: on the scale of a quantity's errors."""
+
+    def __str__(self) -> str:
+        return f"{self.value:#.3g} ({self.low:#.3g} to {self.high:#.3g})"
+
+
 class ClassShare(BaseModel):
     """A class's share of the usable rows, with its 95% interval."""
 
@@ -51,6 +58,9 @@ class Forecast(BaseModel):
     """What to expect of a model on a table's usable rows. `Labelled` describes the fields."""
 
     error: Estimate | None = None
+    scatter: Scatter | None = None
+    outliers: Estimate | None = None
+    coverage_68: Estimate | None = None
     shares: dict[str, ClassShare] = {}
     purity: dict[str, Estimate] = {}
     completeness: dict[str, Estimate] = {}

@@ -112,7 +112,7 @@ def _scanned(scan: Scan, copy: Path) -> Target:
     """Copy the usable rows, and let the target survey them."""
     scan.copy_to(copy)
     if scan.counts["labelled"]:
-        return scan.target.surveyed(_read(copy), scan.recipe)
+        return scan.target.described_by(scan.view, scan.recipe).surveyed(_read(copy), scan.recipe)
     recipe, counts = scan.recipe, scan.counts
     if counts["read"] and counts["read"] == counts["filtered"]:
         raise LupiError(f"none of the {counts['read']:,} rows meets --where {recipe.where}")

@@ -45,7 +45,7 @@ def training_recipe(
     features = settings.features or ([] if recipe.bands else roles.features)
     has_target = getattr(recipe, kind_of(recipe).roles[0])
     for flag, value in (
-        ("--label or --votes", has_target),
+        ("--quantity, --label or --votes", has_target),
         ("--mags, --fluxes or --features", features or recipe.bands),
     ):
         if not value:

@@ -1,7 +1,8 @@
 """The model. It lies above the estimators and the recipes, since it holds one of each."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -78,7 +79,8 @@ class Labeller:
 
     def __repr__(self) -> str:
         variant = self.origin.get("variant", "model")
-        return f"<Labeller {variant}: {self.classes} from {', '.join(self.features)}>"
+        learned = self.classes or self.recipe.quantity
+        return f"<Labeller {variant}: {learned} from {', '.join(self.features)}>"
 
     @property
     def features(self) -> list[str]:
@@ -87,8 +89,8 @@ class Labeller:
 
     @property
     def classes(self) -> list[Any]:
-        """The classes, in the order of the probabilities."""
-        return self.target.strata
+        """The classes, in the order of the probabilities. A quantity has none."""
+        return self.target.classes
 
     @property
     def classes_(self) -> Labels:
@@ -124,12 +126,18 @@ class Labeller:
         return Assessment(found.labels, found.p, found.nearest, unfamiliar)
 
     def predict(self, X: ArrayLike) -> Labels:
-        """Return the class of each row of X, which is as for `assess`."""
-        return self.classes_[self.assess(X).codes]
+        """Return the class, or the median quantity, of each row of X, which is as for `assess`."""
+        return self.target.answers(self.assess(X).codes)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return probabilities of shape (n_rows, n_classes) for X, which is as for `assess`."""
+        if not self.classes:
+            raise ValueError("a quantity has no classes; use lupi.densities, or predict with bins")
         return self.assess(X).probabilities
+
+    def binned(self, edges: Sequence[float]) -> Self:
+        """Return a model whose classes are the ranges of this one's quantity between `edges`."""
+        return replace(self, **self.target.binned(edges, self.estimator, self.record))
 
     def _inputs(self, X: Any) -> Inputs:
         batch = _as_batch(X, self.features)
@@ -163,11 +171,11 @@ class Labeller:
             listed = ids.ndim == 1 and ids.dtype.kind in "iS" and (ids[1:] >= ids[:-1]).all()
             require(self, listed, "the training IDs are not a sorted list")
         for each in self.portrait.prototypes if self.portrait else []:
-            fits = 0 <= each.code < len(self.classes) and len(each.typical) == width
+            fits = 0 <= each.code < len(self.target.strata) and len(each.typical) == width
             require(self, fits, "its portrait does not describe this model")
         if "content" in self.origin:  # a user may have built the model, with notes of their own
             sizes = TypeAdapter(Origin).validate_python(self.origin, strict=True)["class_sizes"]
-            require(self, len(sizes) == len(self.classes), "its origin is another model's")
+            require(self, len(sizes) == len(self.target.strata), "its origin is another model's")
 
 
 def _as_batch(X: Any, features: list[str]) -> pa.RecordBatch:

@@ -42,6 +42,8 @@ class Labelling:
 
     Attributes
     ----------
+    model, trained : Labeller
+        The first has any bins as its classes.
     inputs : list of str
         The table's columns that `label` needs.
     schema : pyarrow.Schema
@@ -58,6 +60,9 @@ class Labelling:
         self, model: Labeller, table: Table, settings: PredictSettings, also: tuple[str, ...] = ()
     ) -> None:
         """`also` names columns that the output must keep under their own names."""
+        self.trained, model = model, model.binned(settings.bins) if settings.bins else model
+        if not model.classes and (settings.pure or settings.adapt):
+            raise LupiError("--pure and --adapt are for classes; give the ranges with --bins")
         self.model, self._uncertain_below = model, settings.uncertain_below
         self.recipe = recipe = model.recipe.for_another_table(
             known_roles(table), settings.define, settings.where, settings.cleaning

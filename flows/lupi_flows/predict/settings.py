@@ -20,6 +20,9 @@ class PredictSettings(TableSettings, title="Labelling"):
     pure: Annotated[dict[str, Purity], Flag("CLASS=PURITY,...")] = Field(
         default={}, description="Flag samples of at least these purities, such as 0.95, by class."
     )
+    bins: Annotated[list[float], Flag("EDGE,...")] = Field(
+        default=[], description="For a quantity, take the ranges between these edges as classes."
+    )
     adapt: bool = Field(
         default=False, description="Correct probabilities and labels for this table's class mix."
     )

@@ -39,6 +39,8 @@ class Labelled(Forecast):
         Rows by label, and rows with none by the reason.
     error : Estimate or None
         The error to expect: its `value`, from `low` to `high`. None if it cannot be known.
+    scatter, outliers, coverage_68 : Estimate or None
+        For a quantity, in place of the error. The last is the share of 68% intervals that hold.
     shares : dict
         By class, its estimated `share`, from `low` to `high`. Empty if they cannot be known.
     purity, completeness : dict of str to Estimate
@@ -76,7 +78,7 @@ class Labelled(Forecast):
 def tally_of(model: Labeller, found: Judgement | None, flags: dict[str, Any], n_read: int) -> Tally:
     """Count a batch. `flags` marks rows, and under "reasons" numbers the first missing feature."""
     nothing = np.empty(0, dtype=np.int64)
-    codes = found.labels[~flags["unusable"]] if found else nothing
+    codes = found.labels[~flags["unusable"]] if found and model.classes else nothing
     reasons = flags.get("reasons", nothing)
     marked = {name: int(np.count_nonzero(f)) for name, f in flags.items() if name != "reasons"}
     return Tally(

@@ -7,11 +7,13 @@ from lupi_flows.report.summary import Summary
 REPORT = "report.html"
 _FIGURES = (
     "errors label_curve spectra_curve metrics magnitude "
-    "class_magnitude thresholds reliability relevances projection selection"
+    "class_magnitude thresholds reliability relevances projection selection "
+    "by_magnitude by_prediction pit predictions"
 )
 _TABLES = (
     "results gains controls label_curve forecast selection recalibration "
-    "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows"
+    "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows "
+    "scores by_magnitude by_prediction outliers"
 )
 # Every file that a report can have, so that a clash with a user's file is found before any work.
 REPORT_FILES = (

@@ -1,20 +1,43 @@
-"""Scores and lists as text. Errors are shown in percent, and log loss as it is."""
+"""Scores and lists as text. Shares are shown in percent, and other scores as they are."""
 
 from collections.abc import Mapping, Sequence
 
 from lupi_core.evaluation.intervals import Interval
 from lupi_flows.report.summary import Summary
 
-GOALS = {"error": "error", "balanced_error": "balanced error", "log_loss": "log loss"}
+GOALS = {
+    "error": "error",
+    "balanced_error": "balanced error",
+    "log_loss": "log loss",
+    "calibration_error": "calibration error",
+    "bias": "bias",
+    "scatter": "scatter",
+    "outliers": "share of outliers",
+    "crps": "CRPS",
+    "cde_loss": "CDE loss",
+    "coverage_68": "coverage of 68% intervals",
+    "coverage_95": "coverage of 95% intervals",
+}
+# The formats of the scores that are no percentages. Those of a quantity may be of any size.
+_STYLES = dict.fromkeys(("log_loss", "calibration_error"), ".3f")
+_STYLES |= dict.fromkeys(("bias", "scatter", "crps", "cde_loss"), "#.3g")
 NOTHING = "\N{EN DASH}"
 
 
 def scale(goal: str) -> int:
-    return 1 if goal == "log_loss" else 100
+    return 1 if goal in _STYLES else 100
+
+
+def style(goal: str) -> str:
+    return _STYLES.get(goal, ".2f")
+
+
+def titled(goal: str) -> str:
+    return GOALS[goal][0].upper() + GOALS[goal][1:]
 
 
 def number(value: float, goal: str = "error", signed: bool = False) -> str:
-    return f"{scale(goal) * value:{'+' if signed else ''}.{3 if goal == 'log_loss' else 2}f}"
+    return f"{scale(goal) * value:{'+' if signed else ''}{style(goal)}}".removesuffix(".")
 
 
 def with_interval(value: Interval, goal: str = "error", signed: bool = False) -> str:
@@ -26,7 +49,7 @@ def with_interval(value: Interval, goal: str = "error", signed: bool = False) ->
 
 
 def score(value: float, goal: str) -> str:
-    return number(value, goal) + ("" if goal == "log_loss" else "%")
+    return number(value, goal) + ("" if goal in _STYLES else "%")
 
 
 def stated(value: Interval, goal: str) -> str:
@@ -44,7 +67,7 @@ def intervals_note(summary: Summary) -> str:
 
 
 def gain_unit(goal: str) -> str:
-    return "in log loss" if goal == "log_loss" else "points"
+    return f"in {GOALS[goal]}" if goal in _STYLES else "points"
 
 
 def listed(names: Sequence[str], most: int | None = None) -> str:

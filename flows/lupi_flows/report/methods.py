@@ -49,11 +49,12 @@ def _data(summary: Summary) -> Iterator[Clause]:
     if summary.simulated:
         yield Clause(words.SIMULATED, end="")
     sizes = [f"{name} ({n:,})" for name, n in zip(rows.classes, rows.class_sizes, strict=True)]
+    quantity = recipe and recipe.quantity
     where = f" where {recipe.where}" if recipe and recipe.where else ""
     yield Clause(
         f"We used lupi {summary.versions['lupi']}, with seed {summary.settings.seed}, on the "
-        f"{rows.counts['labelled']:,} labelled rows of {summary.table}{where}, in the classes "
-        f"{listed(sizes, _NAMES_LISTED)}"
+        f"{rows.counts['labelled']:,} labelled rows of {summary.table}{where}"
+        + ("" if quantity else f", in the classes {listed(sizes, _NAMES_LISTED)}")
     )
     surveys = [SURVEYS[source] for source in summary.sources if source in SURVEYS]
     for place, (name, cites) in enumerate(surveys):
@@ -66,7 +67,8 @@ def _data(summary: Summary) -> Iterator[Clause]:
             ", and errors are counted against the class with most votes"
         )
     else:
-        yield Clause(f"The classes came from the column {columns.label}")
+        what = "quantity" if quantity else "classes"
+        yield Clause(f"The {what} came from the column {columns.label}")
     if recipe and recipe.bands:
         kind = "magnitudes" if recipe.mags else "fluxes"
         errors = ", with their errors" if any(recipe.bands.values()) else ""
@@ -116,7 +118,13 @@ def _variants(summary: Summary) -> Iterator[Clause]:
         yield Clause(f"We tested the variants named {listed([*summary.variants])}{beside}")
     for name, about in summary.about.items():
         if summary.kind == "study" or name == summary.lead:
-            subject = f"Variant {name}" if summary.kind == "study" else "The classifier"
+            subject = (
+                f"Variant {name}"
+                if summary.kind == "study"
+                else "The model"
+                if summary.recipe and summary.recipe.quantity
+                else "The classifier"
+            )
             what = _OPENING.sub(lambda word: word[0].lower(), about.description.removesuffix("."))
             yield Clause(f"{subject} was {what or 'our own'}", tuple(about.cites))
     if summary.kind != "evaluate" and summary.settings.tune:
@@ -175,13 +183,8 @@ def _validation(summary: Summary, model: ModelScores) -> Iterator[Clause]:
         )
     if model.teaching == "none" and summary.rows.columns.privileged:
         yield Clause("That fit declined the spectra, and learned from the labels alone")
-    yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",))
+    yield from _of_densities(summary, model) if model.quantity else _of_classes(summary)
     if summary.recalibration:
-        yield Clause(
-            "We recalibrated the probabilities on this table with one temperature and an offset "
-            "for each class",
-            ("alexandari2020",),
-        )
         yield Clause(words.recalibrated(summary, summary.recalibration), end="")
 
 
@@ -203,3 +206,23 @@ def _correction(summary: Summary, forecast: Forecast) -> Iterator[Clause]:
         yield Clause("and their intervals span the explanations that fit about equally well")
     said = [words.expected(summary), forecast.difference, not forecast.withheld and ASSUMPTION]
     yield from (Clause(sentence, end="") for sentence in said if sentence)
+
+
+def _of_classes(summary: Summary) -> Iterator[Clause]:
+    yield Clause("Purity and completeness have binomial 95% intervals", ("clopper1934",))
+    if summary.recalibration:
+        yield Clause(
+            "We recalibrated the probabilities on this table with one temperature and an offset "
+            "for each class",
+            ("alexandari2020",),
+        )
+
+
+def _of_densities(summary: Summary, model: ModelScores) -> Iterator[Clause]:
+    scatter = stated(words.model_score(model, "scatter"), "scatter")
+    yield Clause(f"The scatter, 1.4826 times the median absolute deviation, was {scatter}")
+    yield from (Clause(sentence, end="") for sentence in words.of_densities(summary, model))
+    if summary.recalibration:
+        yield Clause(
+            "We recalibrated the densities on this table with a shift, a slope and a width"
+        )

@@ -88,6 +88,11 @@ REFERENCES = {
         "Galaxy Zoo 1: data release of morphological classifications for nearly 900 000 galaxies",
         _MNRAS, "410", "166-178",
     ),
+    "jacobs1991": Reference(
+        "Jacobs, R. A. and Jordan, M. I. and Nowlan, S. J. and Hinton, G. E.", 1991,
+        "Adaptive Mixtures of Local Experts",
+        "Neural Computation", "3", "79-87",
+    ),
     "lopezpaz2016": Reference(
         r'Lopez-Paz, D. and Bottou, L. and Sch{\"o}lkopf, B. and Vapnik, V.', 2016,
         "Unifying distillation and privileged information",

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from lupi_flows.report.figures import classes as class_figures
 from lupi_flows.report.figures import model as model_figures
+from lupi_flows.report.figures import quantity as quantity_figures
 from lupi_flows.report.figures import study as study_figures
 from lupi_flows.report.summary import Summary
-from lupi_flows.report.tables import classes, model, study
+from lupi_flows.report.tables import classes, model, quantity, study
 from lupi_flows.report.tables.table import Table
 from lupi_flows.targets import kind_of
 
@@ -43,6 +44,18 @@ _SECTIONS = {
             "class_magnitude": class_figures.by_magnitude,
             "thresholds": class_figures.thresholds,
             "reliability": class_figures.reliability,
+        },
+    ),
+    "quantity": Section(
+        [
+            *(quantity.scores, quantity.outliers),
+            *(partial(quantity.bands, kind=kind) for kind in quantity.BANDS),
+        ],
+        {
+            # A study draws its own "errors".
+            **dict.fromkeys(("errors", "predictions"), quantity_figures.against_truth),
+            "pit": quantity_figures.pit,
+            **{kind: partial(quantity_figures.bands, kind=kind) for kind in quantity.BANDS},
         },
     ),
     "prototypes": Section(

@@ -18,6 +18,7 @@ from lupi_core.protocol.variant import Variant
 from lupi_flows.forecast.figures import Forecast
 from lupi_flows.forecast.unlabelled import SelectionEffect
 from lupi_flows.intake.account import Account
+from lupi_flows.targets import kind_of
 from lupi_flows.targets.scores import ModelScores, Scores
 
 FORMAT_VERSION = 3
@@ -96,7 +97,8 @@ class Summary(BaseModel):
         from.
     model : ModelScores or None
         The saved model's held-out `error`, `balanced_error` and `log_loss`, their `intervals`,
-        and its `confusion`, `classes` and worst `mistakes`.
+        and its `confusion`, `classes` and worst `mistakes`. For a quantity, its `bias`,
+        `scatter`, `outliers`, `crps`, `cde_loss`, `coverage_68` and `coverage_95`.
     variants, controls : dict of str to Scores
         Each score has a `mean`, and a 95% interval from `low` to `high`.
     verdicts, gains : dict
@@ -151,6 +153,11 @@ class Summary(BaseModel):
     metrics: dict[str, tuple[Matrix, Matrix]] = {}  # by teacher: the prior, and what was learned
     recalibration: Recalibration | None = None
     seen_in_training: bool = False
+
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        """The scores by which variants of this kind of target are compared."""
+        return kind_of(self.recipe).goals
 
     @property
     def lead(self) -> str:

@@ -3,9 +3,9 @@
 from lupi_core.evaluation.intervals import Interval
 from lupi_flows.forecast.sentence import ASSUMPTION
 from lupi_flows.report import verdicts
-from lupi_flows.report.formatting import GOALS, listed, number, score, stated, with_interval
+from lupi_flows.report.formatting import GOALS, listed, number, scale, score, stated, with_interval
 from lupi_flows.report.summary import BASELINE, Recalibration, Summary
-from lupi_flows.targets.scores import ModelScores
+from lupi_flows.targets.scores import ModelScores, QuantityScores
 
 SIMULATED = "SIMULATED DATA: these figures say nothing about real galaxies."
 _MOST_ROWS_SCORED = 500_000
@@ -18,6 +18,7 @@ def headline(summary: Summary) -> str:
     model, goal = summary.model, summary.settings.goal
     if summary.kind == "study" or model is None:
         return verdicts.headline(summary)
+    goal = "scatter" if model.quantity else goal
     found = f"{GOALS[goal]} is {stated(model_score(model, goal), goal)} on {model.rows:,} rows"
     measured = f"The held-out {found}."
     if summary.kind == "evaluate":
@@ -48,6 +49,11 @@ def expected(summary: Summary) -> str | None:
     rows = f"the {summary.selection.unlabelled:,} unlabelled rows"
     if error := summary.forecast.error:
         return f"The error to expect on {rows} is {stated(error.interval, 'error')}."
+    if outliers := summary.forecast.outliers:
+        found = f"{stated(outliers.interval, 'outliers')} outliers"
+        if scatter := summary.forecast.scatter:
+            found = f"a scatter of {stated(scatter.interval, 'scatter')} and {found}"
+        return f"On {rows}, expect {found}."
     return f"Too little is known of {rows} to give a figure." if summary.forecast.withheld else None
 
 
@@ -64,7 +70,7 @@ def findings(summary: Summary) -> list[str]:
         sentences = [*compared, model and _other_scores(summary, model)]
     if model:
         sentences += [say(summary, model) for say in (_never_called, _rows_left_out, _untaught)]
-        sentences += _vote_shares(summary, model)
+        sentences += [*_vote_shares(summary, model), *of_densities(summary, model)]
     if summary.recalibration:
         sentences.append(recalibrated(summary, summary.recalibration))
     return [sentence for sentence in sentences if sentence]
@@ -74,13 +80,16 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
     """Give one row of text for each variant."""
     goal, rows = summary.settings.goal, []
     for name, scores in summary.variants.items():
+        first, *others = summary.goals
         row = {
             "variant": name,
-            "error % (95% interval)": with_interval(scores.error),
-            "balanced %": f"{100 * scores.balanced_error.mean:.1f}",
+            f"{_short(first)} (95% interval)": with_interval(scores.by(first), first),
         }
-        if any(each.log_loss for each in summary.variants.values()):
-            row["log loss"] = number(scores.log_loss.mean, "log_loss") if scores.log_loss else ""
+        for other in others:
+            if any(each.by(other) for each in summary.variants.values()):
+                row[_short(other)] = (
+                    number(found.mean, other) if (found := scores.by(other)) else ""
+                )
         if summary.gains:
             gains = summary.gains.get(name)
             for title, control in (("gain", BASELINE), ("on placebo", "shuffled")):
@@ -89,6 +98,11 @@ def results_table(summary: Summary) -> list[dict[str, str]]:
             row["verdict"] = summary.verdicts.get(name, "")
         rows.append(row)
     return rows
+
+
+def _short(goal: str) -> str:
+    name = GOALS[goal].removeprefix("share of ").removesuffix(" error")
+    return name + " %" * (scale(goal) > 1)
 
 
 def selection_warning(summary: Summary) -> str | None:
@@ -130,7 +144,7 @@ def _saved_by_study(summary: Summary, model: ModelScores) -> str:
     name = "lupi's default" if model.variant == "best" else model.variant
     which = ' (the variant named "best", whatever its rank here)' if model.variant == "best" else ""
     how = "In cross-validation" if model.rows else "On test rows"
-    goals = [goal for goal in GOALS if getattr(model, goal) is not None]
+    goals = [goal for goal in summary.goals if getattr(model, goal) is not None]
     first, *others = sorted(goals, key=lambda goal: goal != summary.settings.goal)
     scores = [f"its {GOALS[first]} is {stated(model_score(model, first), first)}"]
     scores += [f"its {GOALS[goal]} {score(getattr(model, goal), goal)}" for goal in others]
@@ -138,7 +152,8 @@ def _saved_by_study(summary: Summary, model: ModelScores) -> str:
 
 
 def _other_scores(summary: Summary, model: ModelScores) -> str:
-    first, second = (goal for goal in GOALS if goal != summary.settings.goal)
+    others = [goal for goal in summary.goals if goal != summary.settings.goal]
+    first, second = ("outliers", "bias") if model.quantity else others
     scores = (
         f"The {GOALS[first]} is {stated(model_score(model, first), first)}, "
         f"and the {GOALS[second]} {stated(model_score(model, second), second)}."
@@ -168,8 +183,10 @@ def _never_called(summary: Summary, model: ModelScores) -> str | None:
     """A low error can hide a rare class that is never found."""
     missed = [
         str(name)
-        for code, name in enumerate(summary.rows.classes)
-        if sum(model.confusion[code]) and not any(row[code] for row in model.confusion)
+        for code, (name, counts) in enumerate(
+            zip(summary.rows.classes, model.confusion, strict=False)
+        )
+        if sum(counts) and not any(row[code] for row in model.confusion)
     ]
     return f"The model never predicted {listed(missed, _CLASSES_NAMED)}." if missed else None
 
@@ -178,7 +195,7 @@ def _rows_left_out(summary: Summary, model: ModelScores) -> str | None:
     labelled = summary.rows.counts["labelled"]
     if model.rows is None or model.rows >= labelled:
         return None
-    if labelled > _MOST_ROWS_SCORED:
+    if labelled > _MOST_ROWS_SCORED or model.quantity:
         how = f"come from a sample of {model.rows:,} of the {labelled:,} labelled rows"
     else:
         how = (
@@ -211,12 +228,28 @@ def _vote_shares(summary: Summary, model: ModelScores) -> list[str]:
     ]
 
 
+def error_scale(summary: Summary, quantity: QuantityScores) -> str:
+    """Name what a quantity's errors are measured in."""
+    unit = f" ({quantity.unit})" if quantity.unit else ""
+    return "dz / (1 + z)" if quantity.redshift else f"{summary.rows.columns.label}{unit}"
+
+
+def of_densities(summary: Summary, model: ModelScores) -> list[str]:
+    if not (quantity := model.quantity):
+        return []
+    return [
+        f"Errors are those of the median, in {error_scale(summary, quantity)}, and an outlier's is "
+        f"over {quantity.outlier:g}.",
+        f"The 68% intervals hold the truth for {model.coverage_68:.1%} of the rows, and the 95% "
+        f"intervals for {model.coverage_95:.1%}. The CRPS is {model.crps:#.3g}, and the CDE loss "
+        f"{model.cde_loss:#.3g}.",
+    ]
+
+
 def recalibrated(summary: Summary, effect: Recalibration) -> str:
     changes = [
-        f"the {name} from {score(effect.before[goal], goal)} to {score(effect.after[goal], goal)}"
-        for goal, name in GOALS.items()
+        f"the {GOALS[goal]} from {score(before, goal)} to {score(effect.after[goal], goal)}"
+        for goal, before in effect.before.items()
     ]
-    before, after = effect.before["calibration_error"], effect.after["calibration_error"]
-    changes.append(f"the calibration error from {before:.3f} to {after:.3f}")
     rows = " on the rows that the model was not trained on" if summary.seen_in_training else ""
     return f"Recalibrating{rows} took {listed(changes)}; no row was corrected by its own label."

@@ -26,7 +26,7 @@ def reproduce_galaxies(
     seventh = [
         {
             "variant": name,
-            "error % (95% interval)": with_interval(summary.variants[name].error),
+            "error % (95% interval)": with_interval(summary.variants[name].by("error")),
             "paper": f"{printed:.1f}",
             "verdict": summary.verdicts.get(name, ""),
         }

@@ -57,7 +57,9 @@ def reproduce_uci(
         marks = {"helped": " helped", "hurt": " hurt"}
         for row, printed in zip(third, TABLE_III[name], strict=True):
             mark = marks.get(summary.verdicts.get(row["variant"], ""), "")
-            row[name] = f"{summary.variants[row['variant']].error.mean:.3f}{mark} ({printed:.2f})"
+            row[name] = (
+                f"{summary.variants[row['variant']].by('error').mean:.3f}{mark} ({printed:.2f})"
+            )
         for row, point, printed in zip(fourth, fewer.curves, TABLE_IV[name], strict=True):
             row[name] = f"{point.score.mean:.3f} ({printed:g})"
         divisions.append(

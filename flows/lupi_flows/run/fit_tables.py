@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_flows.report.summary import Summary
+from lupi_flows.targets import KINDS
 
 _SCHEMA = pa.schema(
     {
@@ -22,19 +23,21 @@ _SCHEMA = pa.schema(
         "balanced_error": pa.float64(),
         "parameters": pa.string(),
         "seconds": pa.float64(),
-        "log_loss": pa.float64(),
+        **dict.fromkeys(("log_loss", "crps", "scatter", "outliers"), pa.float64()),
     }
 )
 _UNUSED = {"results": ["control", "curve", "value"], "controls": ["curve", "value"], "curves": []}
 
 
-def fit_row(held: HeldOut, parameters: dict[str, Any], **columns: Any) -> dict[str, Any]:
-    return columns | {
-        "error": held.score("error"),
-        "balanced_error": held.score("balanced_error"),
-        "log_loss": None if held.probabilities is None else held.score("log_loss"),
-        "parameters": json.dumps(parameters),
-    }
+def fit_row(
+    held: HeldOut, goals: Iterable[Goal], parameters: dict[str, Any], **columns: Any
+) -> dict[str, Any]:
+    known = (goal for goal in goals if goal != "log_loss" or held.probabilities is not None)
+    return (
+        columns
+        | {goal: held.score(goal) for goal in known}
+        | {"parameters": json.dumps(parameters)}
+    )
 
 
 def write_fit_tables(folder: Path, rows: Iterable[dict[str, Any]], summary: Summary) -> None:
@@ -44,6 +47,7 @@ def write_fit_tables(folder: Path, rows: Iterable[dict[str, Any]], summary: Summ
         name = "curves" if row.get("curve") else "results" if asked_for else "controls"
         tables.setdefault(name, []).append(row)
     note = summary.model_dump_json(include={"format_version", "simulated", "percentile_rank_error"})
+    foreign = {goal for kind in KINDS for goal in kind.goals} - set(summary.goals)
     for name, found in tables.items():
         table = pa.Table.from_pylist(found, _SCHEMA.with_metadata({"lupi_study": note}))
-        pq.write_table(table.drop_columns(_UNUSED[name]), folder / f"{name}.parquet")
+        pq.write_table(table.drop_columns([*_UNUSED[name], *foreign]), folder / f"{name}.parquet")

@@ -23,7 +23,7 @@ from lupi_flows.intake.rows_file import DESCRIPTORS
 from lupi_flows.report.summary import BASELINE, CurvePoint, Rows
 from lupi_flows.run.fit_tables import fit_row
 from lupi_flows.study.trials import Series
-from lupi_flows.targets.scores import GOALS, Scored, Scores
+from lupi_flows.targets.scores import Scored, Scores
 
 Point = controls.Thinning | None
 
@@ -64,14 +64,14 @@ class Comparison:
         found = over_splits(splits, goal, self._design(point))
         if found.low is None or found.high is None:
             return Interval(mean=found.mean)
-        high = found.high if goal == "log_loss" else min(found.high, 1)
-        return Interval(mean=found.mean, low=max(found.low, 0), high=high)
+        least, most = splits[0].limits(goal)
+        return Interval(mean=found.mean, low=max(found.low, least), high=min(found.high, most))
 
     def scores(self, variant: Variant) -> Scores:
         splits = list(map(Scored, self._held(variant), self._tests))
         outcomes = self._series[str(variant), None].outcomes
         return Scores.model_validate(
-            {goal: self._interval(variant, goal) for goal in GOALS}
+            {goal: self._interval(variant, goal) for goal in self._target.goals}
             | self._target.breakdown(splits, self._account.magnitude_edges)
             | {"seconds": sum(outcome["fit"]["seconds"] for outcome in outcomes)}
         )
@@ -132,6 +132,7 @@ class Comparison:
                 record = outcomes[split]["fit"]
                 yield fit_row(
                     held,
+                    self._target.goals,
                     record["parameters"],
                     variant=variant.name,
                     control=variant.control,

@@ -67,7 +67,8 @@ def run_study(
     """
     source = open_table(table, settings.reading)
     recipe, select = training_recipe(source, settings, widen=settings.tune)
-    plan = plan_study(settings, bool(recipe.privileged), own)
+    settings = choices.with_goal_for(kind := kind_of(recipe), settings)
+    plan = plan_study(settings, bool(recipe.privileged), own, kind)
     base = choices.base_split(settings, select)
     takes_gaps = any(variant.takes_gaps for variant in plan.variants)
     # Variants are compared on a catalogue's labels, as in the paper; the model learns its votes.
@@ -148,7 +149,7 @@ def _split_sizes(
         raise LupiError(f"there is no labelled row to test on: {cause}")
     training = data.without(tests[0] if data.reserved is None else data.reserved)
     sizes = np.bincount(training.codes[training.labelled], minlength=len(account.classes))
-    if sizes.min() < 2:
+    if data.quantity is None and sizes.min() < 2:
         raise LupiError(
             f"the test rows leave {sizes.min()} of {account.classes[sizes.argmin()]!r} to train "
             "on, and a class needs two"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs import Recipe, clean_numbers
 from lupi_catalogs.tables.fields import described
-from lupi_core.arrays import Bools, Floats, Ints
+from lupi_core.arrays import Bools, Floats, Ints, Labels
 from lupi_core.checks.fitted import fitted_floats, require
 from lupi_core.evaluation.class_shares import ClassResponse
 from lupi_core.evaluation.explanation import Portrait, explain
@@ -35,6 +35,9 @@ from lupi_flows.targets.target import Target
 
 MAX_CLASSES = 100
 _FEWEST_TO_RECALIBRATE = 10
+_MEASUREMENT = "if it is a measurement rather than a class, give it as --quantity"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+_MOST_FRACTIONS = 10  # more classes than this, named by fractions, are a rounded measurement
 
 
 @dataclass
@@ -53,9 +56,13 @@ class Classes(Target):
 
     roles: ClassVar[tuple[str, ...]] = ("label",)
     sections: ClassVar[tuple[str, ...]] = ("classes", "prototypes")
+    goals: ClassVar[tuple[Goal, ...]] = GOALS
+    learners: ClassVar[str] = "classifiers"
 
     @classmethod
     def like(cls, known: Target) -> Self:
+        if not isinstance(known, Classes):
+            raise LupiError("the model predicts a quantity; name its column with --quantity")
         return cls(known.strata)
 
     def name(self, recipe: Recipe) -> str:
@@ -107,6 +114,10 @@ class Classes(Target):
         return self.names
 
     @property
+    def classes(self) -> list[Any]:
+        return self.names
+
+    @property
     def texts(self) -> list[str]:
         return list(map(str, self.names))
 
@@ -125,6 +136,11 @@ class Classes(Target):
         texts = self.texts
         if len(texts) == 1:
             raise LupiError(f"{recipe.label} has only one class, {texts[0]!r}; learning needs two")
+        if len(texts) > _MOST_FRACTIONS and _are_fractions(texts):
+            raise LupiError(
+                f"{recipe.label} has {len(texts)} different numbers; {_MEASUREMENT}, and if it "
+                "is a class, put a letter before each with --define"
+            )
         sizes = zip(texts, np.bincount(codes[codes >= 0], minlength=len(texts)), strict=True)
         if small := [f"{name!r} has {size}" for name, size in sizes if size < FEWEST_ROWS]:
             raise LupiError(self._too_small(", ".join(small[:5]), recipe))
@@ -140,6 +156,7 @@ class Classes(Target):
         return (
             f"a class of {recipe.label} needs {FEWEST_ROWS} usable rows to be split, but {sizes}; "
             "merge it with another or blank its labels"
+            + (f"; {_MEASUREMENT}" if all(map(_NUMBER.fullmatch, self.texts)) else "")
         )
 
     def held_out(self, rows: pa.Table, judged: Judgement) -> HeldOut:
@@ -243,6 +260,9 @@ class Classes(Target):
         inside = all(((each >= 0) & (each <= 1)).all() for each in shares) and (counts >= 0).all()
         require(record, width and inside and response.mix.all(), "a value is out of range")
 
+    def answers(self, labels: Labels) -> Labels:
+        return np.array(self.names)[labels]
+
     def fields(self, recipe: Recipe) -> list[pa.Field]:
         kind, about = pa.array(self.names).type, "Calibrated probability of"
         return [
@@ -267,11 +287,15 @@ class Classes(Target):
         return np.asarray(judged.p[np.arange(len(judged)), judged.labels] < below)
 
 
+def _are_fractions(texts: list[str]) -> bool:
+    return all(map(_NUMBER.fullmatch, texts)) and any(float(text) % 1 for text in texts)
+
+
 def _require_few(n_classes: int, recipe: Recipe) -> None:
     if n_classes > MAX_CLASSES:
         raise LupiError(
             f"{recipe.label} has at least {n_classes:,} different values, and the limit is "
-            f"{MAX_CLASSES}; is it a measurement rather than a class?"
+            f"{MAX_CLASSES}; {_MEASUREMENT}"
         )
 
 

@@ -1,6 +1,6 @@
 """The scores that a summary holds. They are fractions, not percentages."""
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.evaluation.intervals import Interval
 from lupi_core.evaluation.purity import Cut
 
-GOALS: tuple[Goal, ...] = get_args(Goal)
+GOALS: tuple[Goal, ...] = ("error", "balanced_error", "log_loss")  # of classes
 
 
 class Scored(NamedTuple):
@@ -37,12 +37,15 @@ def row_names(rows: pa.Table) -> list[str]:
 class Scores(BaseModel):
     """A variant's scores on the test rows."""
 
-    error: Interval
-    balanced_error: Interval
-    confusion: list[list[int]]  # summed over splits; true classes run down
-    by_magnitude: list[list[int]]  # rows, then mistakes
+    error: Interval | None = None
+    balanced_error: Interval | None = None
+    confusion: list[list[int]] = []  # summed over splits; true classes run down
+    by_magnitude: list[list[int]] = []  # rows, then mistakes
     seconds: float
     log_loss: Interval | None = None
+    crps: Interval | None = None
+    scatter: Interval | None = None
+    outliers: Interval | None = None
 
     def by(self, goal: Goal) -> Interval:
         found: Interval = getattr(self, goal)
@@ -73,20 +76,55 @@ class Mistake(BaseModel):
     sky: str | None = None  # a link to a viewer
 
 
+class Band(BaseModel):
+    """A quantity's scores between two magnitudes, or two predicted values."""
+
+    low: float
+    high: float
+    rows: int
+    scores: dict[str, Interval]
+
+
+class Miss(BaseModel):
+    id: str
+    truth: float
+    predicted: Interval  # the median, and the central 95%
+    multimodal: bool
+
+
+class QuantityScores(BaseModel):
+    redshift: bool  # whether errors are divided by 1 + z
+    outlier: float  # the error beyond which a row is one
+    unit: str
+    by_magnitude: list[Band]
+    by_prediction: list[Band]
+    pit: list[float]  # its density, in equal bins
+    points: list[list[float]]  # some rows' truths, and their medians
+    worst: list[Miss]
+
+
 class ModelScores(BaseModel):
-    """The held-out scores of the saved variant, with its labels taken from its probabilities."""
+    """The held-out scores of the saved variant. Those of another kind of target are empty."""
 
     variant: str
     parameters: dict[str, Any]
-    error: float
-    balanced_error: float
-    confusion: list[list[int]]  # each row once; in format 1, summed over splits
-    calibration_error: float
-    reliability: list[list[list[float]]]  # by class: rows, summed probability, successes
+    error: float | None = None
+    balanced_error: float | None = None
+    confusion: list[list[int]] = []  # each row once; in format 1, summed over splits
+    calibration_error: float | None = None
+    reliability: list[list[list[float]]] = []  # by class: rows, summed probability, successes
     rows: int | None = None  # that were scored
     log_loss: float | None = None
-    intervals: dict[str, Interval] = {}  # of error, balanced_error and log_loss
+    intervals: dict[str, Interval] = {}  # of each score that is a mean or a median
     share_error: float | None = None  # with votes, the rms error of their shares
     classes: list[ClassScores] = []
     mistakes: list[Mistake] = []  # the most confident first
     teaching: str | None = None  # how the default model chose to use the spectra
+    bias: float | None = None
+    scatter: float | None = None
+    outliers: float | None = None
+    crps: float | None = None
+    cde_loss: float | None = None
+    coverage_68: float | None = None
+    coverage_95: float | None = None
+    quantity: QuantityScores | None = None

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs import Recipe
-from lupi_core.arrays import Bools, Floats, Ints
+from lupi_catalogs import Recipe, View
+from lupi_core.arrays import Bools, Floats, Ints, Labels
 from lupi_core.evaluation.explanation import Portrait
 from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.model.contract import Judgement
@@ -31,10 +31,16 @@ class Target(ABC):
         The fields of a recipe that name its columns. Giving the first asks for this kind.
     sections : tuple of str
         The parts of the report that describe its model.
+    goals : tuple of str
+        The scores by which variants are compared. The first is the default.
+    learners : str
+        The key of its variants in `LEARNERS`.
     """
 
     roles: ClassVar[tuple[str, ...]]
     sections: ClassVar[tuple[str, ...]]
+    goals: ClassVar[tuple[Goal, ...]]
+    learners: ClassVar[str]
 
     # Reading
 
@@ -46,6 +52,10 @@ class Target(ABC):
     @abstractmethod
     def name(self, recipe: Recipe) -> str:
         """Name it in messages and reports."""
+
+    def described_by(self, view: View, recipe: Recipe) -> Self:
+        """Take what a table says of the target's column, such as its unit."""
+        return self
 
     @abstractmethod
     def truth(self, batch: pa.RecordBatch, recipe: Recipe) -> pa.Array:
@@ -152,7 +162,20 @@ class Target(ABC):
     def check_model(self, estimator: Any, record: Any) -> None:
         """Raise ValueError unless these parts of a loaded model suit this target."""
 
+    def binned(self, edges: Sequence[float], estimator: Any, record: Any) -> dict[str, Any]:
+        """Give the parts of a model whose classes are the ranges between these edges."""
+        raise LupiError("--bins is for a model of a quantity, and this one predicts classes")
+
     # Output columns
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that it can give, if they are few."""
+        return []
+
+    def answers(self, labels: Labels) -> Labels:
+        """Put a judgement's labels in the table's own terms."""
+        return labels
 
     @abstractmethod
     def fields(self, recipe: Recipe) -> list[pa.Field]:

@@ -36,10 +36,11 @@ def run_train(
     """
     source = open_table(table, settings.reading)
     recipe, select = training_recipe(source, settings, own_bands=settings.model in (None, "best"))
-    variants = choices.named_variants([settings.model or "best"], bool(recipe.privileged))
+    settings = choices.with_goal_for(kind := kind_of(recipe), settings)
+    variants = choices.named_variants([settings.model or "best"], bool(recipe.privileged), kind)
     choices.require_privileged(variants, bool(recipe.privileged))
     variant, base = choices.require_savable(variants[0]), choices.base_split(settings, select)
-    scan = Scan(source, recipe, kind_of(recipe)(), variant.takes_gaps, settings.use_unlabelled)
+    scan = Scan(source, recipe, kind(), variant.takes_gaps, settings.use_unlabelled)
     scan.minds_outliers = variant.minds_outliers
     scan.merge_answers(settings.answers)
     asked = as_asked(settings, splits=settings.folds)
@@ -51,7 +52,14 @@ def run_train(
         (held, rows), records = trained.scored, trained.fold_records
         folds = rows["fold"].to_numpy()
         fits = [
-            fit_row(inside, r["parameters"], variant=variant.name, split=n, seconds=r["seconds"])
+            fit_row(
+                inside,
+                kind.goals,
+                r["parameters"],
+                variant=variant.name,
+                split=n,
+                seconds=r["seconds"],
+            )
             for n, r in enumerate(records)
             if len(inside := held[folds == n])
         ]

@@ -99,7 +99,7 @@ def curve(summary: Summary, kind: str) -> Figure | None:
 
 
 def by_magnitude(summary: Summary) -> Figure | None:
-    if not (edges := summary.rows.magnitude_edges):
+    if not (edges := summary.rows.magnitude_edges) or "error" not in summary.goals:
         return None
     figure, (axes,) = panels(1, HALF, 3.6)
     scores = summary.variants | summary.controls
@@ -143,4 +143,4 @@ def _mark_verdicts(axes: Axes, points: list[CurvePoint], factor: int) -> dict[st
 
 
 def _score_label(goal: str) -> str:
-    return f"Test {GOALS[goal]}{'' if goal == 'log_loss' else ' (%)'}"
+    return f"Test {GOALS[goal]}{' (%)' * (scale(goal) > 1)}"

@@ -1,6 +1,6 @@
 """Tables of the saved model, and of the rows that it met."""
 
-from lupi_flows.report.formatting import GOALS
+from lupi_core.evaluation.explanation import Prototype
 from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables.table import Cell, Column, Table, percentage, score_column
 
@@ -36,11 +36,8 @@ def recalibration(summary: Summary) -> Table:
         "recalibration",
         "Scores before and after recalibrating, without any row that the model is known to have "
         "been trained on. No row was corrected by its own label.",
-        [Column("Model"), *map(score_column, GOALS), Column("Calibration error", ".3f")],
-        [
-            [stage, *(scores[name] for name in (*GOALS, "calibration_error"))]
-            for stage, scores in stages.items()
-        ],
+        [Column("Model"), *map(score_column, effect.before if effect else [])],
+        [[stage, *scores.values()] for stage, scores in stages.items()],
     )
 
 
@@ -64,19 +61,30 @@ def mistakes(summary: Summary) -> Table:
 def prototypes(summary: Summary) -> Table:
     columns, found = summary.rows.columns, summary.portrait.prototypes if summary.portrait else []
     units = {name: f" ({unit})" for name, unit in columns.units.items()}
+    told, own = "how many of those are of its class", (Column("Class"), percentage("Purity", ".0f"))
+    if any(each.quantity for each in found):
+        told = f"their median {columns.label} with its central 68%"
+        own = Column(f"Median {columns.label}", ".3g"), Column("Central 68%")
+
+    def cells(each: Prototype) -> tuple[Cell, Cell, Cell]:
+        if not each.quantity:
+            return str(summary.rows.classes[each.code]), each.share, each.purity
+        low, median, high = each.quantity
+        return median, each.share, f"{low:.3g} to {high:.3g}"
+
     return Table(
         "prototypes",
-        "Each prototype, with the share of labelled rows that are nearest to it, how many of those "
-        "are of its class, and their median features.",
+        f"Each prototype, with the share of labelled rows that are nearest to it, {told}, and "
+        "their median features.",
         [
-            *(Column("Prototype", ".0f"), Column("Class"), percentage("Share")),
-            percentage("Purity", ".0f"),
+            *(Column("Prototype", ".0f"), own[0], percentage("Share"), own[1]),
             *(Column(name + units.get(name, ""), ".4g") for name in columns.features),
             Column("Examples"),
         ],
         [
             [
-                *(number, str(summary.rows.classes[each.code]), each.share, each.purity),
+                number,
+                *cells(each),
                 *each.typical,
                 ", ".join(each.examples),
             ]

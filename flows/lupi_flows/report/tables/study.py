@@ -13,7 +13,7 @@ def results(summary: Summary) -> Table:
     for name, scores in summary.variants.items():
         own = summary.gains.get(name)
         gain, size = (own[BASELINE].mean, verdicts.detectable(own)) if own else (None, None)
-        rows.append([name, summary.verdicts.get(name), *_scores(scores), gain, size])
+        rows.append([name, summary.verdicts.get(name), *_scores(summary, scores), gain, size])
     caption = f"Scores{intervals_note(summary)} Lower is better."
     if summary.gains:
         caption += f" The gain is the baseline's {GOALS[goal]} less the variant's."
@@ -22,7 +22,7 @@ def results(summary: Summary) -> Table:
     columns = [
         Column("Variant"),
         Column("Verdict"),
-        *map(score_column, GOALS),
+        *map(score_column, summary.goals),
         gain_column(goal, "Gain"),
         gain_column(goal, "Detectable", sign=""),
     ]
@@ -47,8 +47,8 @@ def controls(summary: Summary) -> Table:
     return Table(
         "controls",
         f"Scores of the controls and references{intervals_note(summary)}",
-        [Column("Control or reference"), *map(score_column, GOALS)],
-        [[name, *_scores(scores)] for name, scores in summary.controls.items()],
+        [Column("Control or reference"), *map(score_column, summary.goals)],
+        [[name, *_scores(summary, scores)] for name, scores in summary.controls.items()],
     ).without_empty_columns()
 
 
@@ -77,5 +77,5 @@ def label_curve(summary: Summary) -> Table:
     return Table("label_curve", caption, columns, rows, keys=2).without_empty_columns()
 
 
-def _scores(scores: Scores) -> list[Cell]:
-    return [getattr(scores, goal) for goal in GOALS]
+def _scores(summary: Summary, scores: Scores) -> list[Cell]:
+    return [getattr(scores, goal) for goal in summary.goals]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lupi_core.evaluation.intervals import Interval
-from lupi_flows.report.formatting import GOALS, NOTHING
+from lupi_flows.report.formatting import NOTHING, scale, style, titled
 
 Cell = str | float | Interval | None
 
@@ -45,14 +45,11 @@ def percentage(title: str, style: str = ".1f") -> Column:
 
 
 def score_column(goal: str) -> Column:
-    title = GOALS[goal].capitalize()
-    return Column(title, ".3f") if goal == "log_loss" else percentage(title, ".2f")
+    return Column(titled(goal) + " %" * (scale(goal) > 1), style(goal), scale(goal))
 
 
 def gain_column(goal: str, title: str, sign: str = "+") -> Column:
-    if goal == "log_loss":
-        return Column(title, f"{sign}.3f")
-    return Column(f"{title}, points", f"{sign}.2f", 100)
+    return Column(title + ", points" * (scale(goal) > 1), sign + style(goal), scale(goal))
 
 
 class Table(NamedTuple):

@@ -1,0 +1,1 @@
+"""A regressor of the GMLVQ family, which gives each row a probability density."""

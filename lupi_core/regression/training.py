@@ -1,0 +1,218 @@
+"""Draw prototypes from their posterior by SGHMC, and distil the draws into one small set."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lupi_core.arrays import Floats, Ints
+from lupi_core.inputs import Inputs
+from lupi_core.regression import kernels
+from lupi_core.regression.kernels import BLOCK, LINE, METRIC, SCORE, WIDTH
+from lupi_core.soft.compression import jittered
+from lupi_core.soft.encoder import Encoder
+from lupi_core.soft.gaps import choose
+from lupi_core.soft.kernels import Singles
+from lupi_core.soft.space import Space
+
+ROUND = 40  # steps between two returns to Python
+RANK, STUDENT_RANK = 2, 3
+MOST_PROTOTYPES, MOST_KEPT = 24, 32
+CHAINS, MEMBERS, BURN_IN = 2, 24, 0.4
+STEPS_PER_ROOT, FEWEST_STEPS, MOST_STEPS = 150, 2000, 20_000
+# Beyond this many labels the step size falls, or minibatch noise would raise the temperature.
+RATE, FULL_RATE_LABELS = 0.015, 1000
+TEMPERATURE = 1.0
+LINE_PACE = 1.5
+# Prior precisions of a prototype's own line, log width, score and metric, and then of the line and
+# the log width that all share: the means for weights, and fixed ones for offsets.
+STRENGTHS = np.array([30.0, 30.0, 2.0, 6.0, 3.0, 30.0])
+OFFSET_PRECISIONS = np.array([2.0, 2.0, 1.0, 1.0, 0.3, 0.1])
+PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.01, 0.05
+JITTER = 0.5
+COMPLETIONS = 6
+MULT = 2.5
+
+
+class Lesson(NamedTuple):
+    """Encoded rows, with NaN for gaps; their scaled targets; and weights that sum to `n_labels`."""
+
+    X: Floats
+    y: Floats
+    weights: Floats
+    n_labels: float
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        rows: Inputs,
+        y: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        copies: int | None = None,
+    ) -> "Lesson":
+        """Encode rows. Any noisier copies share their row's weight."""
+        X, source, share = encoder.copies(rows, rng, copies)
+        return cls(X, y[source], weights[source] * share / encoder.row_weight, float(weights.sum()))
+
+
+class Chain:
+    """Maps that take gradient steps. A last prototype holds the line and width that all share."""
+
+    def __init__(
+        self, rows: Floats, y: Floats, count: int, rank: int, rng: np.random.Generator
+    ) -> None:
+        """Start from a linear fit, with the prototypes at random rows."""
+        width, self.rng, self._steps = rows.shape[1], rng, 0
+        self._state = np.zeros((3, METRIC + rank, count + 1, width), np.float32)
+        self.parameters = start = self._state[0]
+        self._paces = np.ones_like(start)
+        start[METRIC:] = rng.normal(scale=0.3 / np.sqrt(width), size=start[METRIC:].shape)
+        start[LINE, -1] = np.linalg.solve(rows.T @ rows + np.eye(width), rows.T @ y)
+        residuals = y - rows @ start[LINE, -1]
+        start[WIDTH, -1, -1] = np.log(0.6 * residuals.std() + 0.02)
+        seeds = rng.integers(len(rows), size=count)
+        centres = rows[seeds, :-1].clip(-2, 2) / np.sqrt(width)
+        start[SCORE, :-1] = np.column_stack([2 * centres, -(centres**2).sum(axis=1)])
+        start[LINE, :-1, -1] = residuals[seeds] / 2
+        # A pool of Gaussian noise, read at random offsets: much cheaper than fresh draws.
+        self._noise = rng.standard_normal(2 * start.size + 2**16, np.float32)
+
+    def load(self, rows: Floats, y: Floats, total: float) -> None:
+        """Set the rows on which to step: in random order, and worth `total` labels together."""
+        self._data = singles(rows), singles(y), total / BLOCK
+
+    def advance(self, precision: Floats, rate: float, temperature: float) -> None:
+        """Take one round of steps, under a Gaussian prior with a `precision` for each parameter."""
+        start = int(self.rng.integers(len(self._data[0])))
+        starts = self.rng.integers(len(self._noise) - self.parameters.size, size=ROUND)
+        if self._steps % (8 * ROUND) == 0:
+            # Lines take steps in proportion to the widths, which their jitter would else inflate.
+            parts = kernels.components(self.maps(), self._data[0][: 2 * BLOCK])
+            sharpness = (parts[:, SCORE] / parts[:, WIDTH]).sum(axis=1).mean()
+            self._paces[LINE] = min(1, LINE_PACE / sharpness)
+        pace = self._paces * np.float32(rate), temperature, self._steps
+        kernels.advance(
+            self._state, singles(precision), *self._data, start, self._noise, starts, *pace
+        )
+        self._steps += ROUND
+
+    def maps(self) -> Singles:
+        maps = self.parameters[:, :-1].copy()
+        maps[:SCORE] += self.parameters[:SCORE, -1:]
+        return maps
+
+
+def singles(values: Floats | Singles) -> Singles:
+    return np.ascontiguousarray(values, np.float32)
+
+
+def posterior(lesson: Lesson, space: Space, rng: np.random.Generator) -> list[Singles]:
+    """Return maps drawn from the posterior."""
+    n_labels = lesson.n_labels * MULT
+    count = int(np.clip(np.sqrt(n_labels) / 2, 2, MOST_PROTOTYPES))
+    rounds = int(_steps(n_labels)) // ROUND
+    rate = RATE * min(1, FULL_RATE_LABELS / n_labels) ** 0.5
+    kept = np.linspace(BURN_IN * rounds, rounds - 1, MEMBERS).astype(int)
+    coordinates, gappy = space.draw(lesson.X, rng), np.isnan(lesson.X).any(axis=1)
+    ways = np.stack([space.draw(lesson.X[gappy], rng) for _ in range(COMPLETIONS)], axis=1)
+    members = []
+    for _ in range(CHAINS):
+        order = _resampled(lesson.weights, rng)
+        chain = Chain(coordinates[order], lesson.y[order], count, RANK, rng)
+        prior = _Prior(chain, n_labels)
+        for done in range(rounds):
+            if done == 0 or (gappy.any() and done % (rounds // 6) == 0):
+                coordinates[gappy] = _imputed(chain, ways, lesson.y[gappy])
+                chain.load(coordinates[order], lesson.y[order], n_labels)
+            pace = float(np.interp(done / rounds, [0, BURN_IN], [RATE, rate]))
+            chain.advance(prior.precision(), pace, TEMPERATURE)
+            if done / rounds > BURN_IN / 6:
+                prior.redraw()
+            if done in kept:
+                members.append(chain.maps())
+    return members
+
+
+def distilled(
+    members: list[Singles], lesson: Lesson, space: Space, rng: np.random.Generator
+) -> Floats:
+    """Return maps that imitate the members' mean density, on and around the training rows."""
+    n_labels = lesson.n_labels * MULT
+    steps = int(1.5 * _steps(n_labels))
+    rows = space.draw(lesson.X[_resampled(lesson.weights, rng)], rng)
+    size = PROBES_PER_STEP * steps
+    probes = rows[rng.integers(len(rows), size=size)]
+    moved = rng.random(size) < min(1, JITTER * (100 / n_labels) ** 0.25)
+    probes[moved] = jittered(rows, int(moved.sum()), n_labels, rng)
+    count = int(np.clip(np.sqrt(n_labels) / 1.5, 3, MOST_KEPT))
+    y = simulated(members, probes, rng)
+    chain = Chain(probes, y, count, STUDENT_RANK, rng)
+    chain.load(probes, y, size)
+    precision = np.full(chain.parameters.shape, STUDENT_PRECISION)
+    precision[:SCORE, :-1] = STRENGTHS[0] / 10
+    for rate in np.linspace(STUDENT_RATE, 0, steps // ROUND, endpoint=False):
+        chain.advance(precision, rate, temperature=0.0)
+    return chain.maps().astype(float)
+
+
+def simulated(members: list[Singles], rows: Floats, rng: np.random.Generator) -> Floats:
+    """Draw a target for each row, from the members' mean density."""
+    y = np.empty(len(rows))
+    for maps, own in zip(
+        members, np.array_split(rng.permutation(len(y)), len(members)), strict=True
+    ):
+        parts = kernels.components(maps, singles(rows[own]))
+        line, width, _ = parts[np.arange(len(own)), :, choose(parts[:, SCORE], rng)].T
+        y[own] = line + width * rng.standard_t(6, len(own))
+    return y
+
+
+def _steps(n_labels: float) -> float:
+    return float(np.clip(STEPS_PER_ROOT * np.sqrt(n_labels), FEWEST_STEPS, MOST_STEPS))
+
+
+def _resampled(weights: Floats, rng: np.random.Generator) -> Ints:
+    """Draw whole blocks of rows by systematic resampling, and shuffle them."""
+    size = BLOCK * max(32, min(2 * len(weights), 500_000) // BLOCK)
+    edges = np.cumsum(weights) / weights.sum()
+    return rng.permutation(np.searchsorted(edges, (np.arange(size) + 0.5) / size))
+
+
+def _imputed(chain: Chain, ways: Floats, y: Floats) -> Floats:
+    """Choose one way to complete each row, in proportion to how well it explains the target."""
+    rows = singles(ways.reshape(-1, ways.shape[2]))
+    densities = kernels.likelihood(chain.maps(), rows, singles(y.repeat(COMPLETIONS)))[0]
+    return np.asarray(
+        ways[np.arange(len(y)), choose(densities.reshape(-1, COMPLETIONS), chain.rng)]
+    )
+
+
+class _Prior:
+    """A weight's precision is the strength of its kind times the irrelevance of its coordinate.
+
+    Both factors have gamma priors, so each can be drawn exactly, given the weights.
+    """
+
+    def __init__(self, chain: Chain, n_labels: float) -> None:
+        depth, count, width = chain.parameters.shape
+        self.chain, self.kinds = chain, np.arange(depth).clip(max=METRIC)[:, None].repeat(count, 1)
+        self.kinds[:SCORE, -1] += METRIC + 1
+        self.members = self.kinds.ravel() == np.arange(len(STRENGTHS))[:, None]
+        self.expected = STRENGTHS * max(1, width / 10)
+        self.strengths, self.irrelevance = self.expected, np.ones(width - 1)
+        # Few labels cannot tell which coordinates matter, so these stay near 1.
+        self.firmness = 1 + 100 / n_labels
+
+    def redraw(self) -> None:
+        gamma, width = self.chain.rng.gamma, len(self.irrelevance)
+        squares = self.members @ self.chain.parameters[:, :, :-1].reshape(-1, width) ** 2
+        shapes = 1 + self.members.sum(axis=1) * width / 2
+        self.strengths = gamma(shapes) / (1 / self.expected + squares @ self.irrelevance / 2)
+        self.irrelevance = gamma(self.firmness + self.kinds.size / 2, size=width) / (
+            self.firmness + self.strengths @ squares / 2
+        )
+
+    def precision(self) -> Floats:
+        by_kind = np.column_stack([np.outer(self.strengths, self.irrelevance), OFFSET_PRECISIONS])
+        return np.asarray(by_kind[self.kinds])

@@ -1,0 +1,112 @@
+"""A quantity, from a table's column to its densities and reports. All rows are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import Table
+from scipy.stats import median_abs_deviation
+from sklearn.linear_model import LinearRegression
+
+import lupi
+from lupi import LupiError
+
+BANDS = {band: f"{band}_err" for band in "gri"}
+QUANTILES = [f"redshift_{name}" for name in ("p2p5", "p16", "p50", "p84", "p97p5")]
+
+
+def galaxies(n, seed):
+    rng = np.random.default_rng(seed)
+    redshift = rng.gamma(4, 0.15, n)
+    i = 21.5 + redshift + rng.normal(0, 0.7, n)
+    mags = np.column_stack([i + 0.9 * redshift + np.sin(2 * redshift), i + 0.9 * redshift, i])
+    errors = 0.02 * 10 ** (0.2 * (mags - 22))
+    mags += rng.normal(0, np.hypot(errors, 0.05))
+    table = pd.DataFrame(np.hstack([mags, errors]), columns=[*BANDS, *BANDS.values()])
+    return table.assign(redshift=redshift, mass=10 + redshift + rng.normal(0, 0.1, n))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    out = tmp_path_factory.mktemp("quantity")
+    return lupi.train(galaxies(600, 0), quantity="redshift", mags=BANDS, folds=2, out=out)
+
+
+def test_the_scores_are_those_of_the_held_out_file(trained):
+    held, scores = trained.heldout, trained.summary.model
+    errors = (held.redshift_p50 - held.truth) / (1 + held.truth)
+    assert scores.scatter == pytest.approx(median_abs_deviation(errors, scale="normal"), 1e-3)
+    assert scores.outliers == pytest.approx((errors.abs() > 0.15).mean())
+    inside = held.truth.between(held.redshift_p16, held.redshift_p84)
+    assert scores.coverage_68 == pytest.approx(inside.mean(), abs=0.004)
+    assert scores.scatter < 0.04
+    page = trained.report.read_text()
+    assert all(text in page for text in ("dz / (1 + z)", "CDE loss", "PIT", "bins of i"))
+    assert "urity" not in page
+
+
+def test_the_command_and_python_give_the_same_honest_quantiles(trained, cli, tmp_path):
+    table = galaxies(2000, 1)
+    table.loc[0, list(BANDS)] = np.nan
+    table.to_parquet(tmp_path / "new.parquet")
+    cli("predict", trained.folder, tmp_path / "new.parquet", "--out", tmp_path / "z.fits")
+    found, written = lupi.predict(trained.model, table), Table.read(tmp_path / "z.fits")
+    assert found.unusable.tolist() == [True] + [False] * 1999
+    assert found.loc[0, QUANTILES].isna().all()
+    found, truth = found[1:], table.redshift[1:]
+    assert np.array_equal(written["redshift_mode"][1:], found.redshift_mode)
+    assert (np.diff(found[QUANTILES].assign(zero=0)[["zero", *QUANTILES]]) > 0).all()
+    inside = truth.between(found.redshift_p16, found.redshift_p84)
+    assert inside.mean() == pytest.approx(0.68, abs=0.06)
+    assert np.array_equal(trained.model.predict(table[1:]), found.redshift_p50)
+    assert "scatter" in cli("inspect", trained.folder).stdout
+
+
+def test_a_mass_keeps_its_unit_and_its_own_scale():
+    table = galaxies(60, 2).assign(w=np.arange(1, 61), field=np.arange(60) % 4)
+    table = Table.from_pandas(table, units={"mass": "solMass"})
+    options = {"weight": "w", "group": "field", "folds": 2}
+    result = lupi.train(table, quantity="mass", features=list(BANDS), **options)
+    assert lupi.predict(result.model, table)["mass_p16"].unit == "solMass"
+    assert "in mass (solMass)" in repr(result)
+    held = result.heldout
+    wrong = abs(held["mass_p50"] - held["truth"]) > result.summary.model.quantity.outlier
+    assert result.summary.model.outliers == pytest.approx(np.average(wrong, weights=table["w"]))
+
+
+def test_recalibration_mends_an_offset(trained):
+    other, later = (galaxies(n, n).eval("r = r + 0.1").eval("g = g + 0.15") for n in (150, 1000))
+    adapted = lupi.evaluate(trained.model, other, recalibrate=True).model
+    before, after = (lupi.evaluate(m, later).summary.model for m in (trained.model, adapted))
+    assert abs(after.bias) < abs(before.bias) / 3
+    assert after.coverage_68 == pytest.approx(0.68, abs=0.09)
+
+
+def test_a_study_compares_regressors_with_placebos(tmp_path):
+    table = galaxies(150, 3)
+    table.loc[40:, "redshift"] = np.nan
+    options = {"features": list(BANDS), "privileged": ["mass"], "splits": 2, "folds": 2}
+    variants = ["best", LinearRegression()]
+    result = lupi.study(table, quantity="redshift", variants=variants, out=tmp_path, **options)
+    scores = result.summary.variants | result.summary.controls
+    assert {"soft-gmlvq", "best (shuffled)"} < set(scores)
+    assert scores["best"].crps.mean < scores["median"].crps.mean / 2
+    assert scores["LinearRegression"].log_loss is None
+    assert "best" in result.summary.verdicts
+    assert pd.read_parquet(tmp_path / "results.parquet").scatter.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantity": "redshift", "model": "it-tb"}, "it-tb cannot learn from --quantity"),
+        ({"quantity": "redshift", "balanced": True}, "the goal is one of crps"),
+        ({"quantity": "redshift", "label": "mass"}, "not both"),
+        ({"quantity": "c", "define": {"c": "3"}}, "3 in every row"),
+        ({"quantity": "redshift", "where": "redshift > 1.5"}, "needs 10 usable rows"),
+        ({"label": "redshift"}, "--quantity"),
+        ({"label": "z", "define": {"z": "round(redshift, 1)"}}, "--quantity"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(LupiError, match=message):
+        lupi.train(galaxies(300, 0), features=list(BANDS), **options)
