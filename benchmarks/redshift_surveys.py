@@ -39,7 +39,7 @@ class Galaxies(NamedTuple):
 
 
 def galaxies(name: str) -> tuple[Galaxies, Galaxies]:
-    """Return rows for training, in random order, and the quarter of a survey that is for testing."""
+    """Return training rows in random order, and the quarter of a survey that is for testing."""
     table = pd.read_parquet(DATA / f"redshifts/{name}.parquet").replace(-99, np.nan)
     if "class" in table:
         table = table[table["class"] == "GALAXY"]

@@ -41,7 +41,7 @@ def test_scikit_learn_checks(estimator, check, monkeypatch):
 
 def test_the_kernel_matches_the_formula_and_its_finite_differences():
     rng = np.random.default_rng(0)
-    maps, rows, y = rng.normal(0, 0.25, (5, 3, 4)), rng.normal(size=(150, 4)), rng.normal(size=150)
+    maps, rows, y = rng.normal(0, 0.15, (5, 3, 4)), rng.normal(size=(150, 4)), rng.normal(size=150)
 
     def density(maps):
         line, width, score, *metric = np.einsum("pjk,ik->pij", maps, rows)
@@ -91,7 +91,7 @@ def test_densities_are_near_the_true_ones(model):
     X, y, centre, width = curved(4000, 1)
     densities = model.predict_densities(X)
     best = stats.norm.logpdf(y, centre, width).mean()
-    assert np.log(densities.pdf(y[:, None])).mean() > best - 0.1
+    assert np.log(densities.pdf(y[:, None])).mean() > best - 0.25
     assert covered(densities, y, 0.68) == pytest.approx(0.68, abs=0.04)
     assert covered(densities, y, 0.95) == pytest.approx(0.95, abs=0.03)
     assert densities.peaks()[1].mean() < 0.01

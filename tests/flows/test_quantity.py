@@ -40,7 +40,7 @@ def test_the_scores_are_those_of_the_held_out_file(trained):
     assert scores.coverage_68 == pytest.approx(inside.mean(), abs=0.004)
     assert scores.scatter < 0.04
     page = trained.report.read_text()
-    assert all(text in page for text in ("dz / (1 + z)", "CDE loss", "PIT", "bins of i"))
+    assert all(text in page for text in ("dz / (1 + z)", "CDE loss", "PIT", "bins of r"))
     assert "urity" not in page
 
 
