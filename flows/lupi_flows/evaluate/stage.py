@@ -120,7 +120,7 @@ def _recipe_for(
         except CatalogError as error:
             if role == chief:
                 raise LupiError(
-                    f"{error} Name the truth with --label, --votes or --quantity"
+                    f"{error} Name the truth with --quantity, --label or --votes"
                 ) from None
             if role in given:
                 raise
