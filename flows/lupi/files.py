@@ -20,7 +20,6 @@ def read_table(path: str | Path, **settings: Any) -> Any:
     ----------
     path : str or path
         A file, a folder of Parquet files, a HATS catalogue or one of lupi's catalogues.
-    **settings
 
     Returns
     -------

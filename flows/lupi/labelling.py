@@ -29,15 +29,8 @@ def predict(
 
     Parameters
     ----------
-    model : Labeller or path
-        Its recipe computes the features from the table's raw columns.
-    table : path, DataFrame, astropy Table or Arrow table
-        The rows to label.
     out : str or path, optional
         Write the labels here, in the format of its suffix, and never hold them all in memory.
-    client : distributed.Client, optional
-        A Dask cluster whose workers can see the table and `out`.
-    **settings
 
     Returns
     -------
@@ -65,15 +58,7 @@ def class_shares(
 ) -> Any:
     """Estimate each class's true share of a table, whatever the mix in the training set.
 
-    Parameters
-    ----------
-    model : Labeller or path
-        A trained model.
-    table : path, DataFrame, astropy Table or Arrow table
-        It needs no labels. A warning is logged if its classes look unlike those in training.
-    client : distributed.Client, optional
-        A Dask cluster whose workers can see the table.
-    **settings
+    The table needs no labels.
 
     Returns
     -------
@@ -104,15 +89,10 @@ def suggest(
 
     Parameters
     ----------
-    model : Labeller or path
-        A trained model.
     table : path, DataFrame, astropy Table or Arrow table
         Rows that have a label, or whose ID the model was trained on, are passed over.
-    count : int, default=50
-        How many to choose.
     out : str or path, optional
         Also write them here, as a sheet to fill in or, ending in .html, a page to label on.
-    **settings
 
     Returns
     -------

@@ -34,23 +34,6 @@ def train(
 ) -> Result:
     """Train a model on a table, and measure it on rows that it did not see.
 
-    Parameters
-    ----------
-    table : path, DataFrame, astropy Table or Arrow table
-        Rows may lack a label, a spectrum or some features.
-    label : str, optional
-        The column of classes. A catalogue that lupi built knows its own columns.
-    features : sequence of str, optional
-        The columns that prediction will need.
-    privileged : sequence of str, optional
-        Columns for training only, such as measurements of spectra. Unlabelled rows that have
-        them teach the model too.
-    out : str or path, optional
-        A folder for the results, where a later call resumes.
-    client : distributed.Client, optional
-        A Dask cluster whose workers can see `out`.
-    **settings
-
     Returns
     -------
     Result
@@ -88,22 +71,9 @@ def study(
 
     Parameters
     ----------
-    table : path, DataFrame, astropy Table or Arrow table
-        As for `train`.
-    label : str, optional
-        The column of classes.
-    features : sequence of str, optional
-        The columns that prediction will need.
-    privileged : sequence of str, optional
-        Columns for training only.
     variants : sequence or mapping, optional
         Names of built-in variants, scikit-learn classifiers, or `Variant` objects; a mapping
         names your own. By default the paper's eight, boosted-trees and best.
-    out : str or path, optional
-        A folder for the results, where a later call resumes.
-    client : distributed.Client, optional
-        A Dask cluster whose workers can see `out`. A tuned study takes minutes without one.
-    **settings
 
     Returns
     -------
@@ -144,15 +114,10 @@ def evaluate(
     ----------
     model : Labeller or path
         Its recipe prepares the table, but its training filter drops no row.
-    table : path, DataFrame, astropy Table or Arrow table
-        The rows to score.
     label : str, optional
         The column of true classes; by default the model's own label or votes.
     out : str or path, optional
         A folder for the results.
-    client : distributed.Client, optional
-        A Dask cluster whose workers can see `out`.
-    **settings
 
     Returns
     -------

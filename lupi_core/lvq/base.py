@@ -24,6 +24,7 @@ from lupi_core.checks.fitted import (
 )
 from lupi_core.checks.parameters import constructor, require_at_least, require_choice
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.lvq.batch import train_batch
 from lupi_core.lvq.codebook import PrototypeSet
 from lupi_core.lvq.online import Schedule, train_online
@@ -61,23 +62,9 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):
         """Return the starting Omegas for rows divided by `scale`, and which each prototype uses."""
         return np.eye(examples.X.shape[1])[None], np.zeros_like(codes)
 
+    @documented
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the prototypes and, where the model has them, their matrices.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        sample_weight : array-like of shape (n_rows,), default=None
-            A weight of 2 is the same as giving the row twice.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
+        """Learn the prototypes and, where the model has them, their matrices."""
         self._check_parameters()
         objective = self._objective()
         examples = self._examples(X, y, sample_weight)

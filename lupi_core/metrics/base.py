@@ -26,18 +26,7 @@ class LinearMetric(
     components_: Floats
 
     def transform(self, X: Any) -> Any:
-        """Map rows to the coordinates in which the metric is Euclidean.
-
-        Parameters
-        ----------
-        X : NumPy or Dask array of shape (n_rows, n_features)
-            The rows. A Dask array stays lazy.
-
-        Returns
-        -------
-        array of shape (n_rows, n_features)
-            ``X @ components_.T``.
-        """
+        """Return `X @ components_.T`, where the metric is Euclidean. A Dask array stays lazy."""
         check_is_fitted(self)
         return self._check_features(X, reset=False) @ self.components_.T
 
@@ -109,22 +98,7 @@ class Whitening(LinearMetric):
         self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: ArrayLike | None = None, privileged: Any = None) -> Self:
-        """Learn from X alone.
-
-        Parameters
-        ----------
-        X : NumPy or Dask array of shape (n_rows, n_features)
-            The training rows.
-        y : object, default=None
-            Ignored.
-        privileged : NumPy or Dask array of shape (n_rows, n_privileged), default=None
-            Ignored, so that this can stand in for a learned metric.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
+        """Learn from X, a NumPy or Dask array. The rest is ignored, as suits a control."""
         require_share("shrinkage", self.shrinkage)
         rows = BlockedRows.of(self._check_features(X, reset=True))
         return self._set_metric(whiten_rows(rows, "X", self.shrinkage))

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 from lupi_core.arrays import Floats, check_privileged
 from lupi_core.checks.parameters import constructor, require_at_least, require_share
+from lupi_core.glossary import documented
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.pair_sums import Group, mean_operator, mean_privileged, with_privileged
 from lupi_core.metrics.precision import Whitener, warn
@@ -86,6 +87,7 @@ class MetricFusion(LinearMetric):
     tol: float = 1e-10
     shrinkage: float = 0.0
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -94,24 +96,7 @@ class MetricFusion(LinearMetric):
         *,
         client: Client | None = None,
     ) -> Self:
-        """Learn the metric. No labels are needed.
-
-        Parameters
-        ----------
-        X : NumPy or Dask array of shape (n_rows, n_features)
-            The training rows.
-        y : object, default=None
-            Ignored.
-        privileged : NumPy or Dask array of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value has none.
-        client : distributed.Client, default=None
-            Whose workers read the blocks of rows. None reads them in the calling thread.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
+        """Learn the metric. It ignores y, and `X` and `privileged` may be Dask arrays."""
         self._check_options()
         X = self._check_features(X, reset=True)
         n_rows, m = X.shape

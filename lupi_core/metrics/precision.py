@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lupi_core.arrays import Floats
+from lupi_core.glossary import documented
 from lupi_core.pairs.moments import Moments, pool
 from lupi_core.pairs.rows import BlockedRows, Part, check_finite, check_matrix
 
@@ -107,19 +108,13 @@ def _shrink(variances: Floats, count: int) -> Floats:
     return np.asarray((1 - weight) * variances + weight)
 
 
+@documented
 def precision_matrix(points: Any, *, client: Client | None = None) -> Floats:
     """Return the inverse covariance of a NumPy or Dask array, read in blocks.
 
     Constant columns get no weight, and directions emptied by dependent columns are projected
     out. With fewer than two rows a column, correlations are shrunk towards zero. Each case gives
     a `MetricWarning`, and none makes distances depend on the units of the columns.
-
-    Parameters
-    ----------
-    points : NumPy or Dask array of shape (n_rows, n_features)
-        The rows.
-    client : distributed.Client, default=None
-        Whose workers read the blocks of rows. None reads them in the calling thread.
 
     Returns
     -------

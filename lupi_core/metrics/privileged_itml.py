@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from lupi_core.arrays import Floats, Seed, check_privileged
 from lupi_core.checks.parameters import constructor, require_choice, require_share
 from lupi_core.checks.validation import training_examples
+from lupi_core.glossary import documented
 from lupi_core.metrics.base import LinearMetric, whiten_privileged
 from lupi_core.metrics.bregman import (
     MAX_SWEEPS,
@@ -115,23 +116,9 @@ class PrivilegedITML(LinearMetric):
     solver: Literal["newton", "projections"] = "newton"
     shrinkage: float = 0.0
 
+    @documented
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, privileged: Any = None) -> Self:
-        """Choose the pairs, and learn the metric.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value has none.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
+        """Choose the pairs, and learn the metric."""
         self._check_options()
         features, labels = training_examples(self, X, y, least=2)
         classes = np.unique(labels, return_inverse=True)[1]

@@ -13,6 +13,7 @@ from lupi_core.arrays import Floats, Ints, Labels, check_privileged, check_weigh
 from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_floats, fitted_width
 from lupi_core.checks.parameters import constructor, require_at_least
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
@@ -48,13 +49,6 @@ def out_of_fold_calibration(
 
     `scores_without(fold)` gives the scores of that fold's rows, from a model fitted without them.
     A row in fold -1 is not used.
-
-    >>> import numpy as np
-    >>> scores = np.array([[2.0, 0], [0, 2], [1, 0], [0, 1]])
-    >>> folds, codes = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
-    >>> calibration = out_of_fold_calibration(lambda fold: scores[folds == fold], folds, codes)
-    >>> calibrated(scores, calibration).argmax(axis=1).tolist()
-    [0, 1, 0, 1]
     """
     numbers = np.unique(folds[folds >= 0]).tolist()
     parts = [scores_without(fold) for fold in numbers]
@@ -114,6 +108,7 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         """Say whether `fit` takes the item `name`: groups, and whatever the classifier takes."""
         return name == "groups" or takes(self._template(), name)
 
+    @documented
     def fit(
         self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
     ) -> Self:
@@ -121,20 +116,11 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
         privileged : array-like of shape (n_rows, n_privileged), default=None
             Passed to the classifier, which must take it.
         **metadata : array-like with n_rows rows
             Passed to the classifier likewise. `sample_weight` weighs the calibration too. The rows
             of each of `groups` stay in one fold, whether or not the classifier takes them.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         require_at_least("folds", self.folds, 2, Integral)
         rows, labels = training_examples(self, X, y, least=2)

@@ -27,12 +27,6 @@ class Standardiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     mean_, scale_ : ndarray of shape (n_features,)
         What is subtracted from each column, and what it is then divided by.
-
-    Examples
-    --------
-    >>> from lupi_core.model.scaling import Standardiser
-    >>> Standardiser(cap=4).fit([[0.0], [2.0]]).transform([[2.0], [99.0]]).tolist()
-    [[1.0], [4.0]]
     """
 
     def __init__(self, cap: float | None = None, jointly: bool = False) -> None:

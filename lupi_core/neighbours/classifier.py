@@ -11,6 +11,7 @@ from lupi_core.arrays import Floats, Labels
 from lupi_core.checks.fitted import fitted_classes, fitted_floats, fitted_indices, fitted_width
 from lupi_core.checks.parameters import require_at_least
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.neighbours.tree import Tree
 
 # The search relies on sums of squares staying finite.
@@ -54,21 +55,9 @@ class NearestNeighbours(ClassifierMixin, BaseEstimator):
     def __init__(self, n_neighbors: int = 5) -> None:
         self.n_neighbors = n_neighbors
 
+    @documented
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Keep the rows, and build their tree.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
+        """Keep the rows, and build their tree."""
         rows, labels = training_examples(self, X, y)
         self._check_count(len(rows))
         self.rows_ = _within_range(rows.copy())

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from lupi_core.arrays import Floats, Seed
 from lupi_core.checks.parameters import require_at_least
+from lupi_core.glossary import documented
 from lupi_core.pairs.distances import Coordinates
 from lupi_core.pairs.rows import BlockedRows, Progress, check_matrix
 from lupi_core.pairs.sampling import sample_distances
@@ -33,6 +34,7 @@ class SampledPercentiles(NamedTuple):
     rank_error: float
 
 
+@documented
 def pairwise_percentiles(
     points: Any,
     q: ArrayLike,
@@ -45,19 +47,6 @@ def pairwise_percentiles(
 
     Equal to ``np.percentile(pdist(points, "sqeuclidean"), q)``, in memory that does not grow
     with the number of pairs.
-
-    Parameters
-    ----------
-    points : NumPy or Dask array of shape (n_rows, n_features)
-        The rows, all finite.
-    q : float or array-like of float
-        The percentiles, from 0 to 100. All are served by the same passes.
-    metric : array-like of shape (n_features, n_features), default=None
-        The matrix M in (a - b)' M (a - b). None is Euclidean.
-    client : distributed.Client, default=None
-        Without one the work runs in the calling thread, even if a default client exists.
-    progress : callable, default=None
-        Called with the name of a step, the tasks done and the tasks in all.
 
     Returns
     -------
@@ -74,6 +63,7 @@ def pairwise_percentiles(
     return exact_from_rows(rows, q, metric)
 
 
+@documented
 def sampled_percentiles(
     points: Any,
     q: ArrayLike,
@@ -88,20 +78,10 @@ def sampled_percentiles(
 
     Parameters
     ----------
-    points : NumPy or Dask array of shape (n_rows, n_features)
-        The rows, all finite.
-    q : float or array-like of float
-        The percentiles, from 0 to 100. All are served by the same passes.
-    metric : array-like of shape (n_features, n_features), default=None
-        The matrix M in (a - b)' M (a - b). None is Euclidean.
-    client : distributed.Client, default=None
-        Without one the work runs in the calling thread, even if a default client exists.
     pairs : int, default=1000000
         The number of pairs, drawn independently and uniformly.
     random_state : int, RandomState or None, default=0
         Seeds the draw.
-    progress : callable, default=None
-        Called with the name of a step, the tasks done and the tasks in all.
 
     Returns
     -------

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from lupi_core.arrays import Bools, Floats, Ints, Labels, unmasked
 from lupi_core.checks.validation import float_options, require_unmasked_labels
+from lupi_core.glossary import documented
 from lupi_core.inputs import Inputs
 from lupi_core.soft.codebook import Codebook
 from lupi_core.soft.encoder import Encoder, as_inputs
@@ -89,6 +90,7 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    @documented
     def fit(
         self,
         X: ArrayLike,
@@ -104,19 +106,6 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_rows, n_features)
             Raw features, with NaN or a mask for missing ones. `Inputs` can add their photometry.
-        y : array-like of shape (n_rows,)
-            Labels.
-        sample_weight : array-like of shape (n_rows,), default=None
-            How many observations each row counts as. The scale matters: 2 is a repeated row.
-        shares : array-like of shape (n_rows, n_classes), default=None
-            Shares of the votes, summing to 1 in each row, to learn in place of `y`. The classes
-            are then 0 to n_classes - 1.
-        groups : array-like of shape (n_rows,), default=None
-            Rows of one group stay on one side of the inner validation.
-
-        Returns
-        -------
-        self
         """
         rows, labels = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(rows))

@@ -8,6 +8,7 @@ from scipy.special import xlogy
 
 from lupi_core.arrays import Floats, Ints, check_privileged
 from lupi_core.checks.fitted import require
+from lupi_core.glossary import documented
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import checked_groups, checked_weights
@@ -67,6 +68,7 @@ class TaughtGMLVQ(RequestsPrivileged, SoftGMLVQ):
         self.unlabelled = unlabelled
         self.random_state = random_state
 
+    @documented
     def fit(
         self,
         X: ArrayLike,
@@ -85,19 +87,9 @@ class TaughtGMLVQ(RequestsPrivileged, SoftGMLVQ):
             Raw features, with NaN or a mask for missing ones. `Inputs` can add their photometry.
         y : array-like of shape (n_rows,)
             Labels, or `unlabelled`.
-        sample_weight : array-like of shape (n_rows,), default=None
-            How many observations each row counts as, whether or not it has a label.
         privileged : array-like of shape (n_rows, n_privileged), default=None
             Raw privileged columns, with NaN or a mask in any cell. Of unlabelled rows with some,
             a random 8,000 at most are used. With over 20,000 labelled rows they are ignored.
-        shares : array-like of shape (n_rows, n_classes), default=None
-            As for `SoftGMLVQ`. Those of unlabelled rows are ignored.
-        groups : array-like of shape (n_rows,), default=None
-            Rows of one group stay on one side of the inner validation.
-
-        Returns
-        -------
-        self
         """
         rows, labels = self._training_rows(X, y)
         weights = checked_weights(sample_weight, len(rows))

@@ -23,6 +23,7 @@ from lupi_core.checks.parameters import (
     require_positive,
 )
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.svm.dual import Dual, KernelSpace
 from lupi_core.svm.kernels import KERNELS, Kernel, resolve_gamma
@@ -61,23 +62,9 @@ class PairwiseSVM(RequestsPrivileged, ClassifierMixin, BaseEstimator):
     cache_size: float = 500
     max_iter: int | None = None
 
+    @documented
     def fit(self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None) -> Self:
-        """Fit one SVM for each pair of classes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value gets an ordinary slack.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
+        """Fit one SVM for each pair of classes. A row with no privileged data has a plain slack."""
         self._fit(*self._prepare(X, y), privileged)
         return self
 

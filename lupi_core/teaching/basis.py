@@ -18,12 +18,14 @@ from lupi_core.checks.fitted import (
 )
 from lupi_core.checks.parameters import constructor
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
 class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
     """A metric and a classifier, each of which is given the metadata that it takes."""
 
+    @documented
     def fit(
         self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
     ) -> Self:
@@ -31,19 +33,8 @@ class _MetricAndClassifier(PassesMetadata, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their classes.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns for training only. A row with a NaN or a masked value has none.
         **metadata : array-like with n_rows rows
             Such as `sample_weight`, for whichever part takes it. It is an error if neither does.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         given = require_taken(self, {"privileged": privileged, **metadata})
         self._fit(*training_examples(self, X, y), given)

@@ -11,6 +11,7 @@ from lupi_core.arrays import Floats, Labels, check_privileged, check_weights
 from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_width
 from lupi_core.checks.parameters import constructor, require_share
 from lupi_core.checks.validation import new_rows, training_examples
+from lupi_core.glossary import documented
 from lupi_core.model.scaling import Standardiser
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by
 
@@ -70,6 +71,7 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
         """Say whether `fit` takes the item `name`."""
         return name in ("privileged", "sample_weight")
 
+    @documented
     def fit(
         self, X: ArrayLike, y: ArrayLike, privileged: ArrayLike | None = None, **metadata: Any
     ) -> Self:
@@ -77,19 +79,10 @@ class Distilled(PassesMetadata, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
         y : array-like of shape (n_rows,)
             Their classes, or `unlabelled`.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            Columns that only the teacher sees. A row with a NaN or a masked value has none.
         **metadata : array-like of shape (n_rows,)
             Only `sample_weight`, for the student and, if it takes weights, the teacher.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         # Imported here, since prediction does not need it.
         from sklearn.linear_model import LogisticRegression

@@ -17,6 +17,7 @@ from lupi_core.arrays import Floats, Labels, Seed, check_privileged
 from lupi_core.checks.fitted import fitted_floats, fitted_width, require
 from lupi_core.checks.parameters import constructor, require_at_least
 from lupi_core.checks.validation import new_rows, training_rows
+from lupi_core.glossary import documented
 from lupi_core.routing import RequestsPrivileged
 
 _BLOCK_ROWS = 1024
@@ -74,23 +75,9 @@ class KnowledgeTransfer(RequestsPrivileged, TransformerMixin, BaseEstimator):
     alpha: float = 0.03
     random_state: Seed = None
 
+    @documented
     def fit(self, X: ArrayLike, y: object = None, privileged: ArrayLike | None = None) -> Self:
-        """Regress the privileged columns on the features.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : object, default=None
-            Ignored.
-        privileged : array-like of shape (n_rows, n_privileged), default=None
-            The columns to estimate. A row with a NaN or a masked value has none.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
+        """Regress the privileged columns on the features. It ignores y."""
         require_at_least("n_centres", self.n_centres, 1, Integral)
         require_at_least("width", self.width, 1e-6)
         require_at_least("alpha", self.alpha, 1e-12)

@@ -3,17 +3,27 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from lupi_core.glossary import Function, documented
 from lupi_flows.options import Option, options_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_GLOSSARY = """
+model : Labeller or path
+    A trained model. Its recipe computes the features from the table's raw columns.
+table : path, DataFrame, astropy Table or Arrow table
+    Rows may lack a label, a spectrum or some features.
+out : str or path, optional
+    A folder for the results, where a later call resumes.
+client : distributed.Client, optional
+    A Dask cluster whose workers can see the table, and `out` if there is one.
+"""
 
 
 def keywords_of(kind: type[BaseModel]) -> Callable[[Function], Function]:
-    """Spell out a function's `**settings`, and the docstring's line of that name, from `kind`."""
+    """Spell out a function's `**settings` from `kind`, and describe all its parameters."""
 
     def spell_out(function: Any) -> Any:
         signature, options = inspect.signature(function), options_of(kind)
@@ -24,9 +34,7 @@ def keywords_of(kind: type[BaseModel]) -> Callable[[Function], Function]:
             p.replace(default=_default(options[p.name])) if p.name in options else p for p in named
         ]
         function.__signature__ = signature.replace(parameters=shown)
-        text = inspect.getdoc(function) or ""
-        function.__doc__ = text.replace("**settings", "\n".join(map(_entry, added))) + "\n"
-        return function
+        return documented(function, "\n".join([*map(_entry, options.values()), _GLOSSARY]))
 
     return spell_out
 
