@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, cast
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -13,8 +13,6 @@ from lupi_flows.errors import LupiError, explain
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.unattended.settings import ClassifySettings, RefreshSettings
-
-Section = TypeVar("Section", bound=BaseModel)
 
 MOST_BYTES, MOST_LEVELS = 1_000_000, 32
 # tomllib takes quadratic time and memory over a dotted key, so a long one is found beforehand.
@@ -99,7 +97,7 @@ def read_settings(path: str | Path) -> Settings:
         raise LupiError(f"{path}: {explain(error)}") from None
     except ValueError as error:
         raise LupiError(f"{path} is not TOML in UTF-8: {error}") from None
-    return _anchored(settings, path.parent)
+    return cast(Settings, _anchored(settings, path.parent))
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -114,13 +112,12 @@ def _levels(value: object) -> int:
     return 1 + max(map(_levels, value.values() if isinstance(value, dict) else value), default=0)
 
 
-def _anchored(section: Section, folder: Path) -> Section:
-    changes: dict[str, object] = {}
-    for name, value in section:
-        if isinstance(value, Path):
-            changes[name] = folder / value.expanduser()
-        elif isinstance(value, BaseModel):
-            changes[name] = _anchored(value, folder)
-        elif name == "scratch" and value and "://" not in value:
-            changes[name] = str(folder / Path(value).expanduser())
-    return section.model_copy(update=changes)
+def _anchored(value: Any, folder: Path, name: str = "") -> Any:
+    if isinstance(value, BaseModel):
+        moved = {key: new for key, old in value if (new := _anchored(old, folder, key)) != old}
+        return value.model_copy(update=moved)
+    if isinstance(value, list):
+        return [_anchored(item, folder, name) for item in value]
+    if name in ("scratch", "answers") and isinstance(value, str) and value and "://" not in value:
+        return str(folder / Path(value).expanduser())
+    return folder / value.expanduser() if isinstance(value, Path) else value

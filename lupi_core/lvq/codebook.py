@@ -9,7 +9,7 @@ from lupi_core.arrays import Floats, Ints
 from lupi_core.compiling.jit import REORDER, kernel
 
 # Projected values held at a time: few enough to stay in the processor's cache.
-_BLOCK_VALUES = 24_000
+BLOCK_VALUES = 24_000
 
 
 @dataclass
@@ -34,7 +34,7 @@ class PrototypeSet:
         """
         n_maps, rank, m = self.omegas.shape
         stacked, projected = self.omegas.reshape(-1, m), self.projected()
-        size = max(128, _BLOCK_VALUES // max(n_maps * rank, len(projected)))
+        size = max(128, BLOCK_VALUES // max(n_maps * rank, len(projected)))
         for start in range(0, len(X), size):
             block = slice(start, start + size)
             images = (stacked @ X[block].T).reshape(n_maps, rank, -1)

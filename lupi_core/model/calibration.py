@@ -14,6 +14,7 @@ from lupi_core.checks.fitted import fitted_classes, fitted_classifier, fitted_fl
 from lupi_core.checks.parameters import constructor, require_at_least
 from lupi_core.checks.validation import new_rows, training_examples
 from lupi_core.glossary import documented
+from lupi_core.protocol.splits import fold_numbers
 from lupi_core.routing import PassesMetadata, fit_with, require_taken, taken_by, takes
 
 
@@ -130,7 +131,7 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
         given = _columns(require_taken(self, {"privileged": privileged, **metadata}), len(rows))
         template = self._template()
         passed_on = taken_by(template, given)
-        folds = self._fold_numbers(codes, given.get("groups"))
+        folds = fold_numbers(codes, self.folds, 0, given.get("groups"))
 
         def fit_on(chosen: Any) -> Any:
             parts = {name: values[chosen] for name, values in passed_on.items()}
@@ -167,20 +168,6 @@ class Calibrated(PassesMetadata, ClassifierMixin, BaseEstimator):
 
     def _template(self) -> Any:
         return lupi_core.GMLVQ(random_state=0) if self.classifier is None else self.classifier
-
-    def _fold_numbers(self, codes: Ints, groups: Labels | None) -> Ints:
-        # Imported here, since prediction does not need them.
-        from sklearn.model_selection import StratifiedGroupKFold
-
-        from lupi_core.protocol.splits import fold_numbers
-
-        if groups is None:
-            return fold_numbers(codes, self.folds, seed=0)
-        numbers = np.empty_like(codes)
-        splits = StratifiedGroupKFold(self.folds).split(codes, codes, groups)
-        for fold, (_, held) in enumerate(splits):
-            numbers[held] = fold
-        return numbers
 
 
 def _columns(metadata: dict[str, Any], n_rows: int) -> dict[str, Labels]:

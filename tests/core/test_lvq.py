@@ -134,7 +134,7 @@ def plain_cost(book, examples, objective):
 def test_batch_gradient_matches_finite_differences_of_the_plain_cost(
     owners, rank, objective, monkeypatch
 ):
-    monkeypatch.setattr(codebook, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(codebook, "BLOCK_VALUES", 1)
     rng, (X, y) = np.random.default_rng(0), problem(300)
     examples = WeightedRows(X, y, rng.dirichlet(np.ones(len(y))))
     W, labels = start(X, y, [2, 1, 2])

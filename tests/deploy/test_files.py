@@ -39,6 +39,7 @@ def container(name):
     "command",
     [
         "check-jsonschema --builtin-schema vendor.compose-spec compose.yaml",
+        "check-jsonschema --builtin-schema vendor.github-workflows ../.github/workflows/ci.yml",
         "kubernetes-validate --strict kubernetes.yaml",
     ],
 )
@@ -48,6 +49,14 @@ def test_schemas(command):
     done = subprocess.run([script, *arguments], cwd=DEPLOY, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "WARN" not in done.stdout
+
+
+def test_the_github_workflows_actions_run_on_node_24():
+    first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
+    file = ROOT / ".github/workflows/ci.yml"
+    jobs = yaml.safe_load(file.read_text())["jobs"].values()
+    used = [step["uses"].split("@v") for job in jobs for step in job["steps"] if "uses" in step]
+    assert used and all(int(major) >= first_on_node_24[action] for action, major in used)
 
 
 def test_prefect_yaml_is_what_the_settings_give(lupi, tmp_path):

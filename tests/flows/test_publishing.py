@@ -29,6 +29,15 @@ def test_an_upgrade_does_not_change_the_key_of_a_published_model():
     assert training_key(manifest, chosen) == "336be032001f46db3b3a198b6e59e9c5"
 
 
+def test_new_answers_call_for_a_new_model(tmp_path):
+    manifest = read_manifest(FIXTURES / "catalog-format-1")
+    (sheet := tmp_path / "next.csv").write_text("objid,answer\n1,\n")
+    settings = StudySettings(answers=[str(sheet)])
+    before = training_key(manifest, settings)
+    sheet.write_text("objid,answer\n1,spiral\n")
+    assert training_key(manifest, settings) != before
+
+
 @pytest.mark.parametrize("name", ["model.lupi", "models", "models/published.json"])
 def test_a_strangers_file_is_not_published_over(tmp_path, name):
     (mine := tmp_path / name).parent.mkdir(exist_ok=True)

@@ -5,7 +5,6 @@ import pytest
 
 from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.cluster.progress import silent
-from lupi_flows.reproduce.digits import reproduce_digits
 from lupi_flows.reproduce.galaxies import reproduce_galaxies
 from lupi_flows.reproduce.uci import reproduce_uci
 from lupi_flows.study.outputs import read_summary
@@ -46,24 +45,22 @@ def test_the_raw_galaxies_once_cleaned_as_advised_match_the_clean_ones(study):
 def test_reproduce_uci(shared, client, tmp_path):
     division, third, fourth = reproduce_uci(
         shared / "data", tmp_path, StudySettings(**QUICK), client, silent
-    )
-    assert set(division.rows[0]["privileged"].split(",")) == {"petal_length", "petal_width"}
+    ).values()
+    assert set(division[0]["privileged"].split(",")) == {"petal_length", "petal_width"}
     assert read_summary(tmp_path / "abalone").rows.class_sizes == [1407, 1447, 1323]
     ours = read_summary(tmp_path / "pima").variants["it-tb"].error.mean
-    assert third.rows[1]["pima"] == f"{ours:.3f} (0.30)"
-    assert fourth.rows[0]["iris"].split()[0] == third.rows[0]["iris"].split()[0]
+    assert third[1]["pima"] == f"{ours:.3f} (0.30)"
+    assert fourth[0]["iris"].split()[0] == third[0]["iris"].split()[0]
 
 
-def test_reproduce_digits(shared, client, tmp_path, monkeypatch):
+def test_reproduce_digits(shared, cli, client, tmp_path, monkeypatch):
     monkeypatch.setattr("lupi_flows.reproduce.digits.SIZES", (40, 90))
-    by_size, _ = reproduce_digits(
-        shared / "data/digits", tmp_path, StudySettings(**QUICK), client, silent
-    )
-    mistakes = {row["variant"]: int(row["90"]) for row in by_size.rows}
+    quick = ["--no-tune", "--samples", 1, "--scheduler", client.scheduler.address]
+    done = cli("reproduce", "digits", "--data", shared / "data/digits", "--out", tmp_path, *quick)
+    by_size, _ = json.loads((tmp_path / "comparison.json").read_text())["tables"]
+    mistakes = {row["variant"]: int(row["90"]) for row in by_size["rows"]}
     assert all(mistakes[name] < 0.2 * 1866 for name in ("gmlvq", "svm", "svm+", "dsvm+"))
-    assert (
-        json.loads((tmp_path / "comparison.json").read_text())["tables"][0]["rows"] == by_size.rows
-    )
+    assert by_size["title"] in done.stdout
     assert (tmp_path / "digits.png").stat().st_size > 10_000
 
 
@@ -76,8 +73,6 @@ def test_reproduce_galaxies(shared, client, tmp_path):
     table = shared / "data/galaxies/sdss_clean.parquet"
     seventh, third = reproduce_galaxies(
         table, tmp_path, StudySettings(**columns, **QUICK), client, silent
-    )
-    assert (
-        third.rows[0]["33%"] == third.rows[0]["100%"] == seventh.rows[0]["error % (95% interval)"]
-    )
-    assert seventh.rows[1]["paper"] == "1.9"
+    ).values()
+    assert third[0]["33%"] == third[0]["100%"] == seventh[0]["error % (95% interval)"]
+    assert seventh[1]["paper"] == "1.9"

@@ -12,6 +12,12 @@ def test_relative_paths_start_beside_a_link_and_not_beside_its_target(tmp_path):
     assert (settings.out, settings.catalog.ids) == (tmp_path / "out", tmp_path / "ids.txt")
 
 
+def test_sheets_of_answers_are_found_beside_the_file_too(tmp_path):
+    (tmp_path / "lupi.toml").write_text('study.answers = ["next.csv", "memory://next.csv"]')
+    answers = read_settings(tmp_path / "lupi.toml").study.answers
+    assert answers == [str(tmp_path / "next.csv"), "memory://next.csv"]
+
+
 PAST_A_LIMIT = {
     "arrays": ("a = " + "[" * 100_000 + "]" * 100_000, "limit of 32 levels"),
     "tables": ("a = " + "{a=" * 40 + "1" + "}" * 40, "limit of 32 levels"),

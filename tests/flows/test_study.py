@@ -14,14 +14,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import lupi
+import lupi_core
+import lupi_flows
 from lupi_catalogs import CatalogError
 from lupi_catalogs.outputs.locking import exclusive
 from lupi_core import KnowledgeTransfer, load_model
 from lupi_core.protocol.variant import Method
 from lupi_core.protocol.variants import PAPER_EIGHT, VARIANTS
 from lupi_flows.cluster import ClusterSettings, connect
+from lupi_flows.cluster.fingerprint import code_digest
 from lupi_flows.errors import LupiError
 from lupi_flows.study.outputs import read_summary
+from lupi_flows.study.plan import plan_study
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
 from tests.problems import as_table, hidden_subspace, with_column, write_problem
@@ -97,8 +101,13 @@ def test_inline_one_worker_and_two_agree_exactly(study, tmp_path, client):
 @pytest.fixture
 def judge(tmp_path, monkeypatch):
     """Give the verdicts and gains on a simulated problem, skipping what they do not rest on."""
-    monkeypatch.setattr("lupi_flows.study.plan._references", lambda variants: [])
-    monkeypatch.setattr("lupi_flows.study.plan._saved", lambda settings, variants: None)
+
+    def without_references_or_a_model(*arguments):
+        plan = plan_study(*arguments)
+        needed = {str(control) for variant in plan.variants for control in variant.controls()}
+        return plan._replace(saved=None, controls=[c for c in plan.controls if str(c) in needed])
+
+    monkeypatch.setattr("lupi_flows.study.stage.plan_study", without_references_or_a_model)
 
     def run(rows, seed, informative, variants, **settings):
         problem = hidden_subspace(rows, seed, informative=informative)
@@ -164,11 +173,32 @@ def test_a_rerun_fits_only_what_is_missing_or_changed(study, table, tmp_path):
         assert results(tmp_path / "out") == results(tmp_path / "fresh") != first
 
 
-def test_keys_follow_the_cores_source_and_not_the_commands(study, tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr("lupi_flows.fitting.keys.code_digest", lambda *names: asked.append(names))
-    study()
-    assert set(asked) == {("lupi_core",)}
+@pytest.fixture
+def edit_source(tmp_path, monkeypatch):
+    """Have lupi look for its source in a copy, and give a function that edits a file there."""
+    for package in (lupi_core, lupi_flows):
+        source, copy = Path(package.__file__).parent, tmp_path / package.__name__
+        shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
+        monkeypatch.setattr(package.__spec__, "origin", str(copy / "__init__.py"))
+
+    def edit(file):
+        (tmp_path / file).write_text("# edited")
+        code_digest.cache_clear()
+
+    yield edit
+    code_digest.cache_clear()
+
+
+def test_fits_are_redone_for_an_edit_of_the_core_and_not_of_a_command(study, edit_source, tmp_path):
+    def stored_fits():
+        study()
+        return set(tmp_path.glob("out/work/fits/*.lupi"))
+
+    first = stored_fits()
+    edit_source("lupi_flows/cli/learning.py")
+    assert stored_fits() == first
+    edit_source("lupi_core/seeds.py")
+    assert len(stored_fits() - first) == len(first) > 0
 
 
 class Doubling(TransformerMixin, BaseEstimator):

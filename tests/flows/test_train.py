@@ -339,18 +339,14 @@ def test_a_large_table_is_sampled_and_then_refined_on_every_row(monkeypatch):
     for module in (rows_file, prepare, scan):
         monkeypatch.setattr(module, "BATCH_ROWS", 512)
     monkeypatch.setattr("lupi_flows.fitting.trained.BATCH_ROWS", 512)
-    monkeypatch.setattr(rows_file, "_FEWEST_OF_A_CLASS", 10)
+    monkeypatch.setattr(rows_file, "FEWEST_OF_A_CLASS", 10)
     monkeypatch.setattr(folds, "SAMPLE_ROWS", 300)
     table = galaxies(6000)
-
-    def distance_from_truth():
-        held = lupi.train(table, **RECIPE, folds=2).heldout
-        assert held["row"].tolist() == list(range(6000))
-        return np.abs(held["p_red"] - table["chance"]).mean()
-
-    refined = distance_from_truth()
-    monkeypatch.setattr(folds, "_refine", lambda executor, rows, fit, fold: fit)
-    assert refined < 0.025 and refined < 0.7 * distance_from_truth()
+    held = lupi.train(table, **RECIPE, folds=2).heldout
+    assert held["row"].tolist() == list(range(6000))
+    of_a_sample = lupi.predict(lupi.train(table[:300], **RECIPE, folds=2).model, table)
+    refined, sampled = (np.abs(t["p_red"] - table["chance"]).mean() for t in (held, of_a_sample))
+    assert refined < 0.025 and refined < 0.7 * sampled
 
 
 @pytest.mark.parametrize("name", [name for name, v in VARIANTS.items() if not v.savable])

@@ -59,7 +59,7 @@ def test_a_script_needs_no_main_guard_even_when_a_worker_is_restarted(tmp_path):
 
 @pytest.fixture(autouse=True)
 def quick_checks(monkeypatch):
-    monkeypatch.setattr(watching, "_SECONDS_BETWEEN_CHECKS", 0.1)
+    monkeypatch.setattr(watching, "SECONDS_BETWEEN_CHECKS", 0.1)
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
         yield
 

@@ -11,7 +11,7 @@ from typing import Any
 import requests
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
-_PAUSES = (0, 1, 4)  # seconds before each attempt
+PAUSES = (0, 1, 4)  # seconds before each attempt
 _TIMEOUT_SECONDS = 60
 _PASSING = (429, 500, 502, 503, 504)
 
@@ -80,7 +80,7 @@ class Web(AbstractFileSystem):
 
     def _get(self, path: str, span: str | None, stream: bool = False) -> requests.Response:
         url, headers = path + self._query, {"Range": f"bytes={span}"} if span else {}
-        for pause in _PAUSES:
+        for pause in PAUSES:
             time.sleep(pause)
             try:
                 reply = self._session.get(

@@ -14,6 +14,7 @@ from lupi_flows.cli.flags import Given, Only, add_commands, split_names
 from lupi_flows.cli.terminal import progress_bars, stderr, stdout
 from lupi_flows.errors import LupiError
 from lupi_flows.options import settings_from
+from lupi_flows.settings import read_settings
 
 if TYPE_CHECKING:
     from lupi_catalogs import Manifest
@@ -145,7 +146,6 @@ def doctor(
 
 def _origin_of(target: str) -> Origin:
     from lupi_catalogs import read_manifest
-    from lupi_flows.settings import read_settings
 
     if Path(target).is_dir():
         return read_manifest(Path(target)).settings

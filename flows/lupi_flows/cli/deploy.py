@@ -7,6 +7,7 @@ from typer import Option
 
 from lupi_flows.cli.pipeline import SettingsFile
 from lupi_flows.cli.terminal import stderr, stdout
+from lupi_flows.settings import read_settings
 
 
 def serve(
@@ -17,8 +18,6 @@ def serve(
     ] = 4200,
 ) -> None:
     """Refresh the model and label the inbox on their schedules, on this machine, until Ctrl-C."""
-    from lupi_flows.settings import read_settings
-
     settings = read_settings(file)
 
     from lupi_flows.orchestration import deployments
@@ -43,8 +42,6 @@ def deployments(
     pool: Annotated[str, Option(metavar="NAME", help="The Prefect work pool.")] = "lupi",
 ) -> None:
     """Print a prefect.yaml that deploys these settings to a Prefect work pool."""
-    from lupi_flows.settings import read_settings
-
     settings = read_settings(file)
 
     from lupi_flows.orchestration.deployments import deployments, prefect_yaml

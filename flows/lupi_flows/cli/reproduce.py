@@ -56,12 +56,15 @@ add_commands(app, uci, digits, galaxies)
 def _run(
     name: str, data: Path, out: Path, settings: StudySettings, cluster: ClusterSettings
 ) -> None:
+    from lupi_catalogs.outputs.atomic import write_json
     from lupi_flows.cluster import connect
 
     experiment = getattr(import_module(f"lupi_flows.reproduce.{name}"), f"reproduce_{name}")
     with connect(cluster) as client, progress_bars() as progress:
         comparisons = experiment(data, out, settings, client, progress)
-    for title, rows in comparisons:
+    tables = [{"title": title, "rows": rows} for title, rows in comparisons.items()]
+    write_json(out / "comparison.json", {"format_version": 1, "tables": tables}, indent=1)
+    for title, rows in comparisons.items():
         stdout.print(title)
         print_table(rows)
     stdout.print(f"Results and figures are in {out}.")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_CHECKS = 2
+SECONDS_BETWEEN_CHECKS = 2
 _NO_WORKER = "no worker"
 _PAUSED = "its work held up by a worker that Dask paused for lack of memory"
 
@@ -41,7 +41,7 @@ def watched(client: "Client", settings: ClusterSettings) -> Iterator[None]:
 
     def watch() -> None:
         last_well, warned = time.monotonic(), False
-        while not finished.wait(_SECONDS_BETWEEN_CHECKS):
+        while not finished.wait(SECONDS_BETWEEN_CHECKS):
             # A lost scheduler is reported by the work itself.
             with suppress(Exception):
                 if settings.jobqueue:

@@ -23,7 +23,7 @@ LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
 # What scores need: all but the wide columns.
 DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold", "stands_for")
 SAMPLED = ("row", "magnitude", *INPUTS)  # what a forecast needs
-_FEWEST_OF_A_CLASS = 500
+FEWEST_OF_A_CLASS = 500
 
 
 def inputs_columns(inputs: Inputs) -> dict[str, Floats]:
@@ -103,7 +103,7 @@ def _load(file: RowsFile, most: int | None) -> Rows:
     # The last entry serves the code -1, of unlabelled rows.
     sizes = np.array([*file.class_sizes, file.n_unlabelled])
     usual = min(1, (most or np.inf) / sum(file.class_sizes))
-    rates = np.maximum(usual, _FEWEST_OF_A_CLASS / sizes.clip(1)).clip(max=1)
+    rates = np.maximum(usual, FEWEST_OF_A_CLASS / sizes.clip(1)).clip(max=1)
     rates[-1] = min(1, (most or np.inf) / max(file.n_unlabelled, 1))
     parts, places = [], []
     for number, batch in enumerate(file.batches(LEARNED_FROM)):

@@ -93,7 +93,7 @@ def evaluate(
     cluster: ClusterSettings = _CLUSTER,
 ) -> Summary:
     """Score a saved model on the labelled rows of a table."""
-    require_absolute(model=model, table=table, out=out, cluster=cluster)
+    require_absolute(model=model, table=table, out=out, settings=settings, cluster=cluster)
     return tasks.evaluate(model, table, out.expanduser(), settings, cluster)
 
 
@@ -106,5 +106,5 @@ def predict(
     cluster: ClusterSettings = _CLUSTER,
 ) -> Labelled:
     """Label every row of a table from its photometry."""
-    require_absolute(model=model, table=table, out=out, cluster=cluster)
+    require_absolute(model=model, table=table, out=out, settings=settings, cluster=cluster)
     return tasks.predict(model, table, out, settings, cluster)

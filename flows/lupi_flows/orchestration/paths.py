@@ -1,5 +1,6 @@
 """Refusing relative paths, since a Prefect worker deletes the folder in which it ran a flow."""
 
+import re
 from pathlib import Path
 
 from prefect.runtime import deployment
@@ -7,7 +8,7 @@ from pydantic import BaseModel
 
 from lupi_flows.errors import LupiError
 
-_PATH_OR_URL = ("table", "settings.scratch", "settings.study.scratch")
+_PATH_OR_URL = re.compile(r"table|.*\.(scratch|answers)")
 
 
 def require_absolute(**parameters: object) -> None:
@@ -15,10 +16,12 @@ def require_absolute(**parameters: object) -> None:
     if not deployment.id:
         return
     for name, value in parameters.items():
+        for item in value if isinstance(value, list) else ():
+            require_absolute(**{name: item})
         if isinstance(value, BaseModel):
             require_absolute(**{f"{name}.{field}": inner for field, inner in value})
             continue
-        if name in _PATH_OR_URL and isinstance(value, str) and "://" not in value:
+        if _PATH_OR_URL.fullmatch(name) and isinstance(value, str) and "://" not in value:
             value = Path(value)
         if isinstance(value, Path) and not value.is_absolute():
             raise LupiError(

@@ -31,27 +31,12 @@ _MAX_PARTS = 64
 
 @dataclass(frozen=True)
 class Percentiles:
-    """Percentiles of the squared distances between a table's rows.
-
-    Attributes
-    ----------
-    q, values : list of float
-        The percentiles, and the squared distances at them.
-    rows_used, rows_dropped : int
-        Rows with only valid values, and the others.
-    exact : bool
-        Whether every pair was used.
-    rank_error : float
-        Zero if exact. Otherwise, with probability 0.999, every value lies between the exact
-        percentiles at q - 100 * rank_error and q + 100 * rank_error.
-    warnings : list of str
-        About the columns.
-    """
+    """The squared distances at some percentiles. `SampledPercentiles` explains `rank_error`."""
 
     q: list[float]
     values: list[float]
     rows_used: int
-    rows_dropped: int
+    rows_dropped: int  # for a missing or bad value
     exact: bool
     rank_error: float
     warnings: list[str]

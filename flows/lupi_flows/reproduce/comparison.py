@@ -1,21 +1,10 @@
-"""What each experiment returns, and how it is stored."""
+"""What the experiments share: where their data lie, and what they return."""
 
 from pathlib import Path
-from typing import NamedTuple
 
-from lupi_catalogs.outputs.atomic import write_json
 from lupi_flows.errors import LupiError
 
-
-class ResultTable(NamedTuple):
-    title: str
-    rows: list[dict[str, str]]
-
-
-def store(comparisons: list[ResultTable], out: Path) -> list[ResultTable]:
-    tables = [comparison._asdict() for comparison in comparisons]
-    write_json(out / "comparison.json", {"format_version": 1, "tables": tables}, indent=1)
-    return comparisons
+Tables = dict[str, list[dict[str, str]]]  # rows of text, by title
 
 
 def find_data(data: Path, subfolder: str, stem: str) -> Path:

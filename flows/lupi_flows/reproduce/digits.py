@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
+from distributed import Client
 from matplotlib.figure import Figure
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
@@ -28,11 +29,8 @@ from lupi_flows.cluster.fingerprint import code_digest
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
 from lupi_flows.report.figures.style import COLOURS, STYLE
-from lupi_flows.reproduce.comparison import ResultTable, find_data, store
+from lupi_flows.reproduce.comparison import Tables, find_data
 from lupi_flows.study.settings import StudySettings
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 SIZES = (40, 50, 60, 70, 80, 90)
 SVMS = ["svm", "svm+", "dsvm+"]
@@ -52,8 +50,8 @@ PANELS = {
 
 
 def reproduce_digits(
-    data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[ResultTable]:
+    data: Path, out: Path, settings: StudySettings, client: Client, progress: Progress
+) -> Tables:
     """`settings.splits` is the number of samples at each size."""
     stems = ("mnist58_train", "mnist58_train_poetic", "mnist58_test")
     paths = tuple(find_data(data, "digits", stem) for stem in stems)
@@ -87,15 +85,10 @@ def reproduce_digits(
         }
         for name, printed in PRINTED_LEAD.items()
     ]
-    return store(
-        [
-            ResultTable(
-                f"Figures 1 and 2: mistakes in {n_test:,} test digits, by training size", by_size
-            ),
-            ResultTable("The share of each rival's mistakes that it-tb avoids", leads),
-        ],
-        out,
-    )
+    return {
+        f"Figures 1 and 2: mistakes in {n_test:,} test digits, by training size": by_size,
+        "The share of each rival's mistakes that it-tb avoids": leads,
+    }
 
 
 def _numbers(path: Path) -> Floats:

@@ -1,26 +1,24 @@
 """Table VII and Figure 3, on any catalogue: the paper's own 20,000 galaxies are not published."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from distributed import Client
 
 from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.report.formatting import with_interval
 from lupi_flows.report.words import SIMULATED
-from lupi_flows.reproduce.comparison import ResultTable, store
+from lupi_flows.reproduce.comparison import Tables
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 TABLE_VII = [2.3, 1.9, 2.0, 2.0, 2.0, 2.5, 2.2, 2.3]  # percent, in the order of PAPER_EIGHT
 SHARES = [0.333, 0.667, 1.0]  # 5,000, 10,000 and 15,000 of its 15,000 training spectra
 
 
 def reproduce_galaxies(
-    data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[ResultTable]:
+    data: Path, out: Path, settings: StudySettings, client: Client, progress: Progress
+) -> Tables:
     wanted = settings.model_copy(update={"variants": PAPER_EIGHT, "spectra_curve": SHARES})
     summary = run_study(data, out, wanted, client, progress)
     seventh = [
@@ -42,12 +40,7 @@ def reproduce_galaxies(
         for name in ("gmlvq", "it-tb", "mf-tb")
     ]
     mark = f"{SIMULATED}\n" * summary.simulated
-    return store(
-        [
-            ResultTable(
-                f"{mark}Table VII, on another sample: compare the gains, not the errors", seventh
-            ),
-            ResultTable(f"{mark}Figure 3: error % by the share of spectra, untuned", third),
-        ],
-        out,
-    )
+    return {
+        f"{mark}Table VII, on another sample: compare the gains, not the errors": seventh,
+        f"{mark}Figure 3: error % by the share of spectra, untuned": third,
+    }

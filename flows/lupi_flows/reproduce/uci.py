@@ -1,12 +1,12 @@
 """Tables III and IV: a data set's more relevant half of the features is made privileged."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from distributed import Client
 
 from lupi_catalogs import Cleaning, clean_numbers, open_table
 from lupi_catalogs.outputs.atomic import replacing
@@ -16,12 +16,9 @@ from lupi_core.protocol.variants import PAPER_EIGHT
 from lupi_core.seeds import seed_from
 from lupi_flows.cluster.progress import Progress
 from lupi_flows.errors import LupiError
-from lupi_flows.reproduce.comparison import ResultTable, find_data, store
+from lupi_flows.reproduce.comparison import Tables, find_data
 from lupi_flows.study.settings import StudySettings
 from lupi_flows.study.stage import run_study
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 # As printed, in the order of PAPER_EIGHT and of FEWER_VARIANTS.
 TABLE_III = {
@@ -34,8 +31,8 @@ FEWER_VARIANTS, FEWER_SHARE = ["gmlvq", "it-tb", "mf-tb"], 0.6
 
 
 def reproduce_uci(
-    data: Path, out: Path, settings: StudySettings, client: "Client", progress: Progress
-) -> list[ResultTable]:
+    data: Path, out: Path, settings: StudySettings, client: Client, progress: Progress
+) -> Tables:
     sources = {name: find_data(data, "uci", name) for name in TABLE_III}
     third = [{"variant": variant} for variant in PAPER_EIGHT]
     fourth = [{"variant": variant} for variant in FEWER_VARIANTS]
@@ -65,16 +62,11 @@ def reproduce_uci(
         divisions.append(
             {"data": name, "features": ",".join(features), "privileged": ",".join(privileged)}
         )
-    return store(
-        [
-            ResultTable(
-                "Features, divided by relevance in one 75% sample, as in the paper", divisions
-            ),
-            ResultTable("Table III: our error, any verdict, and (the paper's error)", third),
-            ResultTable("Table IV: the same with privileged data for 60% of the rows", fourth),
-        ],
-        out,
-    )
+    return {
+        "Features, divided by relevance in one 75% sample, as in the paper": divisions,
+        "Table III: our error, any verdict, and (the paper's error)": third,
+        "Table IV: the same with privileged data for 60% of the rows": fourth,
+    }
 
 
 def _divide_features(

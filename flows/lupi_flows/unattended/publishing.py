@@ -19,6 +19,8 @@ from lupi_flows.study.settings import StudySettings
 def training_key(manifest: Manifest, settings: StudySettings) -> str:
     """Digest what a model is made from. An upgrade of lupi alone does not replace a model."""
     chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude={"scratch"})
+    if sheets := [Path(sheet) for sheet in settings.answers if Path(sheet).is_file()]:
+        chosen["answered"] = [checksum(sheet) for sheet in sheets]
     return digest(manifest.content_hash, manifest.simulated, chosen)
 
 
