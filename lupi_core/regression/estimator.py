@@ -24,7 +24,7 @@ from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.encoder import Encoder, as_inputs
 from lupi_core.soft.estimator import one_thread
 from lupi_core.soft.examples import checked_weights
-from lupi_core.soft.scaling import FARTHEST, Scaling
+from lupi_core.soft.scaling import FARTHEST
 from lupi_core.soft.soundness import checked_space, sound_array
 from lupi_core.soft.space import Space
 
@@ -160,7 +160,9 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         return self._scaled(truth)
 
     def _scaled(self, truth: Floats) -> Floats:
-        return Scaling(*self.target_scaling_)(truth)
+        centre, width, gain, shift = self.target_scaling_
+        scaled = gain * np.arcsinh((truth - centre) / width) + shift
+        return np.asarray(scaled.clip(-FARTHEST, FARTHEST))
 
     def _rows(self, X: ArrayLike) -> Inputs:
         check_is_fitted(self, "maps_")
@@ -260,7 +262,7 @@ def _curve(y: Floats, weights: Floats) -> Floats:
 
 def _components(maps: kernels.Singles, space: Space, X: Floats) -> kernels.Singles:
     """Over the ways to complete a row, each prototype keeps its mean and its spread."""
-    scaled = space.scaling(np.asfortranarray(X))
+    scaled = space.scaling(X)
     parts = kernels.components(maps, singles(space.project(np.nan_to_num(scaled))))
     for rows, completed, weights in space.mixture.completions(scaled):
         ways = kernels.components(maps, singles(space.project(completed.reshape(-1, X.shape[1]))))
