@@ -131,27 +131,31 @@ def test_a_percentage_in_place_of_a_fraction_is_told_what_to_give(model, table, 
 
 
 @pytest.mark.parametrize("ids", [range(60), [f"galaxy_{n:04}" for n in range(60)]])
-def test_short_ids_of_another_table_are_not_taken_for_training_rows(table, ids, tmp_path):
-    table.assign(id=ids).to_parquet(tmp_path / "first.parquet")
-    model = lupi.train(tmp_path / "first.parquet", **QUICK).model
+def test_short_ids_of_another_table_are_not_taken_for_training_rows(table, ids):
+    model = lupi.train(table.assign(id=ids), **QUICK).model
     other = table.assign(id=ids, x=-table["x"])
-    assert "trained_on" not in lupi.predict(model, other)
+    assert not lupi.predict(model, other)["trained_on"].any()
     assert len(lupi.suggest(model, other.drop(columns="kind"), 5)) == 5
+    assert not lupi.evaluate(model, other).summary.warnings
     assert lupi.predict(model, other, id="id")["trained_on"].all()
-    assert lupi.predict(model, tmp_path / "first.parquet")["trained_on"].all()
-    assert "add --id row" in lupi.evaluate(model, other).summary.warnings[0]
-    assert not lupi.evaluate(model, other, id="row").summary.warnings
+    assert "trained on 60 of" in lupi.evaluate(model, other, id="id").summary.warnings[0]
+    assert lupi.predict(model, table.assign(id=ids)[::-1])["trained_on"].all()
 
 
-def test_the_training_table_is_known_without_ids(table, tmp_path):
-    table.to_parquet(file := tmp_path / "first.parquet")
-    model = lupi.train(file, **QUICK).model
-    table[:40].to_parquet(file)
-    for same, refusal in ((table[::-1], "not trained on.* there are 0"), (file, "--where")):
-        assert "may have been trained on them" in str(lupi.evaluate(model, same))
-        with pytest.raises(lupi.LupiError, match=refusal):
-            lupi.evaluate(model, same, recalibrate=True)
-    assert not lupi.evaluate(model, table.assign(x=table["x"] + 0.1)).summary.warnings
+def test_training_rows_are_known_without_ids_in_any_table(model, table, tmp_path):
+    new = table.assign(x=table["x"] + 0.1)
+    pd.concat([new, table[::-3]]).to_csv(file := tmp_path / "mixed.csv")
+    assert "trained on 20 of" in lupi.evaluate(model, file).summary.warnings[0]
+    with pytest.raises(lupi.LupiError, match=r"not trained on.* there are 0"):
+        lupi.evaluate(model, table[:40], recalibrate=True)
+    assert not lupi.evaluate(model, new).summary.warnings
+
+
+def test_coarse_inputs_that_agree_by_chance_name_no_training_row(table):
+    coarse = table.round({"x": 0})
+    model = lupi.train(coarse, **QUICK).model
+    assert not lupi.evaluate(model, coarse[:40]).summary.warnings
+    assert lupi.evaluate(model, coarse).summary.seen_in_training
 
 
 def test_a_column_in_place_of_its_name_gets_one_line(table):
@@ -163,16 +167,14 @@ def test_the_training_rows_are_known_in_the_table_that_a_filter_took_them_from(t
     model = lupi.train(table, **QUICK, where="m_r < 18").model
     n_trained = (table["m_r"] < 18).sum()
     result = lupi.evaluate(model, table, recalibrate=True)
-    assert result.summary.warnings[0].startswith(f"{n_trained} of these rows are those")
+    assert f"trained on {n_trained} of these rows" in result.summary.warnings[0]
     assert result.model.origin["test"]["rows"] == len(table) - n_trained
-    others = (table.assign(x=table["x"] + 0.1), table.drop(columns="m_r"), table.assign(m_r="?"))
-    assert not any(lupi.evaluate(model, other).summary.warnings for other in others)
 
 
 def test_the_rows_of_a_recalibration_are_not_taken_as_held_out(model, table):
     other = table.assign(x=table["x"] + 1)
     adapted = lupi.evaluate(model, other, recalibrate=True).model
-    assert "recalibrated on these rows" in lupi.evaluate(adapted, other).summary.warnings[0]
+    assert "trained on 60 of" in lupi.evaluate(adapted, other).summary.warnings[0]
     with pytest.raises(lupi.LupiError, match="there are 0"):
         lupi.evaluate(adapted, other, recalibrate=True)
     assert not lupi.evaluate(adapted, table.assign(x=table["x"] + 2)).summary.warnings
@@ -190,7 +192,8 @@ def test_a_blank_id_names_no_training_row(table, kind, blank):
     def with_ids(first):
         return table.assign(objid=[kind(first + n) if n % 6 else blank for n in table.index])
 
-    model, other = lupi.train(with_ids(10**12), **QUICK).model, with_ids(10**13)
+    model = lupi.train(with_ids(10**12), **QUICK).model
+    other = with_ids(10**13).assign(x=table["x"] + 0.1)
     assert lupi.predict(model, with_ids(10**12))["trained_on"].sum() == 50
     assert not lupi.evaluate(model, other).summary.warnings
     assert len(lupi.suggest(model, other.drop(columns="kind"), 60)) == 60

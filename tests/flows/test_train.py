@@ -308,7 +308,7 @@ def test_rows_that_the_model_was_trained_on_have_no_say_in_recalibration(trained
 def test_evaluate_says_when_it_is_given_training_rows_or_strange_classes(trained):
     assert not lupi.evaluate(trained.model, galaxies(100, 1)).summary.warnings
     (warning,) = lupi.evaluate(trained.model, galaxies(2000)).summary.warnings
-    assert warning.startswith(f"{len(trained.heldout):,} of these rows have IDs")
+    assert f"trained on {len(trained.heldout):,} of these rows" in warning
     other = galaxies(100, 1).rename(columns={"kind": "type"})
     with pytest.raises(lupi.LupiError, match="--label or --votes"):
         lupi.evaluate(trained.model, other)

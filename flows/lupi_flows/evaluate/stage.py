@@ -9,11 +9,10 @@ import numpy as np
 
 from lupi_catalogs import CatalogError, Recipe, Table, View, known_roles, open_table
 from lupi_catalogs.recipe.roles import BAND_ROLES, TruthRoles
-from lupi_core.arrays import Bools
+from lupi_core.arrays import Bools, Floats
 from lupi_core.shift.record import MOST_ROWS
 from lupi_flows.cluster.progress import Progress, silent
 from lupi_flows.errors import LupiError
-from lupi_flows.evaluate.overlap import training_rows
 from lupi_flows.evaluate.settings import EvaluateSettings
 from lupi_flows.fitting.heldout import predict_held_out
 from lupi_flows.forecast.sides import read_rows, with_record
@@ -31,6 +30,7 @@ from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import provenance, table_name
 from lupi_flows.model.labeller import Labeller
 from lupi_flows.model.opening import open_model
+from lupi_flows.model.training_rows import among_ids, among_rows, are_survey_ids, checksums
 from lupi_flows.report.summary import About, Recalibration, Summary
 from lupi_flows.run.fit_tables import fit_row
 from lupi_flows.run.run import as_asked, running
@@ -73,13 +73,19 @@ def run_evaluate(
         prepared, edges = run.prepared, run.prepared.account.magnitude_edges
         notes = provenance(name, table_name(source), simulated, model_sha256=opened.sha256)
         scored = predict_held_out(run.executor, prepared, [labeller.estimator], run.heldout, notes)
-        seen, doubt = training_rows(labeller, scored, prepared, settings)
+        values = inputs_in(read_rows(prepared.file, scored.rows["row"])).values
+        seen = _seen_in_training(labeller, scored, values, prepared.recipe.id, bool(settings.id))
+        if seen.any():
+            warnings.append(
+                f"the model was trained on {seen.sum():,} of these rows, so these scores flatter "
+                "it; those of its own report are held out"
+            )
         scores = prepared.target.scores(
             scored, edges, variant=name, parameters=origin["parameters"]
         )
         adapted, recalibration = None, None
         if settings.recalibrate:
-            adapted, recalibration = _recalibrated(labeller, scored, ~seen, prepared)
+            adapted, recalibration = _recalibrated(labeller, scored, ~seen, prepared, values)
         breakdown = prepared.target.breakdown([scored], edges)
         description = f"The saved model, trained on {origin['table']}."
         goals = prepared.target.goals
@@ -95,8 +101,8 @@ def run_evaluate(
             variants={name: scores.intervals | breakdown | {"seconds": 0}},
             about={name: About(description=description, baseline=None, cites=[])},
             recalibration=recalibration,
-            seen_in_training=doubt is not None,
-            warnings=[*warnings, *filter(None, [doubt])],
+            seen_in_training=seen.any(),
+            warnings=warnings,
             rows=run.rows(0, prepared.account.counts["labelled"]),
         )
 
@@ -139,6 +145,18 @@ def _recipe_for(
     return on_fair_sample(table, recipe), warnings
 
 
+def _seen_in_training(
+    model: Labeller, scored: Scored, values: Floats, column: str | None, is_named: bool
+) -> Bools:
+    seen, ids = among_rows(values, model.trained_rows), model.trained_ids
+    # With no checksums to go by, suspect even short IDs.
+    telling = are_survey_ids(ids) or model.trained_rows is None
+    same_column = str(column).lower() == str(model.origin["id"]).lower()
+    if column and ids is not None and (is_named or (same_column and telling)):
+        seen |= among_ids(scored.rows["id"], ids)
+    return seen
+
+
 def _recorded_here(model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared) -> Labeller:
     """Give a model a record of this table's labelled rows, and a region that takes them in."""
     if not unseen.any():
@@ -154,7 +172,7 @@ def _recorded_here(model: Labeller, scored: Scored, unseen: Bools, prepared: Pre
 
 
 def _recalibrated(
-    model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared
+    model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared, values: Floats
 ) -> tuple[Labeller, Recalibration]:
     """Adapt a model on the unseen rows, and measure the effect out of fold."""
     held, folds = scored.held[unseen], scored.rows["fold"].to_numpy()[unseen]
@@ -167,10 +185,13 @@ def _recalibrated(
     changes: Any = {
         "test": effect.after | {"rows": len(held)},
         "recalibrated_on": table_name(prepared.table),
-        "recalibrated_content": prepared.file.content,
         "selection": None,
     }
     origin = model.origin | changes
     adapted = replace(model, recipe=recipe, target=target, estimator=estimator, origin=origin)
+    if model.trained_rows is not None:
+        adapted = replace(
+            adapted, trained_rows=np.r_[model.trained_rows, checksums(values[unseen])]
+        )
     scored = Scored(corrected, scored.rows.filter(unseen))
     return _recorded_here(adapted, scored, np.ones(len(held), bool), prepared), effect

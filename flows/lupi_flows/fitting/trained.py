@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from lupi_catalogs.tables.ids import without_placeholders
 from lupi_core.evaluation.explanation import Portrait
@@ -19,11 +20,11 @@ from lupi_flows.fitting.heldout import predict_held_out
 from lupi_flows.forecast.sides import with_record
 from lupi_flows.intake.prepare import Prepared
 from lupi_flows.intake.recipes import caution_for
-from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile
+from lupi_flows.intake.rows_file import BATCH_ROWS, RowsFile, inputs_in
 from lupi_flows.intake.sources import provenance, table_name
 from lupi_flows.model.labeller import Labeller
 from lupi_flows.model.origin import Origin
-from lupi_flows.model.training_rows import stored_ids
+from lupi_flows.model.training_rows import checksums, stored_ids
 from lupi_flows.targets import Target
 from lupi_flows.targets.scores import ModelScores, Scored, row_names
 
@@ -79,9 +80,7 @@ def train_model(
         caution=caution_for(table, recipe),
     )
     brief = portrait and Portrait(relevances=portrait.relevances, prototypes=portrait.prototypes)
-    model = Labeller(
-        recipe, target, estimator, region, origin, None, brief, _labelled_ids(prepared)
-    )
+    model = Labeller(recipe, target, estimator, region, origin, None, brief, *_labelled(prepared))
     model = with_record(model, file, scored)
     return Trained(model, record, [each for _, each in folds], scored, scores, portrait)
 
@@ -102,9 +101,15 @@ def _described(
     return region, target.portrait(estimator, region, data[own], n_labelled, name)
 
 
-def _labelled_ids(prepared: Prepared) -> Any:
-    if not prepared.recipe.id or sum(prepared.file.class_sizes) > MAX_STORED_IDS:
-        return None
-    rows = prepared.file.table(["id", "code"])
-    labelled = rows["id"].filter(rows["code"].to_numpy() >= 0)
-    return stored_ids(without_placeholders(labelled, prepared.recipe.cleaning.sentinels))
+def _labelled(prepared: Prepared) -> tuple[Any, Any]:
+    """Give the labelled rows' IDs and checksums, as a model keeps them."""
+    if sum(prepared.file.class_sizes) > MAX_STORED_IDS:
+        return None, None
+    ids, sums = [], []
+    for batch in prepared.file.batches(["id", "code", "features"]):
+        rows = pa.table(batch.filter(batch["code"].to_numpy() >= 0))
+        ids += rows["id"].chunks if prepared.recipe.id else []
+        sums += [checksums(inputs_in(rows).values)] if len(rows) else []
+    sentinels = prepared.recipe.cleaning.sentinels
+    kept = stored_ids(without_placeholders(pa.chunked_array(ids), sentinels)) if ids else None
+    return kept, np.sort(np.concatenate(sums))

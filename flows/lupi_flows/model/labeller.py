@@ -58,6 +58,8 @@ class Labeller:
         Its prototypes, and the relevance of each feature.
     trained_ids : ndarray or None
         The sorted IDs of the labelled rows, as bytes or integers.
+    trained_rows : ndarray or None
+        A checksum of each labelled row's inputs.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class Labeller:
     record: Any = None
     portrait: Portrait | None = None
     trained_ids: NDArray[Any] | None = None
+    trained_rows: NDArray[np.uint64] | None = None
 
     def __repr__(self) -> str:
         variant = self.origin.get("variant", "model")
@@ -170,6 +173,8 @@ class Labeller:
         if (ids := self.trained_ids) is not None:
             listed = ids.ndim == 1 and ids.dtype.kind in "iS" and (ids[1:] >= ids[:-1]).all()
             require(self, listed, "the training IDs are not a sorted list")
+        if (sums := self.trained_rows) is not None:
+            require(self, sums.ndim == 1 and len(sums) > 0, "the checksums are not a list")
         for each in self.portrait.prototypes if self.portrait else []:
             fits = 0 <= each.code < len(self.target.strata) and len(each.typical) == width
             require(self, fits, "its portrait does not describe this model")

@@ -27,4 +27,3 @@ class Origin(TypedDict):
     caution: NotRequired[str | None]  # why its scores flatter it, where no weighting can show that
     answered: NotRequired[list[int]]  # the table's rows whose labels came from sheets
     recalibrated_on: NotRequired[str]
-    recalibrated_content: NotRequired[str]  # a digest of those rows

@@ -1,35 +1,41 @@
-"""Recognising the rows that a model was trained on."""
+"""Recognising the rows that a model was trained on, by ID or by a checksum of their inputs."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lupi_catalogs import Table
 from lupi_catalogs.tables.ids import SURVEY_ID_DIGITS
-from lupi_flows.intake.sources import table_name
-from lupi_flows.model.labeller import Labeller
+from lupi_core.arrays import Bools, Floats
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that every column counts
 
 
-def is_training_file(model: Labeller, table: Table) -> bool:
-    """Tell by its name. Those of a catalogue's folder, or of a table in memory, say nothing."""
-    name = table_name(table)
-    return name == model.origin["table"] and bool(Path(name).suffix)
+def checksums(values: Floats) -> NDArray[np.uint64]:
+    """Hash each row in single precision, which any copy of a table keeps."""
+    with np.errstate(over="ignore"):
+        single = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float32)
+    powers = np.cumprod(np.full(values.shape[1], _MULTIPLIER))
+    return np.asarray(single.view(np.uint32) @ powers)
 
 
-def can_trust_ids(model: Labeller, table: Table) -> bool:
-    """Tell whether an ID that a table shares with the training rows is more than chance."""
-    return _has_survey_ids(model) or is_training_file(model, table)
+def among_rows(values: Floats, stored: NDArray[np.uint64] | None) -> Bools:
+    """Mark the rows whose inputs are a training row's, unless so many could match by chance."""
+    if stored is None or not len(values):
+        return np.zeros(len(values), dtype=bool)
+    found = np.isin(checksums(values), stored)
+    # Coarse inputs: a new row has a twin about as often as a training row has.
+    counts = np.unique(stored, return_counts=True)[1]
+    chance = counts[counts > 1].sum() / len(stored)
+    return found & (found.mean() > 2 * chance or (found.all() and len(found) == len(stored)))
 
 
-def _has_survey_ids(model: Labeller) -> bool:
-    """Tell whether the IDs that a model keeps are too long for another table to share by chance."""
-    if model.trained_ids is None or not len(model.trained_ids):
+def are_survey_ids(stored: NDArray[Any] | None) -> bool:
+    """Tell whether IDs are too long for another table to share by chance, as it might 1, 2, 3."""
+    if stored is None or not len(stored):
         return False
-    typical = model.trained_ids[len(model.trained_ids) // 2].item()
-    return sum(map(str.isdigit, str(typical))) >= SURVEY_ID_DIGITS
+    return sum(map(str.isdigit, str(stored[len(stored) // 2].item()))) >= SURVEY_ID_DIGITS
 
 
 def stored_ids(ids: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
@@ -37,7 +43,7 @@ def stored_ids(ids: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return np.unique(_comparable(ids.drop_null(), pa.types.is_signed_integer(ids.type)))
 
 
-def among_ids(ids: pa.Array | pa.ChunkedArray, stored: NDArray[Any]) -> NDArray[np.bool_]:
+def among_ids(ids: pa.Array | pa.ChunkedArray, stored: NDArray[Any]) -> Bools:
     """Mark the IDs that are among those stored. Either may be integers or text."""
     if not len(stored):
         return np.zeros(len(ids), dtype=bool)

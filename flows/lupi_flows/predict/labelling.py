@@ -18,7 +18,7 @@ from lupi_flows.forecast.figures import Rules
 from lupi_flows.forecast.sides import covariates_of
 from lupi_flows.intake.recipes import ROW, chosen_id, refuse_unused_definitions
 from lupi_flows.model.labeller import Labeller
-from lupi_flows.model.training_rows import among_ids, can_trust_ids
+from lupi_flows.model.training_rows import among_ids, are_survey_ids, checksums
 from lupi_flows.predict.sampling import CovariateReader
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, tally_of
@@ -74,7 +74,11 @@ class Labelling:
 
         likely = (table.roles.id if table.roles else None, recipe.id)
         self.id = chosen_id(table, recipe, settings.id, likely)
-        self._trained_ids = self.model.trained_ids if self._shares_ids(table, settings) else None
+        # Unrelated tables often have a column "id" of 1, 2, 3, so the inputs must then agree too.
+        self._ids_suffice = bool(settings.id) or are_survey_ids(model.trained_ids)
+        comparable = settings.id or str(self.id).lower() == str(model.origin["id"]).lower()
+        can_tell = self.id and comparable and (self._ids_suffice or model.trained_rows is not None)
+        self._trained_ids = model.trained_ids if can_tell else None
         self.key = self._view.parts(self._view.add(self.id)) if self.id else []
         # A table's own id or name stays beside a survey's ID, since it is what its owner joins on.
         plain = (column for name in PLAIN_IDS for column in table.columns if column.lower() == name)
@@ -94,14 +98,6 @@ class Labelling:
     def follow(self, rules: Rules) -> None:
         self.rules = rules
         self.schema = self._schema()
-
-    def _shares_ids(self, table: Table, settings: PredictSettings) -> bool:
-        """Tell whether an ID here names the same object as it did in training."""
-        if self.id is None or settings.id:
-            return self.id is not None
-        # Unrelated tables often have a column "id" of 1, 2, 3.
-        same_column = self.id.lower() == str(self.model.origin["id"]).lower()
-        return same_column and can_trust_ids(self.model, table)
 
     def _schema(self) -> pa.Schema:
         model, text, flag = self.model, pa.string(), pa.bool_()
@@ -180,7 +176,11 @@ class Labelling:
         carried |= {n: stored[n].take(places) for n in self._view.factors if n in carried}
         carried |= {name: exact_ids(batch[name], name) for name in self.key}
         if self.id and self._trained_ids is not None:
-            extra["trained_on"] = among_ids(exact_ids(batch[self.id], self.id), self._trained_ids)
+            seen = extra["trained_on"] = among_ids(
+                exact_ids(batch[self.id], self.id), self._trained_ids
+            )
+            if not self._ids_suffice and model.trained_rows is not None and seen.any():
+                seen[seen] = np.isin(checksums(X[seen]), model.trained_rows)
         answers = model.target.columns(found)
         answers.append(pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest))
         if unusable.any():
