@@ -198,12 +198,12 @@ def quoted(page):
 
 
 def test_every_variant_estimator_and_function_is_documented():
-    from lupi_catalogs.recipe.expressions import _FUNCTIONS, _VARIADIC
+    from lupi_catalogs.recipe.functions import NAMES
 
     tuned = {name for each in VARIANTS.values() for part in each.methods for name in part.default}
     assert {*VARIANTS, *tuned} - quoted("studies.md") == set()
     assert {*lupi.__all__, *lupi_core.__all__} - quoted("api.md") == set()
-    assert {*(name for name, _ in _FUNCTIONS), *_VARIADIC} - quoted("recipes.md") == set()
+    assert set(NAMES) - quoted("recipes.md") == set()
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ from lupi_catalogs import (
     far_out_warnings,
     open_table,
 )
-from lupi_catalogs.sdss.columns.derived import derive
-from lupi_catalogs.sdss.columns.spectra import LINE_COLUMNS, SPECTRAL
+from lupi_catalogs.sdss.columns.spectra import LINE_COLUMNS, derive_spectral
 from lupi_catalogs.tables.table import read_whole
 from tests.flags import parsed
 
@@ -116,7 +115,7 @@ def test_real_undetected_lines_keep_their_spectra(shared):
         open_table(shared / "archives/replies/dr16_galSpecLine_rows.csv"), LINE_COLUMNS
     )
     raw = dict(zip(LINE_COLUMNS, clean_numbers(rows, LINE_COLUMNS, Cleaning())[0].T, strict=True))
-    lines = derive([column for column in SPECTRAL if column.inputs[0] in raw], raw)
+    lines = derive_spectral(raw)
     assert (raw["h_alpha_flux"] < 3 * raw["h_alpha_flux_err"]).sum() > 5
     for name in ("asinh_ew_h_alpha", "asinh_ew_oiii_5007", "log_nii_h_alpha", "log_oiii_h_beta"):
         assert lines[name].null_count == 0

@@ -32,13 +32,12 @@ def test_doctor_offers_the_fallback(run, sandbox):
 
 
 def test_import_shows_its_counts_and_warnings(run, tmp_path):
-    (tmp_path / "a.csv").write_text(
-        "id,x\n" + "".join(f"{i},{i / 9}\n" for i in range(50)) + "50,1e4\n"
-    )
+    (tmp_path / "a.csv").write_text("id,x\n" + "".join(f"{i},{i / 9}\n" for i in [*range(50), 7]))
     (tmp_path / "b.csv").write_text("name,kind\n1,spiral\n")
     join = ["--join", "b.csv", "--id", "id", "--join-id", "name"]
     done = run("catalog", "import", "a.csv", "--out", "out", *join)
-    assert "1 matched, 50 unmatched" in done.stdout and "--range x=" in done.stderr
+    assert "1 matched, 50 unmatched" in done.stdout
+    assert done.stderr == "Warning: 1 rows repeat an earlier id; all are kept.\n"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from lupi_catalogs import (
     CatalogError,
     CatalogSettings,
     QuerySettings,
+    open_table,
     query_catalog,
 )
 from lupi_catalogs.urls import redact
@@ -91,6 +92,8 @@ def test_an_untrusted_certificate_is_named_with_a_remedy_that_works(
         with pytest.raises(CatalogError, match=r"certificate.*REQUESTS_CA_BUNDLE") as failure:
             settings.build(tmp_path / "a", lambda *_: None)
         assert not isinstance(failure.value, ArchiveUnavailable)
+    with pytest.raises(CatalogError, match=r"certificate.*REQUESTS_CA_BUNDLE"):
+        open_table(f"{url}/table.parquet")
     assert "trying again" not in caplog.text
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
     assert query_catalog(query, tmp_path / "a").rows == 2

@@ -159,7 +159,7 @@ def test_no_file_or_message_holds_a_secret(cli, server, tmp_path, caplog):
 
 
 def test_a_failure_is_named_and_a_passing_one_is_retried(server, monkeypatch):
-    monkeypatch.setattr("lupi_catalogs.formats.web.PAUSES", (0, 0))
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     server.failures = [503]
     assert len(lupi.read_table(server.url("t.parquet"))) == 120
     with serving(server.folder) as stopped:

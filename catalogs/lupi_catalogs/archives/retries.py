@@ -7,6 +7,9 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
+import pyarrow as pa
+import requests
+
 from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
 
 logger = logging.getLogger(__name__)
@@ -25,7 +28,7 @@ class RateLimited(Retry):
 
 
 def retried(
-    ask: Callable[[], Reply], where: str, retries: int, wait: float, rate_limit_wait: float
+    ask: Callable[[], Reply], where: str, retries: int, wait: float, rate_limit_wait: float = 61.0
 ) -> Reply:
     """Call `ask` until it raises no `Retry`, doubling the `wait`. Each failure names `where`."""
     failures = count()
@@ -45,9 +48,15 @@ def retried(
             time.sleep(pause)
 
 
+def require_rows(rows: pa.Table, expected: int = 1) -> pa.Table:
+    if len(rows) != expected or rows[0].null_count:
+        raise Retry(f"{len(rows)} rows came where there must be {expected}")
+    return rows
+
+
 def connection_failure(error: BaseException) -> Retry | CatalogError:
     """Tell an outage from an untrusted certificate, which no wait will mend."""
-    # The wrappers' text repeats the whole query.
+    # The wrappers' text repeats the whole query, with any token, so only the system's is shown.
     while cause := error.__cause__ or error.__context__:
         error = cause
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -56,4 +65,5 @@ def connection_failure(error: BaseException) -> Retry | CatalogError:
             "and this computer's clock; if your site signs traffic with an authority of its own, "
             "set REQUESTS_CA_BUNDLE to that authority's PEM file"
         )
-    return Retry(f"the connection failed ({str(error)[:200]})")
+    is_plain = isinstance(error, OSError) and not isinstance(error, requests.RequestException)
+    return Retry(f"the connection failed ({error if is_plain else type(error).__name__})")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.formats.parquet.files import open_parquet
-from lupi_catalogs.formats.parquet.reader import ParquetTable
-from lupi_catalogs.tables.parquet import CATALOG_FILE, with_roles
+from lupi_catalogs.tables.parquet import CATALOG_FILE, noted_roles, with_roles
 from lupi_catalogs.tables.table import Roles
 
 # A label column with more values than this holds no classes worth listing.
@@ -35,25 +34,22 @@ def write_rows(
 
 def summarise(file: Path) -> dict[str, Any]:
     """Sum up the columns as they are stored, so that no change to the reader moves a hash."""
-    table = ParquetTable(str(file))
-    label = table.roles.label if table.roles else None
-    with open_parquet(str(file)) as parquet:
-        schema = parquet.schema_arrow
-    # A hash for each column's values and one for its nulls: batch sizes then make no difference.
-    hashes = {name: (hashlib.sha256(name.encode()), hashlib.sha256()) for name in schema.names}
     classes: Counter[str] = Counter()
-    rows = 0
-    for batch in _stored_batches(file):
-        rows += batch.num_rows
-        for name, (values, nulls) in hashes.items():
-            values.update(_value_bytes(batch[name].drop_null()))
-            nulls.update(batch[name].is_null().to_numpy(zero_copy_only=False).tobytes())
-        if label:
-            for item in pc.value_counts(batch[label].drop_null()).to_pylist():
-                classes[str(item["values"])] += item["counts"]
+    with open_parquet(str(file)) as parquet:
+        schema, rows = parquet.schema_arrow, parquet.metadata.num_rows
+        roles = noted_roles(schema, str(file)) or Roles()
+        # A hash for each column's values and one for its nulls, so that batch sizes do not matter.
+        hashes = {name: (hashlib.sha256(name.encode()), hashlib.sha256()) for name in schema.names}
+        for batch in parquet.iter_batches(use_threads=False):
+            for name, (values, nulls) in hashes.items():
+                values.update(_value_bytes(batch[name].drop_null()))
+                nulls.update(batch[name].is_null().to_numpy(zero_copy_only=False).tobytes())
+            if roles.label:
+                for item in pc.value_counts(batch[roles.label].drop_null()).to_pylist():
+                    classes[str(item["values"])] += item["counts"]
     whole = hashlib.sha256(b"".join(part.digest() for pair in hashes.values() for part in pair))
     return {
-        "simulated": table.simulated,
+        "simulated": roles.simulated,
         "rows": rows,
         "content_hash": whole.hexdigest(),
         "columns": {field.name: str(field.type) for field in schema},
@@ -68,11 +64,6 @@ def by_column(counts: Counter[tuple[str, str]]) -> dict[str, dict[str, int]]:
         if cause != "missing":
             nested.setdefault(column, {})[cause] = count
     return nested
-
-
-def _stored_batches(file: Path) -> Iterator[pa.RecordBatch]:
-    with open_parquet(str(file)) as parquet:
-        yield from parquet.iter_batches(use_threads=False)
 
 
 def _value_bytes(array: pa.Array) -> bytes:

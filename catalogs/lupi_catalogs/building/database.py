@@ -1,12 +1,16 @@
 """The DuckDB in which tables are joined."""
 
+import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
+from lupi_catalogs.archives.pages import Pages
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.tables.limits import BATCH_ROWS
 
 _MEMORY = "512MB"
 
@@ -21,3 +25,14 @@ def join_database(scratch: Path, source: str) -> Iterator[duckdb.DuckDBPyConnect
             yield database
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise CatalogError(f"cannot join {source}: {error}") from error
+
+
+def read_pages(database: duckdb.DuckDBPyConnection, pages: Pages) -> duckdb.DuckDBPyRelation:
+    if not pages.files:
+        return database.from_arrow(pages.schema.empty_table())
+    files = [glob.escape(str(file)) for file in pages.files]
+    return database.read_parquet(files, hive_partitioning=False)
+
+
+def batches_of(rows: duckdb.DuckDBPyRelation, size: int = BATCH_ROWS) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_stream(rows.arrow(size))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from lupi_catalogs.outputs.checksums import checksums, with_absolute_paths
 from lupi_catalogs.recipe.cleaning import clean_numbers
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.settings import ImportSettings, Join
+from lupi_catalogs.tables.arrow_types import is_number
 from lupi_catalogs.tables.ids import exact_ids, id_type, joined_key, key_columns
 from lupi_catalogs.tables.names import resolve_column
 from lupi_catalogs.tables.parquet import CATALOG_FILE
@@ -74,7 +75,11 @@ def import_catalog(settings: ImportSettings, out: Path) -> Manifest:
             contents = write_rows(draft, schema, roles, batches)
         if not contents["rows"]:
             raise CatalogError(f"{main.source} has a header but no rows")
-        _warn(open_table(draft / CATALOG_FILE), key, roles, settings.cleaning)
+        if key:
+            parts = read_whole(open_table(draft / CATALOG_FILE), key)
+            ids = joined_key(parts, settings.cleaning.sentinels).drop_null()
+            if repeats := len(ids) - len(ids.unique()):
+                logger.warning(f"{repeats:,} rows repeat an earlier {roles.id}; all are kept.")
         manifest = Manifest(
             **contents,
             settings=settings,
@@ -98,17 +103,12 @@ def _open_joined(join: Join) -> Table:
 
 
 def _roles(
-    settings: ImportSettings,
-    known: Roles,
-    schema: pa.Schema,
-    key: list[str],
-    simulated: bool,
+    settings: ImportSettings, known: Roles, schema: pa.Schema, key: list[str], simulated: bool
 ) -> Roles:
-    def resolve(names: list[str]) -> list[str]:
+    def resolve(names: Iterable[str]) -> list[str]:
         return [resolve_column(name, schema.names, "the imported table") for name in names]
 
-    defaults = Cleaning().ranges
-    resolve([name for name, span in settings.cleaning.ranges.items() if defaults.get(name) != span])
+    resolve(settings.cleaning.ranges)
     privileged = resolve(settings.privileged)
     label = resolve([settings.label])[0] if settings.label else known.label
     if settings.label and pa.types.is_nested(schema.field(label).type):
@@ -146,21 +146,11 @@ def _cleaned(
     counts: Counter[tuple[str, str]],
 ) -> pa.RecordBatch:
     """Make bad numbers null. The others keep their type, so any column of IDs stays exact."""
-    columns = []
+    columns, learned = [], roles.features + roles.privileged
     for name, column in zip(rows.schema.names, rows.columns, strict=True):
-        numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        if (numeric and name not in key) or name in roles.features + roles.privileged:
+        if (is_number(column.type) and name not in key) or name in learned:
             values, found = clean_numbers(rows, [name], cleaning)
             counts.update(found)
             column = pc.if_else(np.isnan(values[:, 0]), pa.scalar(None, column.type), column)
         columns.append(column)
     return pa.record_batch(columns, schema=rows.schema)
-
-
-def _warn(table: Table, key: list[str], roles: Roles, cleaning: Cleaning) -> None:
-    """Warn of repeated IDs."""
-    if key:
-        parts = read_whole(table, key)
-        ids = joined_key({name: parts[name] for name in key}, cleaning.sentinels).drop_null()
-        if repeats := len(ids) - len(ids.unique()):
-            logger.warning(f"{repeats:,} rows repeat an earlier row's {roles.id}; all are kept.")

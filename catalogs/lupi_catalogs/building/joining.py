@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from lupi_catalogs.building.database import join_database
+from lupi_catalogs.building.database import batches_of, join_database
 from lupi_catalogs.building.manifest import JoinCounts
 from lupi_catalogs.building.matching import Key, load, match_ids, match_positions
 from lupi_catalogs.errors import CatalogError
@@ -34,10 +34,7 @@ _USUAL_POSITION = ImportSettings.model_fields["position"].default
 class Partner:
     """A table to join on. `align` does the join, and `take` then gives its rows in turn.
 
-    Attributes
-    ----------
-    fields : list of pyarrow.Field
-        The columns that it adds, with names that are not yet `taken`.
+    `fields` are the columns that it adds, with names that are not yet `taken`.
     """
 
     def __init__(
@@ -106,10 +103,8 @@ class Partner:
         if self._settings.radius:
             queries.append("SELECT separation FROM pairs")
         for number, query in enumerate(queries):
-            ordered = database.sql(f"{query} ORDER BY pairs.place").arrow(_rows_for(names))
-            self._aligned.append(
-                _Rows(pa.RecordBatchReader.from_stream(ordered), scratch / f"{number}.arrow")
-            )
+            ordered = batches_of(database.sql(f"{query} ORDER BY pairs.place"), _rows_for(names))
+            self._aligned.append(_Rows(ordered, scratch / f"{number}.arrow"))
 
         [(rows, matched, several, used, theirs, sharing)] = database.execute(f"""
             SELECT count(*), count(partner), count(*) FILTER (several), count(DISTINCT partner),

@@ -76,7 +76,7 @@ def match_positions(
     """
     from scipy.spatial import KDTree
 
-    vectors = np.concatenate([np.empty((0, 3)), *theirs.unit_vectors()])
+    vectors = theirs.all_vectors()
     placed = np.flatnonzero(np.isfinite(vectors).all(axis=1))
     tree, chord = KDTree(vectors[placed]), 2 * np.sin(radius_arcsec * _ARCSEC / 2)
 

@@ -14,6 +14,7 @@ from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.settings import Progress
 from lupi_catalogs.tables.ids import joined_key, key_columns
 from lupi_catalogs.tables.parquet import CATALOG_FILE
+from lupi_catalogs.tables.table import read_whole
 
 
 def rebuild_catalog(
@@ -114,8 +115,7 @@ def _distinct_ids(file: Path) -> pa.Array | None:
     table = ParquetTable(str(file))
     if not table.roles or not table.roles.id:
         return None
-    key = pq.read_table(file, columns=key_columns(table.roles.id, table.columns))
-    ids = joined_key({name: key[name] for name in key.column_names}, sentinels=[])
+    ids = joined_key(read_whole(table, key_columns(table.roles.id, table.columns)), sentinels=[])
     return ids if pc.count_distinct(ids).as_py() == len(ids) else None
 
 

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import weakref
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,7 +17,7 @@ from lupi_catalogs.formats.frames.reader import open_object
 from lupi_catalogs.formats.parquet.reader import ParquetTable
 from lupi_catalogs.formats.storage import locate, stamp
 from lupi_catalogs.formats.streams import File
-from lupi_catalogs.formats.text.sniffing import is_separated, open_text
+from lupi_catalogs.formats.text.sniffing import open_text, unformatted_lines
 from lupi_catalogs.tables.options import ReadOptions
 from lupi_catalogs.tables.table import Table, choose_table
 from lupi_catalogs.urls import redact
@@ -109,15 +110,13 @@ def _open_url(name: str, options: ReadOptions) -> Table:
     return table
 
 
-def is_plain_text(path: Path) -> bool:
-    """Whether a path is a text file of no particular format."""
-    return path.is_file() and _format_of(file := plain_file(path)) == "text" and is_separated(file)
-
-
-def plain_file(path: Path) -> File:
-    """Give the file at a path, or the one table of a zip."""
-    file = File(path, str(path))
-    return _member(file, None)[0] if _format_of(file) == "zip" else file
+def plain_lines(path: Path) -> Iterator[str] | None:
+    """Give the lines of a text file, or of a zip's one file, unless it shows a format."""
+    if not path.is_file():
+        return None
+    if _format_of(file := File(path, str(path))) == "zip":
+        file = _member(file, None)[0]
+    return unformatted_lines(file) if _format_of(file) == "text" else None
 
 
 def _open_as(form: str, file: File, wanted: str | None, options: ReadOptions) -> Table:
@@ -140,9 +139,9 @@ def _open_as(form: str, file: File, wanted: str | None, options: ReadOptions) ->
 
         return open_votable(file, wanted)
     if form == "npy":
-        from lupi_catalogs.formats.records import NpyTable
+        from lupi_catalogs.formats.records import open_npy
 
-        return NpyTable(file)
+        return open_npy(file)
     if form == "hdf5":
         from lupi_catalogs.formats.records import open_hdf5
 

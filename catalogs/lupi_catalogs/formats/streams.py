@@ -8,11 +8,10 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-from bs4.dammit import UnicodeDammit
 from xopen import xopen
 
 from lupi_catalogs.errors import CatalogError
@@ -29,24 +28,12 @@ _SAMPLE_CHARACTERS = 1 << 20
 
 @dataclass(frozen=True)
 class File:
-    """A file, which may be compressed or be a member of a zip.
-
-    Attributes
-    ----------
-    path : pathlib.Path
-        Where it is on disk.
-    name : str
-        Its name in messages, with any `[N]` that chose a table in it.
-    member : str or None
-        Its name in the zip at `path`.
-    content : bytes or None
-        Bytes to read in its place, such as a worksheet as text.
-    """
+    """A file, which may be compressed or be a member of a zip."""
 
     path: Path
-    name: str
-    member: str | None = None
-    content: bytes | None = None
+    name: str  # in messages, with any [N] that chose a table in it
+    member: str | None = None  # its name in the zip at `path`
+    content: bytes | None = None  # to read in its place, such as a worksheet as text
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -116,21 +103,20 @@ class Text:
                 number += len(lines)
 
     def lines(self) -> Iterator[str]:
-        """Yield the lines one at a time."""
-        for block in self.blocks():
-            yield from block
+        return chain.from_iterable(self.blocks())
 
     def sample(self) -> list[str]:
         """Give the first lines: enough to hold any header and some rows."""
-        sample: list[str] = []
-        for block in islice(self.blocks(_SAMPLE_CHARACTERS), 2):
-            sample += block
-        return sample
+        return list(chain(*islice(self.blocks(_SAMPLE_CHARACTERS), 2)))
 
 
 def _encoding_of(file: File) -> str:
+    if not (sample := _beyond_ascii(file)):
+        return "utf-8"
+    from bs4.dammit import UnicodeDammit
+
     # After any byte-order mark, in this order: a few words cannot tell 8-bit encodings apart.
-    found = UnicodeDammit(_beyond_ascii(file) or b" ", user_encodings=["utf-8", "windows-1252"])
+    found = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"])
     encoding, text = found.original_encoding or "utf-8", found.unicode_markup or ""
     if "\0" in _NUL_PADDING.sub("", text) or not encoding.startswith(("utf", "windows-1252")):
         raise CatalogError(

@@ -19,14 +19,8 @@ _MASK = ".mask"
 class Unpacking:
     """The columns that a user sees, and how each comes from those that are stored.
 
-    Parameters
-    ----------
-    stored : pyarrow.Schema
-        The columns as stored. A boolean `NAME.mask` beside `NAME` is its mask, as astropy has it.
-    shapes : mapping of str to tuple of int
-        The shape of each array column whose type does not give it.
-    source : str
-        The table's name in messages.
+    A boolean `NAME.mask` beside `NAME` is its mask, as astropy has it. `shapes` are those of the
+    array columns whose type does not give one.
     """
 
     def __init__(self, stored: pa.Schema, shapes: Mapping[str, Shape], source: str) -> None:
@@ -94,7 +88,6 @@ class Unpacking:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    """Whether a column of this type holds a list in each row."""
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 

@@ -5,13 +5,14 @@ a refusal or a bad certificate as a missing file.
 """
 
 import tempfile
-import time
 from typing import Any
 
 import requests
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
-PAUSES = (0, 1, 4)  # seconds before each attempt
+from lupi_catalogs.archives.retries import Retry, connection_failure, retried
+from lupi_catalogs.urls import redact
+
 _TIMEOUT_SECONDS = 60
 _PASSING = (429, 500, 502, 503, 504)
 
@@ -80,27 +81,19 @@ class Web(AbstractFileSystem):
 
     def _get(self, path: str, span: str | None, stream: bool = False) -> requests.Response:
         url, headers = path + self._query, {"Range": f"bytes={span}"} if span else {}
-        for pause in PAUSES:
-            time.sleep(pause)
+
+        def once() -> requests.Response:
             try:
                 reply = self._session.get(
                     url, headers=headers, stream=stream, timeout=_TIMEOUT_SECONDS
                 )
             except requests.RequestException as error:
-                reason = _cause(error)
-                continue
+                raise connection_failure(error) from None
             if reply.ok:
                 return reply
             reply.close()
-            reason = f"the server answered {reply.status_code} {reply.reason}"
-            if reply.status_code not in _PASSING:
-                raise (PermissionError if reply.status_code < 404 else FileNotFoundError)(reason)
-        raise ConnectionError(reason)
+            lasting = PermissionError if reply.status_code < 404 else FileNotFoundError
+            failure = Retry if reply.status_code in _PASSING else lasting
+            raise failure(f"the server answered {reply.status_code} {reply.reason}")
 
-
-def _cause(error: BaseException) -> str:
-    """Give the system's own reason, since those of requests quote the query."""
-    while error.__context__:
-        error = error.__context__
-    is_plain = isinstance(error, OSError) and not isinstance(error, requests.RequestException)
-    return str(error) if is_plain else type(error).__name__
+        return retried(once, redact(path), retries=2, wait=1.5)

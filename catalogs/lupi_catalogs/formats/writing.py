@@ -7,7 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.formats.plain_columns import Batches, require_flat
+from lupi_catalogs.formats.plain_columns import (
+    Batches,
+    cast,
+    plain_schema,
+    stored_schema,
+)
 from lupi_catalogs.outputs.paths import require_local
 
 # A writer's module is imported on use, since some need astropy.
@@ -53,6 +58,7 @@ def write_table(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str
     ['"id","label"', '1,"spiral"', '2,']
     """
     check_writable(path)
-    require_flat(schema)
-    module = import_module(f"{__package__}.{_MODULES[path.suffix.lower()]}")
-    module.write(path, schema, batches, notes)
+    writer = _MODULES[path.suffix.lower()]
+    schema = stored_schema(schema) if writer == "parquet.writer" else plain_schema(schema)
+    module = import_module(f"{__package__}.{writer}")
+    module.write(path, schema, lambda: cast(batches(), schema), notes)

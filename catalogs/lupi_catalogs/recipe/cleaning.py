@@ -21,24 +21,7 @@ _LARGEST = np.float64(1e100)  # squares of larger values could overflow
 def clean_numbers(
     batch: pa.RecordBatch, columns: Sequence[str], cleaning: Cleaning
 ) -> tuple[Floats, Counter[tuple[str, str]]]:
-    """Read columns as numbers, with NaN for each bad value.
-
-    Parameters
-    ----------
-    batch : pyarrow.RecordBatch
-        The rows.
-    columns : sequence of str
-        Spelled as in the batch.
-    cleaning : Cleaning
-        The values that count as missing.
-
-    Returns
-    -------
-    values : ndarray of shape (n_rows, n_columns)
-        The numbers.
-    counts : collections.Counter
-        Of bad values, by (column, cause).
-    """
+    """Give a matrix of the columns with NaN for each bad value, and counts by (column, cause)."""
     matrix = np.empty((batch.num_rows, len(columns)), order="F")
     counts: Counter[tuple[str, str]] = Counter()
     for values, column in zip(matrix.T, columns, strict=True):
@@ -72,6 +55,10 @@ def clean_numbers(
                 bad |= found
         values[bad] = np.nan
     return matrix, counts
+
+
+def clean_column(array: pa.Array, name: str, cleaning: Cleaning) -> Floats:
+    return clean_numbers(pa.record_batch([array], [name]), [name], cleaning)[0][:, 0]
 
 
 def _codes_within(values: Floats, least: float, most: float, codes: list[float]) -> list[float]:

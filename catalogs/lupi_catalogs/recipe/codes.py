@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
+from lupi_catalogs.recipe.cleaning import Floats, clean_column
 from lupi_catalogs.recipe.missing import USUAL_CODES, Cleaning
-from lupi_catalogs.tables.arrow_types import decoded, is_text
+from lupi_catalogs.tables.arrow_types import decoded, is_number, is_text
 from lupi_catalogs.tables.cells import parses, tidy
 
 # -1 is so often a real value that it is a code only where it piles up beside positive fractions.
@@ -21,9 +21,9 @@ def numbers_in(array: pa.Array, name: str, cleaning: Cleaning) -> Floats:
     if is_text(array.type):
         if not parses(array := tidy(array), pa.float64()):
             array = pc.if_else(pc.match_substring_regex(array, r"^-?\d+(\.\d*)?$"), array, None)
-    elif not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+    elif not is_number(array.type):
         return np.full(len(array), np.nan)
-    return clean_numbers(pa.record_batch([array], [name]), [name], cleaning)[0][:, 0]
+    return clean_column(array, name, cleaning)
 
 
 def candidate_counts(values: Floats) -> Floats:

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import clean_numbers, to_floats
+from lupi_catalogs.recipe.cleaning import clean_column, to_floats
 from lupi_catalogs.recipe.missing import Cleaning
-from lupi_catalogs.tables.arrow_types import decoded, is_bytes
+from lupi_catalogs.tables.arrow_types import decoded, is_bytes, is_number
 from lupi_catalogs.tables.cells import parse, parses, tidy
 
 
@@ -31,7 +31,7 @@ class Expression:
     def __init__(self, text: str, find: Callable[[str], Operand]) -> None:
         from lupi_catalogs.recipe.expressions import translate
 
-        columns = _Columns(find)
+        columns = Operands(find)
         with _explained(text):
             self._text, self._sql, self._operands = text, translate(text, columns), columns.used
             if columns.sql_type(self._sql) == "HUGEINT":
@@ -49,7 +49,7 @@ class Expression:
         return values.cast(self.kind, safe=False)
 
 
-class _Columns:
+class Operands:
     """Collects the columns that an expression uses while it is translated."""
 
     def __init__(self, find: Callable[[str], Operand]) -> None:
@@ -61,6 +61,7 @@ class _Columns:
         return self._find(name).kind
 
     def sql(self, name: str, as_numbers: bool = False) -> str:
+        """Give the SQL for a column, or for the numbers that its text spells."""
         operand = self._find(name)._replace(as_numbers=as_numbers)
         if operand not in self.used:
             self.used.append(operand)
@@ -124,9 +125,9 @@ def _with_nulls(array: pa.Array, name: str, cleaning: Cleaning) -> pa.Array:
         array = array.cast(pa.int64())
     elif array.type == pa.float16() or pa.types.is_null(array.type):
         array = array.cast(pa.float64())
-    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+    if not is_number(array.type):
         return array
-    bad = np.isnan(clean_numbers(pa.record_batch([array], [name]), [name], cleaning)[0][:, 0])
+    bad = np.isnan(clean_column(array, name, cleaning))
     return pc.if_else(bad, None, array) if bad.any() else array
 
 

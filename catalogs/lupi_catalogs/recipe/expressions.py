@@ -6,15 +6,16 @@ written afresh from fixed templates, which hold nothing but arithmetic on one ro
 
 from collections.abc import Iterator
 from math import inf
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from sqlglot import Parser, Tokenizer, exp
 from sqlglot.errors import SqlglotError
 
 from lupi_catalogs.errors import CatalogError
+from lupi_catalogs.recipe.computing import Operands
 from lupi_catalogs.recipe.functions import FUNCTIONS, NOT_NUMERIC, Refused, call, finite
-from lupi_catalogs.tables.arrow_types import is_text
+from lupi_catalogs.tables.arrow_types import is_number, is_text
 
 MAX_LENGTH = 4_000
 _MAX_TRANSLATED = 200_000  # the templates repeat their arguments, so nesting multiplies length
@@ -43,19 +44,6 @@ _CASTS = {
 }
 
 
-class ColumnLookup(Protocol):
-    """The columns that an expression may name."""
-
-    def kind(self, name: str) -> pa.DataType:
-        """Give a column's type."""
-
-    def sql(self, name: str, as_numbers: bool = False) -> str:
-        """Give the SQL for a column, or for the numbers that its text spells."""
-
-    def sql_type(self, sql: str) -> str:
-        """Give DuckDB's name for the type of some SQL on these columns."""
-
-
 class _Tokenizer(Tokenizer):
     HEX_STRINGS = [("0x", ""), ("0X", "")]  # noqa: RUF012
 
@@ -68,7 +56,7 @@ class _Parser(Parser):
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CAST": Parser.FUNCTION_PARSERS["CAST"]}
 
 
-def translate(expression: str, columns: ColumnLookup) -> str:
+def translate(expression: str, columns: Operands) -> str:
     """Return DuckDB's SQL for an expression, or raise `CatalogError` if it is not allowed."""
     if len(expression.removeprefix("exact(").removesuffix(")")) > MAX_LENGTH:
         raise CatalogError(f"an expression may have {MAX_LENGTH:,} characters, and one has more")
@@ -104,7 +92,7 @@ def bounds(condition: str) -> Iterator[tuple[str, float, float]]:
 
 
 class _Translator:
-    def __init__(self, columns: ColumnLookup) -> None:
+    def __init__(self, columns: Operands) -> None:
         self.columns = columns
 
     def sql(self, node: Any) -> str:
@@ -227,8 +215,7 @@ class _Translator:
 
     def _is_numeric(self, node: Any) -> bool:
         if isinstance(node, exp.Column | exp.Bracket):
-            kind = self.columns.kind(_column_name(node))
-            return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+            return is_number(self.columns.kind(_column_name(node)))
         return node.is_number or isinstance(node, exp.Binary)
 
     def _case(self, subject: Any, branches: list[Any], default: Any) -> str:

@@ -41,6 +41,7 @@ FUNCTIONS = {
     ("exact", 1): "{0}",
 }
 _VARIADIC = ("coalesce", "greatest", "least")
+NAMES = sorted({*(name for name, _ in FUNCTIONS), *_VARIADIC})
 NOT_NUMERIC = (*_VARIADIC, "isnull", "nullif", "lower", "upper", "trim", "exact")
 
 
@@ -54,8 +55,7 @@ def call(name: str, arguments: list[str]) -> str:
         return f"{name}({', '.join(arguments)})"
     if template := FUNCTIONS.get((name, len(arguments))):
         return template.format(*arguments)
-    known = [*dict.fromkeys(function for function, _ in FUNCTIONS), *_VARIADIC]
-    if name in known:
+    if name in NAMES:
         raise Refused(f"{name} does not take {len(arguments)} arguments")
-    near = difflib.get_close_matches(name, known) or sorted(known)
+    near = difflib.get_close_matches(name, NAMES) or NAMES
     raise Refused(f"there is no function {name}; try {', '.join(near)}")

@@ -1,6 +1,7 @@
 """The factor between two units, as tables spell them. Astropy is imported only if they differ."""
 
 import re
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -27,13 +28,14 @@ def factor_between(unit: str, wanted: str) -> float | None:
 
     with suppress(ValueError, TypeError):
         maggies = units.zero_point_flux(3631 * units.Jy)
-        one, two = _parsed(unit).to(_parsed(wanted), [1.0, 2.0], maggies)
+        one, two = parsed_unit(unit).to(parsed_unit(wanted), [1.0, 2.0], maggies)
         if abs(two / one - 2) < 1e-9:  # a logarithmic unit has no factor
             return float(f"{one:.15g}")
     return None
 
 
-def _parsed(text: str) -> Any:
+def parsed_unit(text: str) -> Any:
+    """Give astropy's unit for any usual spelling, or raise `ValueError`."""
     from astropy import units
 
     singular = text.lower().removesuffix("s")
@@ -41,6 +43,6 @@ def _parsed(text: str) -> Any:
     words = [_MAGGIES.get(singular, singular)] if len(singular) > 3 and singular.isalpha() else []
     for spelling in (text, *words):
         for style in ("generic", "cds"):
-            with suppress(ValueError):
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 return units.Unit(spelling, format=style)
     raise ValueError(text)

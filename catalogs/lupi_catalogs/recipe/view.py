@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import clean_numbers
+from lupi_catalogs.recipe.cleaning import clean_column
 from lupi_catalogs.recipe.computing import Expression, Operand
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
@@ -24,16 +24,7 @@ _MAX_DEPTH = 30
 class View:
     """Chosen columns of a table, stored or defined, for the rows that a recipe's filter keeps.
 
-    It holds no data, and so can be sent to a worker.
-
-    Parameters
-    ----------
-    schema : pyarrow.Schema
-        The table's columns.
-    source : str
-        The table's name in messages.
-    recipe : Recipe
-        The definitions, the filter and the cleaning.
+    It holds no data, and so can be sent to a worker. `source` names the table in messages.
 
     Attributes
     ----------
@@ -148,7 +139,7 @@ class View:
         columns: dict[str, pa.Array] = {}
         for name in self._fields:
             if name in self._keys:
-                parts = {part: columns[part] for part in self._keys[name]}
+                parts = pa.record_batch({part: columns[part] for part in self._keys[name]})
                 columns[name] = joined_key(parts, self.cleaning.sentinels)
             else:
                 columns[name] = defined[name] if name in defined else converted[name]
@@ -162,8 +153,8 @@ class View:
     def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, factor in self.factors.items():
             # Codes are in no unit, and ranges are in the model's.
-            values = clean_numbers(batch, [name], self.cleaning.model_copy(update={"ranges": {}}))
-            column = pa.array(values[0][:, 0] * factor, from_pandas=True)
+            cleaning = self.cleaning.model_copy(update={"ranges": {}})
+            column = pa.array(clean_column(batch[name], name, cleaning) * factor, from_pandas=True)
             batch = batch.set_column(batch.schema.get_field_index(name), name, column)
         return batch
 
@@ -202,10 +193,8 @@ class View:
             defined = None  # the exact spelling wins, so that defining M_r does not hide m_r
         # In its own definition, as in mag_r = mag_r - extinction_r, a name is the table's column.
         if defined is None or within[-1:] == (defined,):
-            stored = find_column(name, self._schema.names)
-            if stored is None:
-                others = [other for other in self._offered if other != defined]
-                stored = self._suggest(name, [*self._schema.names, *others], within)
+            others = [other for other in self._offered if other != defined]
+            stored = find_column(name, self._schema.names) or self._suggest(name, others, within)
             if stored not in self.inputs:
                 self.inputs.append(stored)
             self._inherit_codes(stored, within)
@@ -218,9 +207,9 @@ class View:
             self._steps[defined] = self._compile(self._definitions[defined], (*within, defined))
         return defined, True
 
-    def _suggest(self, name: str, columns: list[str], within: tuple[str, ...]) -> str:
+    def _suggest(self, name: str, others: list[str], within: tuple[str, ...]) -> str:
         try:
-            return resolve_column(name, columns, self._source)
+            return resolve_column(name, [*self._schema.names, *others], self._source)
         except CatalogError as error:
             if not within and any(sign in name for sign in "+-*/("):
                 raise CatalogError(f"{error} To compute one, add --define 'NAME={name}'") from None

@@ -1,6 +1,5 @@
 """Joining votes, imaging and spectra on disk, and making catalogue rows of them."""
 
-import glob
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs.archives.pages import Pages
-from lupi_catalogs.building.database import join_database
+from lupi_catalogs.building.database import batches_of, join_database, read_pages
 from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
-from lupi_catalogs.sdss.columns.derived import derive
 from lupi_catalogs.sdss.columns.identifiers import plate_mjd_fiber
 from lupi_catalogs.sdss.columns.imaging import IMAGING, derive_imaging
 from lupi_catalogs.sdss.columns.schema import BANDS, IN_SAMPLE, PHOTOMETRY, catalog_schema
-from lupi_catalogs.sdss.columns.spectra import DEFAULT_PRIVILEGED, RAW_SPECTRAL_COLUMNS, SPECTRAL
+from lupi_catalogs.sdss.columns.spectra import (
+    DEFAULT_PRIVILEGED,
+    RAW_SPECTRAL_COLUMNS,
+    SPECTRAL,
+    derive_spectral,
+)
 from lupi_catalogs.sdss.columns.votes import labels
 from lupi_catalogs.sdss.sampling import RandomSample
 from lupi_catalogs.sdss.settings import CatalogSettings
@@ -31,18 +34,11 @@ def joined(objects: pa.Table, parts: list[Pages], scratch: Path) -> Iterator[pa.
         database.register("objects", objects)
         columns, joins = ["objects.*"], []
         for number, part in enumerate(parts):
-            view = f"part{number}"
-            if part.files:
-                files = [glob.escape(str(file)) for file in part.files]
-                database.read_parquet(files, hive_partitioning=False).create_view(view)
-            else:
-                database.register(view, part.schema.empty_table())
+            read_pages(database, part).create_view(view := f"part{number}")
             columns += [f'{view}."{n}"' for n in part.schema.names if n not in objects.schema.names]
             joins.append(f"LEFT JOIN {view} USING ({part.key})")
-        rows = database.sql(
-            f"SELECT {','.join(columns)} FROM objects {' '.join(joins)} ORDER BY dr7objid"
-        )
-        yield from pa.RecordBatchReader.from_stream(rows.arrow(_BATCH_ROWS))
+        query = f"SELECT {','.join(columns)} FROM objects {' '.join(joins)} ORDER BY dr7objid"
+        yield from batches_of(database.sql(query), _BATCH_ROWS)
 
 
 class Assembler:
@@ -56,20 +52,19 @@ class Assembler:
         self._photometry = [name for name in PHOTOMETRY if name in available]
         self._measurements = [name for name in RAW_SPECTRAL_COLUMNS if name in available]
         self._features = [f.name for f in IMAGING if available.issuperset(f.inputs)]
-        self._spectral = [column for column in SPECTRAL if available.issuperset(column.inputs)]
+        self._spectral = [c.name for c in SPECTRAL if available.issuperset(c.inputs)]
         self.lost: Counter[str] = Counter()
         self.spectra: Counter[str] = Counter()
         self.cleaned: Counter[tuple[str, str]] = Counter()
         self.unknown: list[int] = []
 
     def roles(self, simulated: bool) -> Roles:
-        candidates = [column.name for column in self._spectral]
         return Roles(
             id="dr7objid",
             label="label",
             features=self._features,
-            privileged=[name for name in DEFAULT_PRIVILEGED if name in candidates],
-            privileged_candidates=candidates,
+            privileged=[name for name in DEFAULT_PRIVILEGED if name in self._spectral],
+            privileged_candidates=self._spectral,
             magnitude="dered_r",
             mags=BANDS if self._settings.magnitude_errors else {},
             simulated=simulated,
@@ -82,16 +77,13 @@ class Assembler:
         rows, features = rows.filter(kept), features.filter(kept)
         measured = self._clean(rows, self._measurements)
         usable = self._usable(measured, len(rows))
-        spectral = derive(
-            self._spectral, {name: np.where(usable, x, np.nan) for name, x in measured.items()}
-        )
         no_spectrum = ~_known(rows["specobjid"])
         parts = plate_mjd_fiber(rows["specobjid"].fill_null(0).to_numpy())
         columns = {
             **_by_name(rows),
             **{name: pa.array(x[kept], from_pandas=True) for name, x in photometry.items()},
             **_by_name(features),
-            **_by_name(spectral),
+            **derive_spectral({name: np.where(usable, x, np.nan) for name, x in measured.items()}),
             **{
                 name: pa.array(part, mask=no_spectrum)
                 for name, part in zip(("plate", "mjd", "fiber"), parts, strict=True)

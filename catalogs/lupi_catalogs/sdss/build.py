@@ -22,8 +22,12 @@ from lupi_catalogs.sdss.id_list import IdList
 from lupi_catalogs.sdss.roles import stated, with_votes
 from lupi_catalogs.sdss.settings import CatalogSettings
 from lupi_catalogs.settings import NOT_FOUND_FILE, Progress
+from lupi_catalogs.tables.table import Roles
 
 logger = logging.getLogger(__name__)
+
+_UNKNOWN = "no imaging, Galaxy Zoo entry or spectrum has this DR7 objID"
+_UNLINKED = "neither Galaxy Zoo nor the archive's DR7 cross-match links it to a DR7 object"
 
 
 def build_catalog(
@@ -62,13 +66,8 @@ def build_catalog(
         roles = stated(assembler.roles(server.simulated), settings.cleaning.ranges)
         roles = with_votes(roles, settings, gathered.objects, gatherer.sources.random)
         contents = write_rows(draft, assembler.schema, roles, batches)
-        lost = (
-            gathered.lost
-            | assembler.lost
-            | _write_lists(
-                draft, gatherer.id_list, gathered, set(assembler.unknown), server.simulated
-            )
-        )
+        lost = gathered.lost | assembler.lost
+        lost |= _write_lists(draft, gatherer.id_list, gathered, {*assembler.unknown}, roles)
         if not contents["rows"]:
             losses = ", ".join(f"{cut}: {count:,}" for cut, count in lost.items() if count)
             raise CatalogError(f"no galaxy is left for the catalogue ({losses})")
@@ -102,7 +101,7 @@ def _assembled(
 
 
 def _write_lists(
-    draft: Path, listed: IdList | None, gathered: Gathered, unknown: set[int], simulated: bool
+    draft: Path, listed: IdList | None, gathered: Gathered, unknown: set[int], roles: Roles
 ) -> dict[str, int]:
     """Write the IDs that make this catalogue and those not found, and count a list's losses."""
     if listed is None or gathered.listed is None:
@@ -113,14 +112,9 @@ def _write_lists(
     known = pa.array([None if objid in unknown else objid for objid in resolved], pa.int64())
     galaxies = known.take(pc.index_in(listed.requested, pa.array(requested)))
     found = pa.table({"dr7objid": galaxies, "requested": listed.requested})
-    write_list(draft, found, listed.own, simulated)
+    write_list(draft, found, listed.own, roles.simulated)
     missing = [
-        (
-            text,
-            "no imaging, Galaxy Zoo entry or spectrum has this DR7 objID"
-            if objid
-            else "neither Galaxy Zoo nor the archive's DR7 cross-match links it to a DR7 object",
-        )
+        (text, _UNKNOWN if objid else _UNLINKED)
         for text, objid in zip(requested, resolved, strict=True)
         if objid is None or objid in unknown
     ]

@@ -105,11 +105,8 @@ class Gatherer:
         self, objects: pa.Table, fetcher: Fetcher, scratch: Path, paged: list[Source]
     ) -> list[Pages]:
         # The files come first, since a fault in them should not wait for hours of imaging.
-        from_files = (
-            [self._spectra.extract(objects["specobjid"], scratch / "spectra.parquet")]
-            if self._spectra
-            else []
-        )
+        file, spectra = scratch / "spectra.parquet", self._spectra
+        from_files = [spectra.extract(objects["specobjid"], file)] if spectra else []
         fetched = [
             fetcher.sample(source, len(objects))
             if source in paged
@@ -122,9 +119,8 @@ class Gatherer:
         self, fetcher: Fetcher, galaxies: int, paged: list[Source], links: list[Source]
     ) -> None:
         looked_up = links + [source for source in self._measured() if source not in paged]
-        requests = sum(
-            fetcher.sample_requests(s, galaxies, self._settings.page_rows) for s in paged
-        )
+        page_rows = self._settings.page_rows
+        requests = sum(fetcher.sample_requests(source, galaxies, page_rows) for source in paged)
         requests += sum(fetcher.lookup_requests(source, galaxies) for source in looked_up)
         logger.info(
             f"{galaxies:,} galaxies: about {requests:,} requests to make, "

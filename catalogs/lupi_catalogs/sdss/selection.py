@@ -87,20 +87,12 @@ def read_objects(pages: Pages) -> pa.Table:
 
 def as_objects(rows: pa.Table) -> pa.Table:
     """Give the rows every column of an object, null where they have none."""
-    columns = {}
-    for field in _OBJECT_SCHEMA:
-        if field.name not in rows.column_names:
-            columns[field.name] = pa.nulls(len(rows), field.type)
-        elif field.name in ID_KINDS:
-            # The archive writes 0 for "no match".
-            columns[field.name] = pc.if_else(
-                pc.greater(rows[field.name], 0), rows[field.name], None
-            )
-        elif field.name in FRACTIONS:
-            # The published three decimals, without the noise of single precision.
-            columns[field.name] = pc.round(rows[field.name], 3)
-        else:
-            columns[field.name] = rows[field.name]
+    columns = {field.name: pa.nulls(len(rows), field.type) for field in _OBJECT_SCHEMA}
+    for name in columns.keys() & rows.column_names:
+        if name in ID_KINDS:  # The archive writes 0 for "no match".
+            columns[name] = pc.if_else(pc.greater(rows[name], 0), rows[name], None)
+        else:  # The published three decimals, without the noise of single precision.
+            columns[name] = pc.round(rows[name], 3)
     return pa.table(columns, _OBJECT_SCHEMA)
 
 

@@ -1,7 +1,6 @@
 """Reading positions as degrees, from numbers in any unit and frame, or sexagesimal text."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import Floats, clean_numbers
+from lupi_catalogs.recipe.cleaning import Floats, clean_column
 from lupi_catalogs.recipe.missing import Cleaning
+from lupi_catalogs.recipe.units import factor_between
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.cells import tidy
 from lupi_catalogs.tables.fields import description_of
@@ -54,6 +54,9 @@ class Positions:
             ra, dec = self._in_icrs(ra, np.where(np.isnan(ra), np.nan, dec))
             yield np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
+    def all_vectors(self) -> Floats:
+        return np.vstack([np.empty((0, 3)), *self.unit_vectors()])
+
     @property
     def _fields(self) -> list[pa.Field]:
         return [self.table.schema.field(name) for name in self.columns]
@@ -61,8 +64,8 @@ class Positions:
     def _degrees(self) -> Iterator[list[Floats]]:
         first, second = self._fields
         for rows in self.table.batches(self.columns):
-            ra = to_degrees(rows, first, in_hours=True, cleaning=self.cleaning)
-            dec = to_degrees(rows, second, in_hours=False, cleaning=self.cleaning)
+            ra = _to_degrees(rows[first.name], first, self.cleaning, in_hours=True)
+            dec = _to_degrees(rows[second.name], second, self.cleaning, in_hours=False)
             for name, values, limit in [(first.name, ra, 360), (second.name, dec, 90)]:
                 if len(beyond := values[np.abs(values) > limit]):
                     raise CatalogError(
@@ -89,12 +92,17 @@ class Positions:
 def sky_positions(table: Table) -> list[tuple[float, float] | None]:
     """Give the first two columns as ICRS degrees, with None for a row that has no position."""
     try:
-        vectors = list(Positions(table, table.columns[:2], Cleaning()).unit_vectors())
+        vectors = Positions(table, table.columns[:2], Cleaning()).all_vectors()
     except CatalogError:
         return [None] * sum(map(len, table.batches(table.columns[:1])))
-    x, y, z = np.vstack([np.empty((0, 3)), *vectors]).T
-    degrees = np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arcsin(z)]).round(6)
-    return [None if np.isnan(ra + dec) else (ra, dec) for ra, dec in degrees.T.tolist()]
+    places = ra_dec(vectors).round(6).tolist()
+    return [None if np.isnan(ra + dec) else (ra, dec) for ra, dec in places]
+
+
+def ra_dec(vectors: Floats) -> Floats:
+    """Give unit vectors as degrees, of shape (n_rows, 2)."""
+    x, y, z = vectors.T
+    return np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))]).T
 
 
 def sky_link(position: tuple[float, float] | None) -> str | None:
@@ -102,16 +110,10 @@ def sky_link(position: tuple[float, float] | None) -> str | None:
     return position and _VIEWER.format(*position)
 
 
-def to_degrees(
-    rows: pa.RecordBatch, field: pa.Field, in_hours: bool, cleaning: Cleaning | None = None
-) -> Floats:
-    """Give a column of angles in degrees, with NaN where one is missing.
-
-    Sexagesimal text is in hours if `in_hours`, unless it is marked with d or a degree sign.
-    """
-    name, cells = field.name, rows[field.name]
+def _to_degrees(cells: pa.Array, field: pa.Field, cleaning: Cleaning, in_hours: bool) -> Floats:
+    """Sexagesimal text is in hours if `in_hours`, unless it is marked with d or a degree sign."""
     if pa.types.is_nested(field.type):
-        raise CatalogError(f"column {name} holds a list in each row, not one position")
+        raise CatalogError(f"column {field.name} holds a list in each row, not one position")
     angles = np.full(len(cells), np.nan)
     if is_text(field.type):
         parts = pc.extract_regex(cells := tidy(cells), _SEXAGESIMAL)
@@ -120,8 +122,7 @@ def to_degrees(
         angles *= np.where(_among(sign, "-\u2212"), -1, 1)
         angles *= np.where(_among(mark, "h") | (in_hours & ~_among(mark, "d°")), 15, 1)
         cells = pc.if_else(parts.is_null(), cells, None)
-    cleaning = cleaning or Cleaning()
-    decimal = clean_numbers(pa.record_batch({name: cells}), [name], cleaning)[0][:, 0]
+    decimal = clean_column(cells, field.name, cleaning)
     return np.where(np.isnan(angles), decimal * _degrees_in_unit(field), angles)
 
 
@@ -138,12 +139,4 @@ def _degrees_in_unit(field: pa.Field) -> float:
     unit = description_of(field).get("unit", "deg").lower()
     if unit in ("h", "hr", "hour", "hours"):
         return 15.0
-    if unit.startswith("deg"):
-        return 1.0
-    from astropy import units
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return float(units.Unit(unit.replace("radians", "rad")).to(units.deg))
-    except ValueError:
-        return 1.0
+    return 1.0 if unit.startswith("deg") else factor_between(unit, "deg") or 1.0

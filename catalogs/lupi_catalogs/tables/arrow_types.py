@@ -5,8 +5,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
 def is_text(kind: pa.DataType) -> bool:
-    """Whether a type is one of Arrow's strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -22,7 +25,6 @@ def decoded_type(kind: pa.DataType) -> pa.DataType:
 
 
 def decoded(array: pa.Array) -> pa.Array:
-    """Give an array its `decoded_type`."""
     kind = decoded_type(array.type)
     return array if kind == array.type else array.cast(kind)
 

@@ -63,7 +63,7 @@ def all_match(cells: pa.Array, pattern: str) -> bool:
 
 @dataclass
 class TypeEvidence:
-    """What every cell of a column seen so far could be."""
+    """What every tidy cell of a column seen so far could be."""
 
     flag: bool = True
     integer: bool = True
@@ -76,7 +76,6 @@ class TypeEvidence:
     beyond_float: bool = False
 
     def see(self, cells: pa.Array) -> None:
-        """Take in some more tidy cells."""
         if self.flag or self.point_number or self.comma_number:
             cells = _without(cells, _NONE)
         self.flag = self.flag and all_match(cells, "^(?i:true|false)$")

@@ -1,7 +1,7 @@
 """Keeping identifiers exact. A survey's have up to 19 digits, and a float holds 15 or 16."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,17 +27,7 @@ SURVEY_ID_DIGITS = 9  # an ID so long is no row number
 def exact_ids(array: pa.Array, column: str) -> pa.Array:
     """Give the IDs as integers or text, or refuse them if a float may have rounded them.
 
-    Parameters
-    ----------
-    array : pyarrow.Array
-        The IDs as stored.
-    column : str
-        Their name, for messages.
-
-    Returns
-    -------
-    pyarrow.Array
-        Its type depends only on the type given, so the batches of a table agree.
+    The result's type depends only on the type given, so the batches of a table agree.
     """
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
@@ -64,7 +54,6 @@ def exact_ids(array: pa.Array, column: str) -> pa.Array:
 
 
 def id_type(field: pa.Field) -> pa.DataType:
-    """Give the type of a column's exact IDs."""
     return exact_ids(pa.array([], field.type), field.name).type
 
 
@@ -73,9 +62,9 @@ def key_columns(key: str, columns: Sequence[str]) -> list[str]:
     return [key] if find_column(key, columns) else [name.strip() for name in key.split(",")]
 
 
-def joined_key(columns: Mapping[str, pa.Array], sentinels: Sequence[float]) -> pa.Array:
+def joined_key(columns: pa.Table | pa.RecordBatch, sentinels: Sequence[float]) -> pa.Array:
     """Give a key of several columns as text, such as 11,0. It is null where a part is."""
-    parts = [exact_ids(ids, name) for name, ids in columns.items()]
+    parts = map(exact_ids, columns.columns, columns.column_names)
     texts = [without_placeholders(ids, sentinels).cast(pa.string()) for ids in parts]
     escaped = [pc.replace_substring_regex(text, r"[,\\]", r"\\\0") for text in texts]
     return pc.binary_join_element_wise(*escaped, ",")

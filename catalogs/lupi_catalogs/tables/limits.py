@@ -13,13 +13,11 @@ MAX_UNPACKED_BYTES = 800 << 20
 
 
 def check_columns(count: int, source: object) -> None:
-    """Refuse a table with more than `MAX_COLUMNS` columns."""
     if count > MAX_COLUMNS:
         raise CatalogError(f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
 
 
 def check_unpacked(size: int, source: object) -> None:
-    """Refuse to hold more than `MAX_UNPACKED_BYTES` of a file in memory."""
     if size > MAX_UNPACKED_BYTES:
         raise CatalogError(
             f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 20:,} MB, the limit for a format "

@@ -32,6 +32,5 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
 
 
 def require_distinct(columns: Sequence[str], source: str) -> None:
-    """Refuse two columns of one name."""
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise CatalogError(f"{source} has more than one column named {repeated[0]!r}")

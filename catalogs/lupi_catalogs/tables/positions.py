@@ -4,6 +4,8 @@ import re
 
 import pyarrow as pa
 
+from lupi_catalogs.tables.fields import description_of
+
 # In order of preference; names are compared without case or underscores.
 _USUAL_NAMES = [
     ("ra", "dec"),
@@ -43,6 +45,6 @@ def find_position(schema: pa.Schema) -> tuple[str, str] | None:
 
 def _tagged(schema: pa.Schema, axis: str) -> list[str]:
     """List the columns whose UCD is that of an axis, with the main one first."""
-    ucds = {f.name: (f.metadata or {}).get(b"ucd", b"").decode().lower() for f in schema}
+    ucds = {field.name: description_of(field).get("ucd", "").lower() for field in schema}
     found = [name for name, ucd in ucds.items() if re.match(rf"pos.eq.{axis}(;|_main|$)", ucd)]
     return sorted(found, key=lambda name: "main" not in ucds[name])

@@ -82,6 +82,8 @@ class Table(ABC):
         The table's name in messages, without any secret of a URL.
     columns : list of str
         The column names, in order.
+    schema : pyarrow.Schema
+        Their types, with `unit`, `description` and `ucd` in a field's metadata where known.
     files : list of str
         The local paths or URLs that it reads; empty for a table in memory.
     parquet_files : list of str or None
@@ -92,6 +94,7 @@ class Table(ABC):
         The properties and partitions of a HATS catalogue.
     """
 
+    schema: pa.Schema
     parquet_files: list[str] | None = None
     roles: Roles | None = None
     hats: Hats | None = None
@@ -103,11 +106,6 @@ class Table(ABC):
         self.columns = list(columns)
         self.files = list(files)
         self._stamps: dict[str, str | None] = {}  # of each file, from before it was first read
-
-    @property
-    @abstractmethod
-    def schema(self) -> pa.Schema:
-        """Column types, with `unit`, `description` and `ucd` in a field's metadata where known."""
 
     @abstractmethod
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
@@ -171,9 +169,9 @@ class Table(ABC):
         self.require_unchanged()
 
 
-def read_whole(table: Table, columns: Sequence[str]) -> pa.Table:
-    schema = pa.schema([table.schema.field(name) for name in dict.fromkeys(columns)])
-    return pa.Table.from_batches(table.batches(columns), schema).combine_chunks()
+def read_whole(table: Table, columns: Iterable[str]) -> pa.Table:
+    schema = pa.schema(map(table.schema.field, dict.fromkeys(columns)))
+    return pa.Table.from_batches(table.batches(schema.names), schema).combine_chunks()
 
 
 def choose_table(path: object, names: Mapping[int, str], wanted: str | None) -> int:

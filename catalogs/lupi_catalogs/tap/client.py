@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pyvo.dal import DALQueryError, TAPService
 
 from lupi_catalogs.archives.pages import PageStore
-from lupi_catalogs.archives.retries import Retry, retried
+from lupi_catalogs.archives.retries import Retry, require_rows, retried
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.frames.reader import to_arrow
 from lupi_catalogs.settings import Progress
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 _GEOMETRY = "ivo://ivoa.net/std/TAPRegExt#features-adqlgeo"
 _TIMED_OUT = re.compile(r"time ?out|timed out|took too long|time limit", re.IGNORECASE)
-_RATE_LIMIT_WAIT, _LONGEST_JOB = 61.0, 86_400.0
+_LONGEST_JOB = 86_400.0
 
 Upload = dict[str, list[Any]]
 Check = Callable[[pa.Table], pa.Table]
@@ -82,7 +82,7 @@ class Client:
         both = [f"({each}\n)" for each in (condition, self._settings.where) if each]
         rest = f"FROM {tables or self.table} WHERE {' AND '.join(both) or '1 = 1'}"
         counting = f"SELECT COUNT(*) AS n, COUNT({self.key}) AS n_ids {rest}"
-        every, total = self._ask(counting, upload, _one_row).to_pylist()[0].values()
+        every, total = self._ask(counting, upload, require_rows).to_pylist()[0].values()
         self.without_id += every - total
         select = f"SELECT TOP {self._settings.page_rows} {columns.sql} {rest} AND {self.key}"
         shown = select.replace(condition, "{list}") if condition and not upload else select
@@ -117,8 +117,7 @@ class Client:
                 self._jobs = True
                 return once()
 
-        settings, url = self._settings, self.session.url
-        return retried(once, url, settings.retries, settings.retry_wait, _RATE_LIMIT_WAIT)
+        return retried(once, self.session.url, self._settings.retries, self._settings.retry_wait)
 
     def _run(self, query: str, upload: Upload | None) -> pa.Table:
         options = {
@@ -147,12 +146,6 @@ class Client:
         if _TIMED_OUT.search(text) and not self._jobs:
             return TooSlow(text)
         return CatalogError(f"the query was refused: {text}")
-
-
-def _one_row(rows: pa.Table) -> pa.Table:
-    if rows.shape != (1, 2):
-        raise Retry(f"{len(rows)} rows came where there must be one")
-    return rows
 
 
 def _whole_objects(rows: pa.Table, columns: Columns, remaining: int) -> pa.Table:

@@ -1,6 +1,5 @@
 """Making a catalogue from a TAP service: its pages become one table, which is imported."""
 
-import glob
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.archives.pages import PAGES_FOLDER, Pages
-from lupi_catalogs.building.database import join_database
+from lupi_catalogs.building.database import batches_of, join_database, read_pages
 from lupi_catalogs.building.folder import SCRATCH, drafting, publish
 from lupi_catalogs.building.importing import import_catalog
 from lupi_catalogs.building.lists import write_ids, write_list, write_not_found
@@ -61,10 +60,9 @@ def query_catalog(
         (scratch := draft / SCRATCH).mkdir()
         roles = settings.model_dump(include={"label", "features", "privileged", "cleaning"})
         rows = _sorted(Pages(files, columns.schema, columns.key), scratch)
-        imported = import_catalog(
-            ImportSettings(table=rows, id=columns.key, **roles), scratch / "x"
-        )
-        (scratch / "x" / CATALOG_FILE).rename(draft / CATALOG_FILE)
+        as_import = ImportSettings(table=rows, id=columns.key, **roles)
+        imported = import_catalog(as_import, scratch / "import")
+        (scratch / "import" / CATALOG_FILE).rename(draft / CATALOG_FILE)
         if not settings.ids:
             write_ids(draft, columns.key)
         lost = {"no ID": client.without_id, "not found": missing}
@@ -101,7 +99,7 @@ def _fetch(
     elif settings.ids:
         key = columns.key
         integers = not is_text(columns.schema.field(key).type)
-        ids, own = read_ids(settings.ids, settings.id_column or key, integers)
+        ids, own = read_ids(settings.ids, settings.id_column, key, integers)
         client.read_capabilities()
         files = by_ids(client, columns, ids)
         fetched = Pages(files, pa.schema([columns.schema.field(key)]), key).read()[key]
@@ -125,9 +123,7 @@ def _sorted(pages: Pages, scratch: Path) -> Path:
         join_database(scratch / "spill", "the pages") as database,
         pq.ParquetWriter(file, pages.schema) as writer,
     ):
-        escaped = [glob.escape(str(page)) for page in pages.files]
-        rows = database.read_parquet(escaped, hive_partitioning=False).order(order)
-        for batch in pa.RecordBatchReader.from_stream(rows.arrow(65_536)):
+        for batch in batches_of(read_pages(database, pages).order(order)):
             writer.write_batch(batch.rename_columns(names).cast(pages.schema))
     return file
 

@@ -15,7 +15,7 @@ from lupi_catalogs.errors import ArchiveUnavailable, CatalogError
 from lupi_catalogs.formats.opening import open_table
 from lupi_catalogs.recipe.cleaning import Floats
 from lupi_catalogs.recipe.missing import Cleaning
-from lupi_catalogs.tables.angles import Positions
+from lupi_catalogs.tables.angles import Positions, ra_dec
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import exact_ids
 from lupi_catalogs.tables.positions import find_position
@@ -62,18 +62,16 @@ def near(
         shapes = (shape(position, ra, dec, wider) for ra, dec in batch)
         return client.fetch(columns, " OR ".join(shapes))
 
-    placed, (x, y, z) = np.isfinite(vectors).all(axis=1), vectors.T
-    places = np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))]).T
+    placed, places = np.isfinite(vectors).all(axis=1), ra_dec(vectors)
     sizes = _POSITIONS if client.geometry else (_POSITIONS[1],) * 2
-    files = _in_batches(
-        client, "Positions", np.unique(places[placed], axis=0).tolist(), fetch, *sizes
-    )
+    distinct = np.unique(places[placed], axis=0).tolist()
+    files = _in_batches(client, "Positions", distinct, fetch, *sizes)
     found = Pages(files, columns.schema, columns.key).read()
     if not len(found):
         raise CatalogError(f"{client.table} has no row within {radius:g} arcseconds of a position")
     ids = exact_ids(found[columns.key], columns.key)
     served = Positions(open_table(found), found.column_names[-2:], Cleaning())
-    theirs, ours = np.vstack([*served.unit_vectors()]), vectors[placed]
+    theirs, ours = served.all_vectors(), vectors[placed]
     nearest, arcseconds = np.zeros(len(places), np.intp), np.full(len(places), np.inf)
     nearest[placed], arcseconds[placed] = _nearest(ours, theirs)
     alone = arcseconds > radius

@@ -76,8 +76,7 @@ def _unescaped(cell: str) -> str:
 
 def _ids(key: pa.Table, id: str, sheet: str, remedy: str) -> list[str | None]:
     try:
-        parts = dict(zip(key.column_names, key.columns, strict=True))
-        exact = joined_key(parts, []) if len(parts) > 1 else exact_ids(key[0], id)
+        exact = joined_key(key, []) if key.num_columns > 1 else exact_ids(key[0], id)
         ids = [None if n in (None, "") else comparable(n) for n in exact.tolist()]
         lost = "".join(n[_SPREADSHEET_DIGITS:] for n in ids if n and n.isdigit())
         if len(lost) < 3 or lost.strip("0"):

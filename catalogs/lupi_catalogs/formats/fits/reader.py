@@ -14,11 +14,10 @@ from astropy.io import fits
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.astropy_header import FITS_BEGIN, FITS_END, read_header
 from lupi_catalogs.formats.fits.columns import FitsColumn, fits_columns
+from lupi_catalogs.formats.frames.reader import StoredTable
 from lupi_catalogs.formats.streams import File
-from lupi_catalogs.formats.unpacking import Unpacking
 from lupi_catalogs.tables.fields import described, description_of
 from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_FITS_HEADER_BYTES, check_unpacked
-from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.tables.sky_frames import frame_of, with_frame
 from lupi_catalogs.tables.table import Table, choose_table, warn_left_out
@@ -30,7 +29,7 @@ _TABLES = ("BINTABLE", "TABLE", "A3DTABLE")
 _MAX_BATCH_BYTES = 32 << 20
 
 
-class FitsTable(Table):
+class FitsTable(StoredTable):
     """One binary or ASCII table of a FITS file, whose data begin at byte `start`."""
 
     def __init__(self, file: File, header: Any, start: int) -> None:
@@ -59,21 +58,14 @@ class FitsTable(Table):
                 description, ucd = about.get("description", description), about.get("ucd", ucd)
                 fields.append(described(column.name, kind, unit, description, ucd))
                 self._columns[column.name] = column
-        require_distinct([field.name for field in fields], file.name)
         warn_left_out(file.name, [c.name for c in columns if c.name not in self._columns])
         shapes = {name: column.shape for name, column in self._columns.items()}
-        self._unpacking = Unpacking(
-            _with_stated_frame(pa.schema(fields), header), shapes, file.name
-        )
-        super().__init__(file.name, self.schema.names, [str(file.path)])
+        stored = _with_stated_frame(pa.schema(fields), header)
+        super().__init__(stored, self._decoded, file.name, [str(file.path)], shapes)
         self.read_notes(header.get("HISTORY"))
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._unpacking.schema
-
-    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        needed = [self._columns[name] for name in self._unpacking.needs(columns)]
+    def _decoded(self, names: list[str]) -> Iterator[pa.Table]:
+        needed = [self._columns[name] for name in names]
         step = max(1, _MAX_BATCH_BYTES // max(1, self._row_bytes))
         with self._file.open() as stream:
             for first in range(0, self._rows if needed else 0, step):
@@ -83,8 +75,7 @@ class FitsTable(Table):
                 else:
                     block = self._bytes(stream, 0, first, rows, self._row_bytes)
                     cells = [block[:, c.offset : c.offset + c.size] for c in needed]
-                stored = {c.name: c.decode(raw) for c, raw in zip(needed, cells, strict=True)}
-                yield self._unpacking.unpack(pa.record_batch(stored), columns)
+                yield pa.table({c.name: c.decode(x) for c, x in zip(needed, cells, strict=True)})
 
     def _bytes(self, stream: IO[bytes], offset: int, first: int, rows: int, size: int) -> Any:
         stream.seek(self._start + offset + first * size)

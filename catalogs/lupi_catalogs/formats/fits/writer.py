@@ -10,11 +10,10 @@ from astropy.io import fits
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.astropy_header import FITS_BEGIN, FITS_END, write_header
 from lupi_catalogs.formats.plain_columns import (
-    AsciiBatches,
     Batches,
     Extent,
     ascii_names,
-    plain_schema,
+    in_ascii,
     survey,
     to_ascii,
     unit_in,
@@ -42,16 +41,15 @@ def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]
     """Write the rows, after a first pass for their number, widths and null values."""
     if len(schema) > _MOST_COLUMNS:
         raise CatalogError(f"FITS holds {_MOST_COLUMNS} columns, not {len(schema):,}; use Parquet")
-    schema = plain_schema(schema)
-    rows = AsciiBatches(batches, schema, "FITS")
-    count, extents = survey(schema, rows)
+    batches = in_ascii(batches, "FITS")
+    count, extents = survey(schema, batches())
     storages = [_storage(field, extent) for field, extent in zip(schema, extents, strict=True)]
     record = np.dtype([(f"f{i}", f">{storage.dtype}") for i, storage in enumerate(storages)])
     header = _header(schema, storages, notes)
     header["NAXIS1"], header["NAXIS2"] = record.itemsize, count
     with path.open("wb") as file:
         file.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
-        for batch in rows:
+        for batch in batches():
             records = np.empty(len(batch), record)
             for i, (storage, values) in enumerate(zip(storages, batch.columns, strict=True)):
                 records[f"f{i}"] = _stored(values, storage)

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.formats.unpacking import Shape, Unpacking, even_shapes
-from lupi_catalogs.tables.arrow_types import decoded_type, is_text
+from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.limits import check_columns
 from lupi_catalogs.tables.names import require_distinct
@@ -28,74 +27,56 @@ _FRAMES = {
 }
 
 
-class MemoryTable(Table):
-    """A table that was given in memory, or whose format can only be read whole."""
+# Given the names of some stored columns, yields runs of rows that hold at least those.
+Parts = Callable[[list[str]], Iterable[pa.Table]]
+
+
+class StoredTable(Table):
+    """A table whose rows come a part at a time, with arrays and masks still to be unpacked."""
 
     def __init__(
         self,
-        rows: pa.Table,
+        stored: pa.Schema,
+        parts: Parts,
         source: str,
         files: Sequence[str] = (),
         shapes: Mapping[str, Shape] | None = None,
     ) -> None:
-        require_distinct(rows.column_names, source)
-        self._rows = rows
-        self._unpacking = Unpacking(rows.schema, {**even_shapes(rows), **(shapes or {})}, source)
+        require_distinct(stored.names, source)
+        self._parts, self._unpacking = parts, Unpacking(stored, shapes or {}, source)
+        self.schema = self._unpacking.schema
         super().__init__(source, self.schema.names, files)
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._unpacking.schema
-
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        for batch in self._rows.select(self._unpacking.needs(columns)).to_batches(batch_rows):
-            yield self._unpacking.unpack(batch, columns)
-
-
-class LazyTable(MemoryTable):
-    """A frame that is computed as it is read: a part at a time, and only the columns needed."""
-
-    def __init__(
-        self, schema: pa.Schema, source: str, parts: Callable[[list[str]], Iterable[pa.Table]]
-    ) -> None:
-        # An empty frame cannot show what its columns of objects hold, which is usually text.
-        kinds = (pa.string() if kind == pa.null() else decoded_type(kind) for kind in schema.types)
-        super().__init__(pa.schema(map(pa.Field.with_type, schema, kinds)).empty_table(), source)
-        self._parts = parts
-
-    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        wanted = self._rows.select(self._unpacking.needs(columns)).schema
-        for part in self._parts(wanted.names):
-            for batch in part.select(wanted.names).cast(wanted).to_batches(batch_rows):
+        needed = self._unpacking.needs(columns)
+        for part in self._parts(needed):
+            for batch in part.select(needed).to_batches(batch_rows):
                 yield self._unpacking.unpack(batch, columns)
 
 
-class ChunkedTable(Table):
-    """A file of any size, whose library gives an astropy table for each run of rows."""
+def in_memory(rows: pa.Table, source: str, files: Sequence[str] = ()) -> StoredTable:
+    return StoredTable(rows.schema, lambda _: [rows], source, files, even_shapes(rows))
 
-    def __init__(self, file: File) -> None:
-        self._file = file
-        first = from_astropy(next(self._chunks()), file.name)
-        self._schema, self.roles = first.schema, first.roles
-        super().__init__(file.name, first.columns, [str(file.path)])
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
+def from_chunks(file: File, chunks: Callable[[], Iterator[Any]]) -> StoredTable:
+    """Open a file whose library gives an astropy table for each run of rows, and at least one."""
 
-    @abstractmethod
-    def _chunks(self) -> Iterator[Any]:
-        """Yield astropy tables with the same columns: at least one, even if it is empty."""
+    def parts(names: list[str]) -> Iterator[pa.Table]:
+        stems = {*names, *(name.rpartition(".")[0] for name in names)}  # `pos.ra` needs `pos`
+        for chunk in chunks():
+            chunk.keep_columns(stems.intersection(chunk.colnames))
+            yield to_arrow(chunk, file.name)[0]
 
-    def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        schema = pa.schema([self._schema.field(name) for name in columns])
-        stems = {*columns, *(name.rpartition("[")[0] for name in columns)}
-        for chunk in self._chunks():
-            # A column needs its mask, `name.mask`, and `pos.ra` needs the SkyCoord `pos`.
-            related = stems | {f"{s}.mask" for s in stems} | {s.rpartition(".")[0] for s in stems}
-            chunk.keep_columns(related.intersection(chunk.colnames))
-            for batch in from_astropy(chunk, self.source).batches(columns, batch_rows):
-                yield batch.cast(schema)
+    rows, shapes = to_arrow(first := next(chunks()), file.name)
+    table = StoredTable(rows.schema, parts, file.name, [str(file.path)], shapes)
+    table.read_notes(first.meta)
+    return table
+
+
+def _lazy(schema: pa.Schema, parts: Parts, source: str) -> StoredTable:
+    # An empty frame cannot show what its columns of objects hold, which is usually text.
+    fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in schema]
+    return StoredTable(pa.schema(fields), parts, source)
 
 
 def library_of(table: Any) -> str | None:
@@ -107,11 +88,10 @@ def library_of(table: Any) -> str | None:
 
 
 def open_object(table: Any) -> Table:
-    """Open any table of Python's."""
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return MemoryTable(pa.table(table), "the Arrow table")
+        return in_memory(pa.table(table), "the Arrow table")
     if (library := library_of(table)) == "pandas":
-        return MemoryTable(_from_pandas(table), "the DataFrame")
+        return in_memory(_from_pandas(table), "the DataFrame")
     if library:
         return _from_polars(table) if library == "polars" else _from_partitions(table)
     if "astropy.table" in sys.modules and isinstance(table, sys.modules["astropy.table"].Table):
@@ -130,10 +110,10 @@ def open_object(table: Any) -> Table:
     )
 
 
-def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> MemoryTable:
+def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> Table:
     """Convert an astropy table, with its masks, units, descriptions, UCDs and coordinates."""
     rows, shapes = to_arrow(table, source)
-    converted = MemoryTable(rows, source, files, shapes)
+    converted = StoredTable(rows.schema, lambda _: [rows], source, files, shapes)
     converted.read_notes(table.meta)
     return converted
 
@@ -157,10 +137,11 @@ def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:
         about.append((getattr(info, "meta", None) or {}).get("ucd"))
         fields.append(described(name, array.type, *("" if x is None else str(x) for x in about)))
         arrays.append(array)
-        shapes[name] = values.shape[1:]
+        if values.ndim > 1:
+            shapes[name] = values.shape[1:]
     warn_left_out(source, left_out)
-    shapes = {name: shape for name, shape in shapes.items() if shape}
-    return pa.table(arrays, schema=pa.schema(fields)), shapes
+    rows = pa.table(arrays, schema=pa.schema(fields))
+    return rows, even_shapes(rows) | shapes
 
 
 def to_array(values: Any, mask: Any) -> pa.Array | None:
@@ -208,17 +189,17 @@ def _frame_of_component(table: Any, name: str) -> Frame | None:
     return None if equinox is None else frame_of(frame.name, f"{equinox.jyear:.2f}")
 
 
-def _from_polars(frame: Any) -> MemoryTable:
+def _from_polars(frame: Any) -> Table:
     if not hasattr(frame, "collect"):
-        return MemoryTable(frame.to_arrow(), "the DataFrame")
+        return in_memory(frame.to_arrow(), "the DataFrame")
 
     def parts(names: list[str]) -> Iterator[pa.Table]:
         return (part.to_arrow() for part in frame.select(names).collect_batches())
 
-    return LazyTable(frame.collect_schema().to_frame().to_arrow().schema, "the LazyFrame", parts)
+    return _lazy(frame.collect_schema().to_frame().to_arrow().schema, parts, "the LazyFrame")
 
 
-def _from_partitions(frame: Any) -> LazyTable:
+def _from_partitions(frame: Any) -> Table:
     """Open a Dask DataFrame, or an LSDB catalogue, which also names its position."""
 
     def parts(names: list[str]) -> Iterator[pa.Table]:
@@ -226,11 +207,11 @@ def _from_partitions(frame: Any) -> LazyTable:
         return (_from_pandas(part.compute()) for part in chosen.to_delayed())
 
     if library_of(frame) == "dask":
-        return LazyTable(_from_pandas(frame._meta).schema, "the Dask DataFrame", parts)
+        return _lazy(_from_pandas(frame._meta).schema, parts, "the Dask DataFrame")
     about, schema = frame.hc_structure.catalog_info, _from_pandas(frame.meta).schema
     ucds = {about.ra_column: "pos.eq.ra;meta.main", about.dec_column: "pos.eq.dec;meta.main"}
     fields = [described(f.name, f.type, ucd=ucds.get(f.name, "")) for f in schema]
-    return LazyTable(pa.schema(fields), f"the catalogue {about.catalog_name}", parts)
+    return _lazy(pa.schema(fields), parts, f"the catalogue {about.catalog_name}")
 
 
 def _from_pandas(frame: Any) -> pa.Table:

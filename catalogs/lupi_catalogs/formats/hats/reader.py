@@ -9,7 +9,6 @@ analytics", arXiv:2501.02103.
 import csv
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -28,36 +27,18 @@ PROPERTIES_FILES = ("hats.properties", "properties")
 PARTITIONS_FILE = "partition_info.csv"
 
 
-@dataclass(frozen=True)
 class Hats:
-    """What makes a table a HATS catalogue.
+    """What makes a table a HATS catalogue: its properties, and each partition's pixel."""
 
-    Attributes
-    ----------
-    properties : dict of str to str
-        The catalogue's properties.
-    pixels : list of (int, int)
-        The HEALPix order and pixel of each partition.
-    position : (str, str) or None
-        The columns of right ascension and declination.
-    carried : list of str
-        The columns that a catalogue with the same partitions must keep: spatial index, RA and Dec.
-    """
-
-    properties: dict[str, str]
-    pixels: list[Pixel]
-    position: tuple[str, str] | None
-    carried: list[str]
-
-    @classmethod
-    def of(cls, properties: dict[str, str], pixels: list[Pixel], schema: pa.Schema) -> "Hats":
-        """Find the columns that the properties name."""
-        ra, dec, index = (
+    def __init__(self, properties: dict[str, str], pixels: list[Pixel], schema: pa.Schema) -> None:
+        self.properties, self.pixels = properties, pixels
+        ra, dec, self.index = (
             find_column(properties.get(f"hats_col_{role}", usual), schema.names)
             for role, usual in [("ra", ""), ("dec", ""), ("healpix", "_healpix_29")]
         )
-        position = (ra, dec) if ra and dec else find_position(schema)
-        return cls(properties, pixels, position, list(filter(None, [index, *(position or ())])))
+        self.position = (ra, dec) if ra and dec else find_position(schema)
+        # The columns that a catalogue with the same partitions must keep.
+        self.carried = list(filter(None, [self.index, *(self.position or ())]))
 
 
 def find_id(properties: dict[str, str], schema: pa.Schema) -> str | None:
@@ -88,7 +69,8 @@ def list_partitions(storage: Any, folder: str, suffix: str) -> dict[Pixel, list[
     """Give each partition's files. With the suffix "/", a partition is a folder of them."""
     pixels, files = None, defaultdict(list)
     if storage.exists(listing := f"{folder}/{PARTITIONS_FILE}"):
-        pixels = parse_partitions(storage.cat_file(listing))
+        rows = csv.DictReader(storage.cat_file(listing).decode("utf-8-sig").splitlines())
+        pixels = [(int(row["Norder"]), int(row["Npix"])) for row in rows]
     if pixels is None or suffix == "/":
         for file in _files_in(storage, f"{folder}/dataset"):
             if found := re.search(r"/Norder=(\d+)/Dir=\d+/Npix=(\d+)", file.removeprefix(folder)):
@@ -113,12 +95,6 @@ def partition_path(pixel: Pixel, suffix: str = ".parquet") -> str:
     """Give a partition's path inside its catalogue."""
     order, number = pixel
     return f"dataset/Norder={order}/Dir={number // 10_000 * 10_000}/Npix={number}{suffix}"
-
-
-def parse_partitions(content: bytes) -> list[Pixel]:
-    """Read `partition_info.csv`."""
-    rows = csv.DictReader(content.decode("utf-8-sig").splitlines())
-    return [(int(row["Norder"]), int(row["Npix"])) for row in rows]
 
 
 def parse_properties(content: bytes) -> dict[str, str]:

@@ -15,14 +15,14 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.hats.reader import (
     PARTITIONS_FILE,
     PROPERTIES_FILES,
+    Hats,
     parse_properties,
     partition_path,
 )
-from lupi_catalogs.formats.parquet.writer import stored_schema, write_batches
-from lupi_catalogs.formats.plain_columns import require_flat
+from lupi_catalogs.formats.parquet.writer import write_batches
+from lupi_catalogs.formats.plain_columns import stored_schema
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.ledger import LEDGER, Ledger, files_in
-from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import Table
 from lupi_catalogs.urls import redact
 
@@ -42,7 +42,6 @@ def write_partition(
 
     The schema must include the input's `hats.carried`. The batches are read once.
     """
-    require_flat(schema)
     with replacing(folder / partition) as temporary:
         write_batches(temporary, stored_schema(schema), batches, statistics=True)
 
@@ -77,7 +76,7 @@ def finish_catalog(
     if kind == "margin":
         own: dict[str, Any] = {key: redact(theirs.get(key, "")) for key in _OF_A_MARGIN}
     else:
-        own = _write_sky_map(folder, files, theirs, schema)
+        own = _write_sky_map(folder, files, source.hats)
     properties = {
         "obs_collection": name,
         "dataproduct_type": kind if kind in ("margin", "source") else "object",
@@ -100,18 +99,16 @@ def finish_catalog(
     Ledger(folder).record_all()
 
 
-def _write_sky_map(
-    folder: Path, files: list[Path], theirs: dict[str, str], schema: pa.Schema
-) -> dict[str, int]:
+def _write_sky_map(folder: Path, files: list[Path], hats: Hats) -> dict[str, int]:
     """Count the rows in each HEALPix pixel, if they have a spatial index; give the properties."""
     from astropy.io import fits
 
-    if not (index := find_column(theirs.get("hats_col_healpix", "_healpix_29"), schema.names)):
+    if not hats.index:
         return {}
-    order = min(_SKY_MAP_ORDER, finest := int(theirs.get("hats_col_healpix_order", 29)))
+    order = min(_SKY_MAP_ORDER, finest := int(hats.properties.get("hats_col_healpix_order", 29)))
     counts = np.zeros(12 * 4**order, np.int32)
     for file in files:
-        pixels = pq.ParquetFile(file).read([index])[0].drop_null().to_numpy()
+        pixels = pq.ParquetFile(file).read([hats.index])[0].drop_null().to_numpy()
         np.add.at(counts, pixels >> 2 * (finest - order), 1)
     table = fits.BinTableHDU(counts.view([("T", np.int32)]))
     table.header.update(PIXTYPE="HEALPIX", ORDERING="NESTED", COORDSYS="CEL", NSIDE=2**order)

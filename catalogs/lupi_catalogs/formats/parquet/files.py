@@ -89,27 +89,13 @@ class ParquetFile:
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive rows of a table, which a worker can read for itself. See `Table.pieces`.
+    """Consecutive rows of a table, which a worker can read for itself. See `Table.pieces`."""
 
-    Attributes
-    ----------
-    first_row : int
-        The place of its first row in the table, from 0.
-    rows : int
-        How many rows it has.
-    partition : str or None
-        For HATS, the path of the partition inside a catalogue.
-    row_groups : tuple
-        Each file, with the numbers of its row groups. Only a HATS partition has several files.
-    skipped : int
-        How many rows of those groups come before the piece.
-    """
-
-    first_row: int
+    first_row: int  # its place in the table, from 0
     rows: int
-    partition: str | None
-    row_groups: tuple[tuple[ParquetFile, range], ...]
-    skipped: int = 0
+    partition: str | None  # for HATS, its path inside the catalogue
+    row_groups: tuple[tuple[ParquetFile, range], ...]  # Only a HATS partition has several files.
+    skipped: int = 0  # rows of those groups that come before the piece
 
     @property
     def key(self) -> str:

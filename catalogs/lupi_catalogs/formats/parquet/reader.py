@@ -66,21 +66,17 @@ class ParquetTable(Table):
         super().__init__(source, schemas[0].names, paths)
         self.parquet_files = paths
         self._stamps = {file.path: file.version[1] for file in self._parts}
-        self._schema = self._unify(schemas)
+        self.schema = self._unify(schemas)
         noted = [roles for schema in schemas if (roles := noted_roles(schema, source))]
         self.roles = max(noted, key=lambda roles: roles.simulated, default=None)
         if catalog:
-            self.hats = Hats.of(properties, list(self._partitions), self._schema)
-            if self.roles is None and (id_column := find_id(properties, self._schema)):
+            self.hats = Hats(properties, list(self._partitions), self.schema)
+            if self.roles is None and (id_column := find_id(properties, self.schema)):
                 self.roles = Roles(id=id_column)
             rows = sum(map(sum, self._group_rows))
             if (stated := properties.get("hats_nrows", str(rows))) != str(rows):
                 logger.warning(f"{self.source} has {rows:,} rows, but its properties say {stated}.")
         self.read_notes(properties if catalog else (schemas[0].metadata or {}).get(PARQUET_KEY))
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
 
     @property
     def position(self) -> tuple[str, str] | None:

@@ -11,16 +11,15 @@ import pyarrow.parquet as pq
 
 from lupi_catalogs.formats.astropy_header import PARQUET_KEY, write_header
 from lupi_catalogs.formats.plain_columns import Batches, cast, survey
-from lupi_catalogs.tables.arrow_types import decoded_type, is_text
+from lupi_catalogs.tables.arrow_types import is_text
 
 _SAMPLE_ROWS = 2048
 
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
     """Write the rows, after a first pass for the widths of text, which astropy needs."""
-    schema = stored_schema(schema)
     text = pa.schema([field for field in schema if is_text(field.type)])
-    _, extents = survey(text, cast((batch.select(text.names) for batch in batches()), text))
+    _, extents = survey(text, (batch.select(text.names) for batch in batches()))
     metadata = {
         # A missing value reaches astropy as "None".
         f"table::len::{name}".encode(): str(max(4, extent.width))
@@ -28,11 +27,6 @@ def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]
     }
     metadata[PARQUET_KEY] = "\n".join(write_header(schema, notes))
     write_batches(path, schema.with_metadata(metadata), batches())
-
-
-def stored_schema(schema: pa.Schema) -> pa.Schema:
-    """Replace the types that only Arrow's own readers know."""
-    return pa.schema([pa.field(f.name, decoded_type(f.type), metadata=f.metadata) for f in schema])
 
 
 def write_batches(

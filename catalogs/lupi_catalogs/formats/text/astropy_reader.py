@@ -14,7 +14,12 @@ from astropy.io import ascii
 from astropy.table import MaskedColumn
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.formats.frames.reader import ChunkedTable, MemoryTable, from_astropy, to_arrow
+from lupi_catalogs.formats.frames.reader import (
+    from_astropy,
+    from_chunks,
+    in_memory,
+    to_arrow,
+)
 from lupi_catalogs.formats.streams import Text
 from lupi_catalogs.formats.text.layout import is_comment, split_rows
 from lupi_catalogs.tables.cells import tidy, typed
@@ -32,46 +37,39 @@ _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _RULE = re.compile(r"[-=+| ]*[-=]{2}[-=+| ]*")
 
 
-class EcsvTable(ChunkedTable):
-    """ECSV of any size: astropy reads a block of rows at a time, under the same header."""
+def _ecsv_chunks(text: Text) -> Iterator[Any]:
+    """Have astropy read a block of rows at a time, under the same header."""
+    name, blocks = text.file.name, text.blocks()
+    top, end = [], None
+    for block in blocks:
+        top += block
+        check_columns(sum(line.startswith("# - ") for line in top), name)
+        end = next((i for i, x in enumerate(top) if x.strip() and x.lstrip()[0] != "#"), None)
+        if end is not None:
+            break
+        check_unpacked(16 * sum(map(len, top)), f"the header of {name}")
+    header = top[: (end or len(top)) + 1]
+    missing: list[tuple[str, ...]] = [("", "0")]
 
-    def __init__(self, text: Text) -> None:
-        self._text = text
-        # The standard writes a missing value as "", but Gaia's bulk files have null.
-        self._missing = [("", "0")]
-        try:
-            super().__init__(text.file)
-        except ValueError:
-            self._missing.append(("null", "0"))
-            super().__init__(text.file)
-
-    def _chunks(self) -> Iterator[Any]:
-        blocks = self._text.blocks()
-        top, end = [], None
-        for block in blocks:
-            top += block
-            check_columns(sum(line.startswith("# - ") for line in top), self._file.name)
-            end = next((i for i, x in enumerate(top) if x.strip() and x.lstrip()[0] != "#"), None)
-            if end is not None:
-                break
-            check_unpacked(16 * sum(map(len, top)), f"the header of {self._file.name}")
-        header = top[: (end or len(top)) + 1]
-        rows: list[str] = []
-        for block in chain([top[len(header) :]], blocks):
-            rows += block
-            # A quoted cell may run on into the next block.
-            if sum(line.count('"') for line in rows) % 2 == 0:
-                yield self._parse(header, rows)
-                rows = []
-            check_unpacked(16 * sum(map(len, rows)), f"a quoted cell of {self._file.name}")
-        if rows:
-            yield self._parse(header, rows)
-
-    def _parse(self, header: list[str], rows: list[str]) -> Any:
-        numbers = [f.name for f in getattr(self, "_schema", []) if f.type != pa.string()]
-        missing = [*self._missing, *([("null", "0", *numbers)] if numbers else [])]
+    def parsed(rows: list[str]) -> Any:
         lines = [line[:-1] for line in header + _with_hash_quoted(header, rows)]
-        return _read(lines, "ecsv", fill_values=missing)
+        try:
+            return _read(lines, "ecsv", fill_values=missing)
+        except ValueError:
+            # The standard writes a missing value as "", but Gaia's bulk files have null.
+            missing.append(("null", "0"))
+            return _read(lines, "ecsv", fill_values=missing)
+
+    rows: list[str] = []
+    for block in chain([top[len(header) :]], blocks):
+        rows += block
+        # A quoted cell may run on into the next block.
+        if sum(line.count('"') for line in rows) % 2 == 0:
+            yield parsed(rows)
+            rows = []
+        check_unpacked(16 * sum(map(len, rows)), f"a quoted cell of {name}")
+    if rows:
+        yield parsed(rows)
 
 
 def _with_hash_quoted(header: list[str], rows: list[str]) -> list[str]:
@@ -100,7 +98,7 @@ def open_ascii(
     if wanted is not None:
         raise CatalogError(f"lupi reads only the first table of {form}; leave out [{wanted}]")
     if form == "ecsv":
-        return EcsvTable(text)
+        return from_chunks(file, lambda: _ecsv_chunks(text))
     file.require_small()
     form = form.removeprefix("fast_")
     lines = [line[:-1] for line in text.lines()][(options.header_line or 1) - 1 :]
@@ -133,7 +131,7 @@ def open_ascii(
         table.meta["top"] = lines[: _last_rule(lines)]
         return from_astropy(table, file.name, [str(file.path)])
     rows, _ = to_arrow(_read(lines, form, converters={"*": str}, **keywords), file.name)
-    return MemoryTable(_typed(rows, latex=form in ("latex", "aastex")), file.name, [str(file.path)])
+    return in_memory(_typed(rows, latex=form in ("latex", "aastex")), file.name, [str(file.path)])
 
 
 def _read(lines: list[str], form: str, **keywords: Any) -> Any:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from lupi_catalogs.formats.plain_columns import Batches, cast, plain_schema
+from lupi_catalogs.formats.plain_columns import Batches
 from lupi_catalogs.tables.arrow_types import is_text
 
 _FORMULA = r"^[-+=@\t\r]"
@@ -17,12 +17,10 @@ _HARMLESS = r"^[-+]([\d.]*|\d[\d.: dhms]*|[\d.]+[eE][-+]?\d+)$"
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
     """Write the names and the rows. CSV has no place for notes."""
-    schema = plain_schema(schema)
     names = _defused(pa.array(schema.names, pa.string())).to_pylist()
-    with pyarrow.csv.CSVWriter(
-        str(path), pa.schema(zip(names, schema.types, strict=True))
-    ) as writer:
-        for batch in cast(batches(), schema):
+    written = pa.schema(zip(names, schema.types, strict=True))
+    with pyarrow.csv.CSVWriter(str(path), written) as writer:
+        for batch in batches():
             columns = [_defused(c) if is_text(c.type) else c for c in batch.columns]
             writer.write_batch(pa.record_batch(columns, names))
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from lupi_catalogs.formats.astropy_header import write_header
-from lupi_catalogs.formats.plain_columns import Batches, cast, plain_schema, to_ascii
+from lupi_catalogs.formats.plain_columns import Batches, to_ascii
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import described, description_of
 
@@ -18,8 +18,6 @@ _LINE_BREAK = "[\n\v\f\r\x1c-\x1e\x85\u2028\u2029]"
 
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
-    """Write the header, and then the rows a batch at a time."""
-    schema = plain_schema(schema)
     schema = pa.schema(map(_on_one_line, schema))
     header = ["%ECSV 1.0", "---", *write_header(schema, notes, delimiter=",")]
     alone = len(schema) == 1
@@ -29,7 +27,7 @@ def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]
     with path.open("wb") as file:
         file.write("".join(f"# {line}\n" for line in header).encode())
         with pyarrow.csv.CSVWriter(file, written) as writer:
-            for batch in cast(batches(), schema):
+            for batch in batches():
                 columns = list(map(_cells, batch.columns))
                 if alone:  # A missing value would be a blank line, which readers skip.
                     columns = [columns[0].cast(pa.string()).fill_null("")]

@@ -1,12 +1,12 @@
 """Telling the lines at the top of a text table apart: titles, names, units, rules and data."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
+from lupi_catalogs.recipe.units import parsed_unit
 from lupi_catalogs.tables.cells import NO_NUMBER
 
 # A number in any convention, or a sexagesimal angle.
@@ -169,14 +169,7 @@ def bare_units(cells: list[str]) -> list[str]:
 def _is_unit(cell: str) -> bool:
     if _UNITS_OUTSIDE_ASTROPY.fullmatch(cell) or _TYPE.fullmatch(cell):
         return True
-    if is_value(cell) or len(cell) > 40:
+    try:
+        return not is_value(cell) and len(cell) <= 40 and parsed_unit(cell) is not None
+    except ValueError:
         return False
-    from astropy import units
-
-    with warnings.catch_warnings(action="ignore"):
-        return any(
-            not isinstance(
-                units.Unit(cell, format=f, parse_strict="silent"), units.UnrecognizedUnit
-            )
-            for f in ("generic", "cds")
-        )

@@ -5,8 +5,8 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.streams import Text
@@ -31,14 +31,13 @@ _MOST_COMMENTS = 200
 _SAMPLE_CHARACTERS = 200_000
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """How to split a text table, and where its rows begin."""
 
     separator: str
     names: list[str]
     lines_before_data: int
-    units: list[str] = field(default_factory=list)
+    units: list[str]
 
 
 def split_rows(
@@ -58,7 +57,6 @@ def is_comment(line: str) -> bool:
 
 
 def ragged(name: str, row: Row, columns: int, separator: str) -> CatalogError:
-    """Make the error for a row with too many or too few cells."""
     hint = "; if the columns are aligned, add --format fixed_width" if separator == " " else ""
     return CatalogError(
         f"{name}, line {row.line}: {len(row.cells)} cells, but the header has {columns}{hint}"
@@ -110,12 +108,8 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
         elif all(re.fullmatch(r"[NS]?|(?i:none)", cell) for cell in row.cells):
             logger.warning(f"{name}, line {row.line} is taken for types or units, not as a row.")
     units = [row.cells for row in below if not is_rule(row.cells) and rows.is_units(row)]
-    return Layout(
-        rows.separator,
-        names,
-        max(r.line for r in [header, *below]),
-        bare_units(units[0]) if units else [],
-    )
+    last_line = max(row.line for row in [header, *below])
+    return Layout(rows.separator, names, last_line, bare_units(units[0]) if units else [])
 
 
 def _top_comments(lines: list[str], before: int) -> list[tuple[int, str]]:

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.formats.plain_columns import (
-    AsciiBatches,
     Batches,
     Extent,
     ascii_names,
-    plain_schema,
+    in_ascii,
+    longest,
     to_ascii,
     unit_in,
 )
@@ -44,12 +44,9 @@ class _Format:
             text = values.cast(pa.string())
             self.exponent |= bool(pc.match_substring(text, "e").true_count)
             digits = pc.replace_substring_regex(text, r"^[-0.]+|\.|0*(e.*)?$", "")
-            self.significant = max(self.significant, pc.max(pc.binary_length(digits)).as_py() or 0)
-            whole, decimals = (pc.max(pc.binary_length(part)).as_py() for part in _split(text))
-            self.whole, self.decimals = (
-                max(self.whole, whole or 0),
-                max(self.decimals, decimals or 0),
-            )
+            self.significant = max(self.significant, longest(digits))
+            whole, decimals = map(longest, _split(text))
+            self.whole, self.decimals = max(self.whole, whole), max(self.decimals, decimals)
 
     @property
     def width(self) -> int:
@@ -72,19 +69,17 @@ class _Format:
             text = pa.array(written, pa.string(), mask=np.asarray(values.is_null()))
         elif pa.types.is_floating(self.kind):
             whole, decimals = _split(text)
-            text = pc.binary_join_element_wise(
-                whole, pc.ascii_rpad(decimals, self.decimals, "0"), "."
-            )
+            padded = pc.ascii_rpad(decimals, self.decimals, "0")
+            text = pc.binary_join_element_wise(whole, padded, ".")
         pad = pc.ascii_rpad if is_text(self.kind) else pc.ascii_lpad
         return pad(text.fill_null(""), self.width)
 
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
     """Write the rows, after a first pass for their formats. The authors are left to fill in."""
-    schema = plain_schema(schema)
-    rows = AsciiBatches(lambda: (_rounded(batch, schema) for batch in batches()), schema, "MRT")
+    rows = in_ascii(lambda: map(_rounded, batches()), "MRT")
     formats = [_Format(kind, Extent()) for kind in schema.types]
-    for batch in rows:
+    for batch in rows():
         for form, values in zip(formats, batch.columns, strict=True):
             form.see(values)
     head = ["Title: ", "Authors: ", "Table: ", "=" * 80, *_description(schema, formats), _RULE]
@@ -93,7 +88,7 @@ def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]
         head += ["Note (G1): The origin of this table.", *lines, _RULE]
     with path.open("w", encoding="ascii", newline="\n") as file:
         file.writelines(f"{line}\n" for line in head)
-        for batch in rows:
+        for batch in rows():
             cells = [form.cells(c) for form, c in zip(formats, batch.columns, strict=True)]
             lines = pc.binary_join_element_wise(*cells, " ").to_pylist()
             file.writelines(f"{line}\n" for line in lines)
@@ -120,16 +115,14 @@ def _description(schema: pa.Schema, formats: list[_Format]) -> list[str]:
     return ["Byte-by-byte Description of file: table.mrt", _RULE, heading, _RULE, *lines]
 
 
-def _rounded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+def _rounded(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Round probabilities and other statistics, since journals refuse digits that mean nothing."""
-    for place, field in enumerate(schema):
+    for place, field in enumerate(batch.schema):
         ucd, values = description_of(field).get("ucd", ""), batch[place]
         if field.type == pa.float64() and "stat." in ucd and not ("pos." in ucd or "time." in ucd):
             form = "%.4f" if "stat.probability" in ucd else "%.5g"
             text = np.strings.mod(form, values.fill_null(np.nan).to_numpy())
-            batch = batch.set_column(
-                place, field.name, pa.array(text.astype(float), from_pandas=True)
-            )
+            batch = batch.set_column(place, field, pa.array(text.astype(float), from_pandas=True))
     return batch
 
 

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -51,9 +52,10 @@ def open_text(file: File, wanted: str | None, options: ReadOptions) -> Table:
     return open_ascii(text, form, wanted, options, description)
 
 
-def is_separated(file: File) -> bool:
-    """Whether a text file shows no sign of one of astropy's formats."""
-    return not (_readme_section(file) or _shown_format(file, Text.of(file).sample()))
+def unformatted_lines(file: File) -> Iterator[str] | None:
+    """Give the lines of a text file, unless it shows a sign of one of astropy's formats."""
+    text = Text.of(file)
+    return None if _readme_section(file) or _shown_format(file, text.sample()) else text.lines()
 
 
 def _shown_format(file: File, sample: list[str]) -> str | None:

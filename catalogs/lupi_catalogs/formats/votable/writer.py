@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lupi_catalogs.formats.plain_columns import Batches, cast, plain_schema, survey, unit_in
+from lupi_catalogs.formats.plain_columns import Batches, Extent, survey, unit_in
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import description_of
 
@@ -30,43 +30,34 @@ _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
     """Write the rows, after a first pass that settles each column's datatype."""
-    schema = plain_schema(schema)
-    _, extents = survey(schema, cast(batches(), schema))
-    unicode = {
-        name
-        for batch in cast(batches(), schema)
-        for name in schema.names
-        if is_text(batch[name].type) and pc.string_is_ascii(batch[name]).false_count
-    }
+    _, extents = survey(schema, batches())
     head = [
         '<?xml version="1.0" encoding="utf-8"?>',
         '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">',
         '<RESOURCE type="results">',
         "<TABLE>",
         *(f"<INFO {_attributes(name=name, value=str(value))}/>" for name, value in notes.items()),
+        *map(_field, schema, extents, range(1, len(schema) + 1)),
     ]
-    for number, (field, extent) in enumerate(zip(schema, extents, strict=True), start=1):
-        # VOTable has no unsigned long, so the largest IDs are exact only as text.
-        datatype = _DATATYPES.get(str(field.type)) if extent.high < 2**63 else None
-        text_type = "unicodeChar" if field.name in unicode else "char"
-        head.append(_field(field, number, datatype or text_type))
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(re.sub(_NOT_XML, "\ufffd", "\n".join([*head, "<DATA><TABLEDATA>\n"])))
-        for batch in cast(batches(), schema):
+        for batch in batches():
             rows = pc.binary_join_element_wise(*map(_cells, batch.columns), "</TD><TD>")
             file.writelines(f"<TR><TD>{row}</TD></TR>\n" for row in rows.to_pylist())
         file.write("</TABLEDATA></DATA>\n</TABLE>\n</RESOURCE>\n</VOTABLE>\n")
 
 
-def _field(field: pa.Field, number: int, datatype: str) -> str:
+def _field(field: pa.Field, extent: Extent, number: int) -> str:
+    # VOTable has no unsigned long, so the largest IDs are exact only as text.
+    datatype = _DATATYPES.get(str(field.type)) if extent.high < 2**63 else None
     about = description_of(field)
     unit = about.get("unit", "")
     attributes = _attributes(
         # Astropy names a column by its ID, which must be an XML name.
         ID=field.name if re.fullmatch(r"[A-Za-z_][\w.-]*", field.name, re.A) else f"_col{number}",
         name=field.name,
-        datatype=datatype,
-        arraysize="*" if datatype in ("char", "unicodeChar") else "",
+        datatype=datatype or ("char" if extent.is_ascii else "unicodeChar"),
+        arraysize="" if datatype else "*",
         unit=unit and (unit_in("vounit", unit) or unit),
         ucd=about.get("ucd", ""),
     )

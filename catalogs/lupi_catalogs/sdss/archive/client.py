@@ -12,7 +12,7 @@ from astroquery.sdss import SDSSClass, conf
 
 from lupi_catalogs.archives.address import login
 from lupi_catalogs.archives.proxy import bypass_proxy
-from lupi_catalogs.archives.retries import Retry, connection_failure, retried
+from lupi_catalogs.archives.retries import Retry, connection_failure, require_rows, retried
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.archive.queries import Query, Source
 from lupi_catalogs.sdss.archive.replies import SANDBOX_HEADER, parse_reply
@@ -23,7 +23,7 @@ _PROBE_RETRIES = 3
 # astroquery keeps its base URL in one setting for the whole process.
 _BASE_URL_LOCK = threading.Lock()
 
-Check = Callable[[pa.Table], None]
+Check = Callable[[pa.Table], object]
 
 
 class SkyServer:
@@ -50,9 +50,9 @@ class SkyServer:
 
     def probe(self, source: Source) -> None:
         """Fetch one row, to fail early if the release is down or lacks a column."""
-        self.ask(source.probe(), one_row, min(self._settings.retries, _PROBE_RETRIES))
+        self.ask(source.probe(), require_rows, min(self._settings.retries, _PROBE_RETRIES))
 
-    def ask(self, query: Query, check: Check | None = None, retries: int | None = None) -> pa.Table:
+    def ask(self, query: Query, check: Check, retries: int | None = None) -> pa.Table:
         """Give the rows of a query. `check` may raise `Retry` to have it asked again."""
 
         def once() -> pa.Table:
@@ -60,8 +60,7 @@ class SkyServer:
             text = response.content.decode(errors="replace")
             rows = parse_reply(response.status_code, text, query.schema)
             self._note_server(response.headers.get(SANDBOX_HEADER, ""))
-            if check:
-                check(rows)
+            check(rows)
             return rows
 
         settings, where = self._settings, f"{self.url}/dr{query.release}"
@@ -90,8 +89,3 @@ class SkyServer:
         if self._sandbox not in (None, sandbox):
             raise CatalogError("another server took this address during the build; run it again")
         self._sandbox = sandbox
-
-
-def one_row(rows: pa.Table) -> None:
-    if rows.num_rows != 1 or rows.column(0).null_count:
-        raise Retry(f"{rows.num_rows} rows came where there must be one")

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lupi_catalogs.archives.pages import Pages, PageStore, first_of_each
-from lupi_catalogs.archives.retries import Retry
+from lupi_catalogs.archives.retries import Retry, require_rows
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.sdss.archive.client import SkyServer, one_row
+from lupi_catalogs.sdss.archive.client import SkyServer
 from lupi_catalogs.sdss.archive.queries import Query, Source, Sources
 from lupi_catalogs.sdss.archive.replies import NotFound, TooLarge
 from lupi_catalogs.settings import Progress
@@ -36,7 +36,7 @@ class Fetcher:
 
     def counts(self, query: Query) -> dict[str, int]:
         self.sql.append(query.sql)
-        return dict(self._server.ask(query, one_row).to_pylist()[0])
+        return dict(self._server.ask(query, require_rows).to_pylist()[0])
 
     def sample(self, source: Source, galaxies: int) -> Pages:
         """Page through the sample, which the archive has counted as `galaxies`."""
@@ -108,11 +108,11 @@ class Fetcher:
         rows = self._server.ask(query, partial(_check_asked, key=source.key, keys=keys))
         if source.one_row_a_key and rows[source.key].to_pylist() == keys:
             return rows
-        expected = self._server.ask(source.count(keys), one_row)["n"][0].as_py()
+        expected = self._server.ask(source.count(keys), require_rows)["n"][0].as_py()
         if rows.num_rows == expected:
             return rows
         if len(keys) == 1:
-            return self._server.ask(query, partial(_check_count, expected=expected))
+            return self._server.ask(query, partial(require_rows, expected=expected))
         logger.warning("%s: %d of %d rows came; asking again", source.title, len(rows), expected)
         halves = keys[: len(keys) // 2], keys[len(keys) // 2 :]
         return pa.concat_tables([self._whole_reply(source, half) for half in halves])
@@ -152,8 +152,3 @@ def _check_page(rows: pa.Table, after: int, remaining: int) -> None:
 def _check_asked(rows: pa.Table, key: str, keys: list[int]) -> None:
     if strangers := set(rows[key].to_pylist()).difference(keys):
         raise Retry(f"the reply holds {strangers.pop()}, which was not asked for")
-
-
-def _check_count(rows: pa.Table, expected: int) -> None:
-    if rows.num_rows != expected:
-        raise Retry(f"{rows.num_rows} rows came where the archive counts {expected}")

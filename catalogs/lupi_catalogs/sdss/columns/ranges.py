@@ -19,6 +19,4 @@ RANGES = {
 
 def with_sdss_ranges(cleaning: Cleaning) -> Cleaning:
     """Add SDSS's range for each column that has none of its own."""
-    own = {name.lower() for name in cleaning.ranges}
-    others = {name: span for name, span in RANGES.items() if name.lower() not in own}
-    return cleaning.model_copy(update={"ranges": others | cleaning.ranges})
+    return Cleaning(sentinels=[], ranges=RANGES).joined_with(cleaning)

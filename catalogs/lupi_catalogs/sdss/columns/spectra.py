@@ -1,9 +1,13 @@
 """The privileged columns, from the MPA-JHU measurements of each spectrum."""
 
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
 import numpy as np
+import pyarrow as pa
 
 from lupi_catalogs.recipe.cleaning import Floats
-from lupi_catalogs.sdss.columns.derived import Derived, copied
+from lupi_catalogs.tables.fields import described
 
 LINES = {
     "oii_3726": "[O II] 3726",
@@ -40,6 +44,36 @@ INDICES = {
 # No galaxy's line is this strong; failed fits reach fluxes of 7e8.
 _WIDEST_LINE = 3000.0
 _LINE_WIDTH_BOUNDS = (1.0, 500.0)
+
+
+class Derived(NamedTuple):
+    """A column that `compute` makes from some of the archive's."""
+
+    name: str
+    inputs: tuple[str, ...]
+    compute: Callable[..., Floats]
+    formula: str
+    meaning: str
+    unit: str = ""
+
+    @property
+    def field(self) -> pa.Field:
+        return described(self.name, pa.float64(), self.unit, f"{self.meaning}: {self.formula}")
+
+
+def derive_spectral(measured: Mapping[str, Floats]) -> dict[str, pa.Array]:
+    """Compute each column whose inputs are given, with null wherever its formula is undefined."""
+    with np.errstate(all="ignore"):
+        found = {
+            column.name: column.compute(*(measured[name] for name in column.inputs))
+            for column in SPECTRAL
+            if measured.keys() >= set(column.inputs)
+        }
+    return {name: pa.array(values, mask=~np.isfinite(values)) for name, values in found.items()}
+
+
+def _copied(name: str, source: str, meaning: str, unit: str = "") -> Derived:
+    return Derived(name, (source,), np.asarray, source, meaning, unit)
 
 
 def _measured(value: Floats, error: Floats) -> Floats:
@@ -96,7 +130,7 @@ def _line_width(source: str, lines: str) -> Derived:
 
 
 SPECTRAL = (
-    copied("redshift", "z", "Redshift"),
+    _copied("redshift", "z", "Redshift"),
     Derived(
         "log_v_disp",
         ("v_disp", "v_disp_err"),
@@ -116,10 +150,10 @@ SPECTRAL = (
         Derived(index, (index, f"{index}_err"), _measured, index, meaning, unit)
         for index, (meaning, unit) in INDICES.items()
     ),
-    copied("tauv_cont", "tauv_cont", "V-band optical depth of dust, from the continuum"),
-    copied("log_mass", "lgm_tot_p50", "Stellar mass in solar masses", "dex"),
-    copied("log_sfr", "sfr_tot_p50", "Star-formation rate in solar masses a year", "dex"),
-    copied("log_ssfr", "specsfr_tot_p50", "Specific star-formation rate a year", "dex"),
+    _copied("tauv_cont", "tauv_cont", "V-band optical depth of dust, from the continuum"),
+    _copied("log_mass", "lgm_tot_p50", "Stellar mass in solar masses", "dex"),
+    _copied("log_sfr", "sfr_tot_p50", "Star-formation rate in solar masses a year", "dex"),
+    _copied("log_ssfr", "specsfr_tot_p50", "Specific star-formation rate a year", "dex"),
 )
 # Stellar age, metals, ionised gas, dynamics and star formation: all defined for ellipticals too.
 DEFAULT_PRIVILEGED = (
