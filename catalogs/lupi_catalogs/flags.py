@@ -10,36 +10,16 @@ from pydantic import BeforeValidator
 
 @dataclass(frozen=True)
 class Flag:
-    """What a field's name and type do not say about its flag; it goes in `Annotated`.
+    """What a field's name and type do not say about its flag; it goes in `Annotated`."""
 
-    Attributes
-    ----------
-    metavar : str
-        Stands for the value in the help.
-    name : str
-        The flag's spelling, if not the field's name.
-    offered : bool
-        False leaves the setting to files and Python.
-    argument : bool
-        Give it by position on the command line.
-    repeated : bool
-        Each use of the flag gives one item, commas and all. Other lists are split at commas.
-    parse : callable
-        Reads the text of one item, as a (name, value) pair for a mapping; raises ValueError.
-    merge : callable
-        Given the earlier value and the new one, combines them. By default the new one wins.
-    replaces : tuple of str
-        Settings of a file that are dropped when this one is given.
-    """
-
-    metavar: str = ""
-    name: str = ""
-    offered: bool = True
-    argument: bool = False
-    repeated: bool = False
-    parse: Callable[[str], Any] | None = None
-    merge: Callable[[Any, Any], Any] | None = None
-    replaces: tuple[str, ...] = ()
+    metavar: str = ""  # stands for the value in the help
+    name: str = ""  # the flag's spelling, if not the field's name
+    offered: bool = True  # False leaves the setting to files and Python.
+    argument: bool = False  # given by position on the command line
+    repeated: bool = False  # Each use gives one item, commas and all; other lists split at commas.
+    parse: Callable[[str], Any] | None = None  # reads an item or a mapping's pair, or ValueError
+    merge: Callable[[Any, Any], Any] | None = None  # combines an earlier value with the new one
+    replaces: tuple[str, ...] = ()  # settings of a file that are dropped when this one is given
 
 
 def all_of(conditions: Any) -> Any:

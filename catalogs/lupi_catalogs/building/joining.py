@@ -176,7 +176,6 @@ def in_known_units(both: list[Positions], unit: str | None) -> list[Positions]:
 
 
 def _renamed(fields: list[pa.Field], taken: list[str], file: Path) -> list[pa.Field]:
-    """Put the file's name after each name that is taken."""
     suffix = "_" + re.sub(r"\W", "_", file.name.partition(".")[0])
     used, renamed = {name.lower() for name in taken}, []
     for field in fields:

@@ -26,23 +26,7 @@ class JoinCounts(BaseModel):
 
 
 class Manifest(BaseModel):
-    """The content of `manifest.json`.
-
-    Attributes
-    ----------
-    format_version, lupi_version, created
-        The catalogue's format, and what built it when.
-    simulated : bool
-        Whether the rows come from the sandbox.
-    rows : int
-        How many there are.
-    settings : CatalogSettings, QuerySettings or ImportSettings
-        Those that made it.
-    sql : list of str
-        The queries that were sent.
-    joins : list
-        For each join, the rows that were matched and those that were not.
-    """
+    """The content of `manifest.json`."""
 
     format_version: int = FORMAT_VERSION
     lupi_version: str = Field(default_factory=lambda: version("lupi"))
@@ -54,7 +38,7 @@ class Manifest(BaseModel):
     classes: dict[str, int] = Field(description="Rows with each label.")
     settings: AnyOrigin
     sources: dict[str, str] = Field(default={}, description="The release or file of each part.")
-    sql: list[str] = []
+    sql: list[str] = Field(default=[], description="The queries that were sent.")
     requests: int = Field(default=0, description="Requests of this build, with probes and retries.")
     pages_fetched: int = Field(default=0, description="Pages that no earlier build had saved.")
     candidates: int = Field(description="Rows, or IDs, before any cut.")
@@ -67,7 +51,6 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Read the manifest of a catalogue folder."""
     file = Path(folder) / MANIFEST_FILE
     if not file.is_file():
         raise CatalogError(f"{folder} is not a finished catalogue: it has no {MANIFEST_FILE}")

@@ -21,8 +21,6 @@ _ARCSEC = np.pi / 648_000
 
 
 class Key(NamedTuple):
-    """The columns that together identify a table's rows."""
-
     table: Table
     columns: list[str]
 

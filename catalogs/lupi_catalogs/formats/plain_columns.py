@@ -47,7 +47,6 @@ def longest(text: pa.Array) -> int:
 
 
 def survey(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> tuple[int, list[Extent]]:
-    """Count the rows, and find each column's extent."""
     rows, extents = 0, [Extent() for _ in schema]
     for batch in batches:
         rows += len(batch)
@@ -79,7 +78,6 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
 
 
 def cast(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Give the batches the schema's types and names."""
     for batch in batches:
         columns = []
         for field, values in zip(schema, batch.columns, strict=True):

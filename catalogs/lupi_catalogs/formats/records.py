@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _ASTROPY_NOTES = ".__table_column_meta__"
 
 
 def open_npy(file: File) -> Table:
-    return from_chunks(file, lambda: _npy_chunks(file))
+    return from_chunks(file, partial(_npy_chunks, file))
 
 
 def _npy_chunks(file: File) -> Iterator[Any]:
@@ -69,7 +70,7 @@ def open_hdf5(file: File, wanted: str | None) -> Table:
             raise CatalogError(
                 f"{virtual[0]} in {file.name} is a virtual dataset; name a file that holds its rows"
             )
-    return from_chunks(file, lambda: _hdf5_chunks(file, paths[chosen]))
+    return from_chunks(file, partial(_hdf5_chunks, file, paths[chosen]))
 
 
 def _hdf5_chunks(file: File, path: str) -> Iterator[Any]:

@@ -37,7 +37,6 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Open the decompressed bytes."""
         with ExitStack() as stack:
             stream: IO[bytes]
             if self.content is not None:

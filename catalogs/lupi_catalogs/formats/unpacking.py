@@ -51,12 +51,10 @@ class Unpacking:
         self.schema = pa.schema(fields, stored.metadata)
 
     def needs(self, columns: Sequence[str]) -> list[str]:
-        """List the stored columns from which some columns come."""
         stems = list(dict.fromkeys(self._origins[name][0] for name in columns))
         return stems + [stem + _MASK for stem in stems if stem in self._masked]
 
     def unpack(self, stored: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
-        """Make some columns from a batch that has all that they need."""
         if not columns:
             return stored.select([])
         fields = [self.schema.field(name) for name in columns]

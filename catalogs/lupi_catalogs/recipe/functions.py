@@ -50,7 +50,6 @@ class Refused(Exception):
 
 
 def call(name: str, arguments: list[str]) -> str:
-    """Write the SQL of a function call."""
     if name in _VARIADIC and arguments:
         return f"{name}({', '.join(arguments)})"
     if template := FUNCTIONS.get((name, len(arguments))):

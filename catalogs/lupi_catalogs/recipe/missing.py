@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     BaseModel,
@@ -10,7 +10,6 @@ from pydantic import (
     FiniteFloat,
     field_serializer,
     field_validator,
-    model_validator,
 )
 
 from lupi_catalogs.flags import Flag
@@ -102,26 +101,13 @@ class RawColumn(BaseModel, extra="forbid"):
         return any(float(code) > 0 for code in self.found)
 
 
-class LearnedCleaning(Cleaning):
-    """A recipe's cleaning, with the codes and units of the training table.
-
-    Attributes
-    ----------
-    columns : dict of str to RawColumn
-    sources : dict of str to list of str
-        The raw columns behind each definition.
-    unconverted : list of str
-        Definitions that were written for another table, and so take its values in its own units.
-    """
+class LearnedCleaning(Cleaning, from_attributes=True):
+    """A recipe's cleaning, with the codes and units of the training table."""
 
     columns: dict[str, RawColumn] = Field(default={})
-    sources: dict[str, list[str]] = Field(default={})
+    sources: dict[str, list[str]] = Field(default={})  # the raw columns behind each definition
+    # Definitions that were written for another table, and so take its values in its own units.
     unconverted: list[str] = Field(default=[])
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_settings(cls, given: Any) -> Any:
-        return dict(given) if isinstance(given, Cleaning) else given
 
     def raw_column(self, name: str) -> RawColumn | None:
         return self.columns.get(name) or self.columns.get(find_column(name, [*self.columns]) or "")

@@ -16,34 +16,16 @@ _ROLES = (*ColumnRoles.model_fields, "id")
 class Recipe(ColumnRoles):
     """Which columns play which part, and the expressions and cleaning that make them.
 
-    It has every role that the settings of training have, such as `label` and `weight`.
-
-    Attributes
-    ----------
-    features, privileged : list of str
-        Columns that prediction needs, and columns for training only.
-    mags, fluxes : dict of str to str or None
-        The column of each band, in order of wavelength, and that of its error.
-    band_scales : dict of str to float
-        Factors that put those columns into microjanskys or magnitudes, where they are not 1.
-    id : str or None
-        The column of identifiers.
-    define : dict of str to str
-        SQL expressions for new columns, which hide a table's columns of the same names.
-    derive : dict of str to str
-        SQL expressions that are used only where a table lacks the column.
-    where : str or None
-        The condition that training rows met. It does not apply at prediction.
-    cleaning : Cleaning
-        The values that count as missing, and the codes and units of the training table.
+    It has every role that the settings of training have, such as `label`, `mags` and `weight`.
     """
 
     features: list[str] = Field(default=[])
     privileged: list[str] = Field(default=[])
     id: str | None = None
-    define: dict[str, str] = Field(default={})
-    derive: dict[str, str] = Field(default={})
-    where: str | None = None
+    define: dict[str, str] = Field(default={})  # SQL for columns, which hide a table's own
+    derive: dict[str, str] = Field(default={})  # SQL that is used where a table lacks the column
+    where: str | None = None  # what training rows met; it does not apply at prediction
+    # Factors that put the bands into microjanskys or magnitudes, where they are not 1.
     band_scales: dict[str, PositiveFloat] = Field(default={})
     cleaning: LearnedCleaning = LearnedCleaning()
 

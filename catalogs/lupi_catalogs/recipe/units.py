@@ -15,7 +15,6 @@ _MAGGIES = {"nanomaggy": "nmgy", "nanomaggie": "nmgy", "maggie": "mgy"}
 
 
 def unit_of(field: pa.Field) -> str:
-    """Give the unit that a column states, or else an empty string."""
     unit = description_of(field).get("unit", "").strip()
     return "" if unit.lower() in _NONE else "mag" if _MAGNITUDES.fullmatch(unit) else unit
 

@@ -57,7 +57,6 @@ class View:
             raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")
 
     def has(self, name: str) -> bool:
-        """Say whether a column is stored or defined."""
         names = self._schema.names
         return all(self.is_defined(part) or find_column(part, names) for part in self.parts(name))
 
@@ -67,7 +66,6 @@ class View:
         return [name] if "(" in name else parts  # an expression, such as power(x, 2)
 
     def is_defined(self, name: str) -> bool:
-        """Say whether an expression gives a column."""
         return find_column(name, list(self._definitions)) is not None
 
     def add(self, name: str) -> str:
@@ -86,11 +84,9 @@ class View:
         return name
 
     def field(self, name: str) -> pa.Field:
-        """Give the type and description of a column that was added."""
         return self._fields[name]
 
     def stored_field(self, name: str) -> pa.Field:
-        """Give the type and description of one of the `inputs`."""
         return self._schema.field(name)
 
     def sources(self, name: str, stop_at: Collection[str] = ()) -> list[str]:

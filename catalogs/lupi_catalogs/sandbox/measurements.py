@@ -82,7 +82,6 @@ def draw_imaging(sky: Sky, rng: np.random.Generator) -> Columns:
 
 
 def draw_spectra(sky: Sky, rng: np.random.Generator) -> dict[str, Columns]:
-    """Give the columns of each MPA-JHU table."""
     n = len(sky)
 
     def noise(scale: float) -> np.ndarray:

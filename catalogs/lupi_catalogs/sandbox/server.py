@@ -27,24 +27,12 @@ _MOST_GALAXIES = 3_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """One query that the sandbox received.
-
-    Attributes
-    ----------
-    release : int
-        The data release that it went to.
-    sql : str
-        Its text.
-    time : float
-        From `time.monotonic`.
-    fault : str or None
-        What was done to its reply.
-    """
+    """One query that the sandbox received."""
 
     release: int
     sql: str
-    time: float
-    fault: Fault | None
+    time: float  # from `time.monotonic`
+    fault: Fault | None  # what was done to its reply
 
 
 class Sandbox:

@@ -27,7 +27,6 @@ _AS_FOUND = Cleaning(sentinels=[], ranges={})
 
 
 def read_zoo_table(path: Path) -> pa.Table:
-    """Give `dr7objid`, `nvote` and the vote fractions."""
     table = open_table(path)
     objid, *numbers = table.resolve(["OBJID", "NVOTE", *map(str.upper, FRACTIONS)])
     rows = read_whole(table, [objid, *numbers])
@@ -99,9 +98,7 @@ class SpectraFiles:
 
     def _keys(self) -> NDArray[np.int64]:
         """Give each row's specObjID, or 0 where it names no spectrum."""
-        keys = [np.empty(0, np.int64)]
-        for batch in self._info.batches(self._key_columns):
-            values, _ = clean_numbers(batch, self._key_columns, _AS_FOUND)
-            parts = np.nan_to_num(values).astype(np.int64).T
-            keys.append(np.where(names_a_spectrum(*parts), spec_obj_id(*parts), 0))
-        return np.concatenate(keys)
+        rows = read_whole(self._info, self._key_columns)
+        values, _ = clean_numbers(rows, self._key_columns, _AS_FOUND)
+        parts = np.nan_to_num(values).astype(np.int64).T
+        return np.where(names_a_spectrum(*parts), spec_obj_id(*parts), 0)

@@ -9,13 +9,12 @@ import pyarrow as pa
 from lupi_catalogs.building.id_lists import read_entries
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.columns.identifiers import (
-    look_rounded,
     names_a_spectrum,
     recognise,
     spec_obj_id,
 )
 from lupi_catalogs.sdss.settings import IdKind
-from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID
+from lupi_catalogs.tables.ids import FLOAT_ADVICE, FLOAT_ID, exact_ids
 from lupi_catalogs.tables.table import Table
 
 ID_KINDS = ("dr7objid", "dr8objid", "specobjid")
@@ -45,12 +44,8 @@ def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> I
         )
         for name in ID_KINDS
     }
-    for values in (ids["dr7objid"], ids["dr8objid"]):
-        if look_rounded(values):
-            raise CatalogError(
-                f"every objID in {path} is a round number, such as {values.drop_null()[0]}, "
-                f"so the list {FLOAT_ADVICE}"
-            )
+    for name in ("dr7objid", "dr8objid"):
+        exact_ids(ids[name], f"{name} of {path}")  # refuses those that were all rounded
     requested = pa.array([meaning[0] if meaning else None for meaning in meanings], pa.string())
     return IdList(pa.table({"requested": list(found), **ids}), requested, own)
 

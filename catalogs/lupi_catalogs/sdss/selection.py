@@ -91,7 +91,7 @@ def as_objects(rows: pa.Table) -> pa.Table:
     for name in columns.keys() & rows.column_names:
         if name in ID_KINDS:  # The archive writes 0 for "no match".
             columns[name] = pc.if_else(pc.greater(rows[name], 0), rows[name], None)
-        else:  # The published three decimals, without the noise of single precision.
+        else:  # Fractions get their published three decimals, without single precision's noise.
             columns[name] = pc.round(rows[name], 3)
     return pa.table(columns, _OBJECT_SCHEMA)
 

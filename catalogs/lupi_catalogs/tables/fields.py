@@ -6,7 +6,6 @@ import pyarrow as pa
 def described(
     name: str, kind: pa.DataType, unit: str = "", description: str = "", ucd: str = ""
 ) -> pa.Field:
-    """Make a field with whichever of a unit, a description and a UCD are known."""
     about = {"unit": unit, "description": description, "ucd": ucd}
     return pa.field(name, kind, metadata={key: text for key, text in about.items() if text} or None)
 

@@ -8,7 +8,6 @@ from lupi_catalogs.errors import CatalogError
 
 
 def resolve_column(name: str, columns: Sequence[str], source: str) -> str:
-    """Find a name among columns, or refuse it with the nearest ones."""
     if found := find_column(name, columns):
         return found
     by_lower_case = {column.lower(): column for column in columns}

@@ -197,7 +197,6 @@ def choose_table(path: object, names: Mapping[int, str], wanted: str | None) -> 
 
 
 def warn_left_out(source: str, names: Sequence[str]) -> None:
-    """Name the columns that are left out because their cells are not numbers or text."""
     if names:
         logger.warning(
             f"Columns of {source} left out, since they hold arrays of varying or great length, "

@@ -117,7 +117,6 @@ class FitsColumn:
 
 
 def fits_columns(header: Any) -> list[FitsColumn]:
-    """Read the columns of a binary or ASCII table from its header."""
     columns, offset = [], 0
     for number in range(1, header["TFIELDS"] + 1):
         form = str(header[f"TFORM{number}"]).strip().upper()

@@ -108,7 +108,7 @@ def open_fits(file: File, wanted: str | None) -> Table:
 
 def _header_units(stream: IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
     """Yield each header, with the place where its data begin."""
-    place = total = 0
+    place, blocks_left = 0, MAX_FITS_HEADER_BYTES // _BLOCK
     has_table = False
     while (block := stream.read(_BLOCK)).startswith(b"XTENSION" if place else b"SIMPLE"):
         blocks = [block]
@@ -118,9 +118,9 @@ def _header_units(stream: IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
                     logger.warning(f"{name} is cut short in a header, so a table may be missing.")
                 return
             blocks.append(block)
-            if total + len(blocks) * _BLOCK > MAX_FITS_HEADER_BYTES:
+            if len(blocks) > blocks_left:
                 break
-        if (total := total + len(blocks) * _BLOCK) > MAX_FITS_HEADER_BYTES:
+        if (blocks_left := blocks_left - len(blocks)) < 0:
             raise CatalogError(
                 f"{name} has more than the limit of {MAX_FITS_HEADER_BYTES >> 20} MB of headers"
             )

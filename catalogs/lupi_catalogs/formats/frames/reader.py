@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _FRAMES = {
 
 # Given the names of some stored columns, yields runs of rows that hold at least those.
 Parts = Callable[[list[str]], Iterable[pa.Table]]
+# Yields an astropy table for each run of a file's rows: at least one, even if it is empty.
+Chunks = Callable[[], Iterator[Any]]
 
 
 class StoredTable(Table):
@@ -40,10 +43,10 @@ class StoredTable(Table):
         parts: Parts,
         source: str,
         files: Sequence[str] = (),
-        shapes: Mapping[str, Shape] | None = None,
+        shapes: Mapping[str, Shape] = {},
     ) -> None:
         require_distinct(stored.names, source)
-        self._parts, self._unpacking = parts, Unpacking(stored, shapes or {}, source)
+        self._parts, self._unpacking = parts, Unpacking(stored, shapes, source)
         self.schema = self._unpacking.schema
         super().__init__(source, self.schema.names, files)
 
@@ -54,26 +57,33 @@ class StoredTable(Table):
                 yield self._unpacking.unpack(batch, columns)
 
 
-def in_memory(rows: pa.Table, source: str, files: Sequence[str] = ()) -> StoredTable:
-    return StoredTable(rows.schema, lambda _: [rows], source, files, even_shapes(rows))
+def in_memory(
+    rows: pa.Table, source: str, files: Sequence[str] = (), shapes: Mapping[str, Shape] = {}
+) -> Table:
+    shapes = {**even_shapes(rows), **shapes}
+    return StoredTable(rows.schema, partial(_whole, rows), source, files, shapes)
 
 
-def from_chunks(file: File, chunks: Callable[[], Iterator[Any]]) -> StoredTable:
-    """Open a file whose library gives an astropy table for each run of rows, and at least one."""
+def _whole(rows: pa.Table, names: list[str]) -> list[pa.Table]:
+    return [rows]
 
-    def parts(names: list[str]) -> Iterator[pa.Table]:
-        stems = {*names, *(name.rpartition(".")[0] for name in names)}  # `pos.ra` needs `pos`
-        for chunk in chunks():
-            chunk.keep_columns(stems.intersection(chunk.colnames))
-            yield to_arrow(chunk, file.name)[0]
 
+def from_chunks(file: File, chunks: Chunks) -> Table:
     rows, shapes = to_arrow(first := next(chunks()), file.name)
+    parts, shapes = partial(_converted, chunks, file.name), even_shapes(rows) | shapes
     table = StoredTable(rows.schema, parts, file.name, [str(file.path)], shapes)
     table.read_notes(first.meta)
     return table
 
 
-def _lazy(schema: pa.Schema, parts: Parts, source: str) -> StoredTable:
+def _converted(chunks: Chunks, source: str, names: list[str]) -> Iterator[pa.Table]:
+    stems = {*names, *(name.rpartition(".")[0] for name in names)}  # `pos.ra` needs `pos`
+    for chunk in chunks():
+        chunk.keep_columns(stems.intersection(chunk.colnames))
+        yield to_arrow(chunk, source)[0]
+
+
+def _lazy(schema: pa.Schema, parts: Parts, source: str) -> Table:
     # An empty frame cannot show what its columns of objects hold, which is usually text.
     fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in schema]
     return StoredTable(pa.schema(fields), parts, source)
@@ -113,7 +123,7 @@ def open_object(table: Any) -> Table:
 def from_astropy(table: Any, source: str, files: Sequence[str] = ()) -> Table:
     """Convert an astropy table, with its masks, units, descriptions, UCDs and coordinates."""
     rows, shapes = to_arrow(table, source)
-    converted = StoredTable(rows.schema, lambda _: [rows], source, files, shapes)
+    converted = in_memory(rows, source, files, shapes)
     converted.read_notes(table.meta)
     return converted
 
@@ -140,8 +150,7 @@ def to_arrow(table: Any, source: str) -> tuple[pa.Table, dict[str, Shape]]:
         if values.ndim > 1:
             shapes[name] = values.shape[1:]
     warn_left_out(source, left_out)
-    rows = pa.table(arrays, schema=pa.schema(fields))
-    return rows, even_shapes(rows) | shapes
+    return pa.table(arrays, schema=pa.schema(fields)), shapes
 
 
 def to_array(values: Any, mask: Any) -> pa.Array | None:

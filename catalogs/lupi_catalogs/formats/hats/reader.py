@@ -92,7 +92,6 @@ def _files_in(storage: Any, dataset: str) -> list[str]:
 
 
 def partition_path(pixel: Pixel, suffix: str = ".parquet") -> str:
-    """Give a partition's path inside its catalogue."""
     order, number = pixel
     return f"dataset/Norder={order}/Dir={number // 10_000 * 10_000}/Npix={number}{suffix}"
 

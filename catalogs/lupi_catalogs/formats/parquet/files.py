@@ -70,7 +70,7 @@ class ParquetFile:
                 batch = batch.add_column(place, name, index)
             elif value is not None:
                 batch = batch.add_column(place, name, pa.repeat(value, len(batch)))
-            if kind := self.types.get(name):
+            if (kind := self.types.get(name)) and kind != batch[name].type:
                 values = self._cast(batch[name], name, kind)
                 batch = batch.set_column(place, batch.field(name).with_type(kind), values)
         return batch
@@ -104,7 +104,6 @@ class Piece:
 
     @property
     def file(self) -> str:
-        """The path or URL of its first file."""
         return self.row_groups[0][0].path
 
     def batches(
@@ -133,7 +132,6 @@ class Piece:
 
 @contextmanager
 def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
-    """Open a local path or an fsspec URL."""
     is_url = "://" in path
     with reading(path):
         storage, inside = locate(path)

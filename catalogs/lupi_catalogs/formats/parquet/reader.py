@@ -41,9 +41,8 @@ class ParquetTable(Table):
     def __init__(self, source: str) -> None:
         storage, root = locate(source)
         is_folder = not storage.isfile(root) and storage.isdir(root)
-        if is_folder and all(
-            storage.exists(f"{root}/{n}") for n in (CATALOG_FILE, "manifest.json")
-        ):
+        ours = (f"{root}/{name}" for name in (CATALOG_FILE, "manifest.json"))
+        if is_folder and all(map(storage.exists, ours)):
             root = f"{root}/{CATALOG_FILE}"
             is_folder = storage.isdir(root)
         catalog = find_catalog(storage, root) if is_folder else None
@@ -140,7 +139,7 @@ class ParquetTable(Table):
         return schemas
 
     def _unify(self, schemas: list[pa.Schema]) -> pa.Schema:
-        """Give each column one type, and note which files must cast to it."""
+        """Give each column one type, and have the files cast to it where they differ."""
         distinct = {id(s): (s, path) for s, path in zip(schemas, self.files, strict=True)}
         for schema, path in distinct.values():
             if odd := set(schema.names) ^ set(self.columns):
@@ -148,32 +147,20 @@ class ParquetTable(Table):
                     f"{path} and {self.files[0]} are not parts of one table: "
                     f"only one of them has {min(odd)}"
                 )
-        fields = []
+        types, noted = {}, schemas[0].metadata or {}
         for field in schemas[0]:
-            kind = field.type
             units = {description_of(s.field(field.name)).get("unit") for s, _ in distinct.values()}
             if len(stated := sorted(filter(None, units))) > 1:
                 logger.warning(
                     f"The parts of {self.source} give column {field.name} different units "
                     f"({', '.join(stated)}), and its values are not converted."
                 )
-            if any(schema.field(field.name).type != kind for schema, _ in distinct.values()):
-                kind = self._common_type(field.name, schemas)
-            elif kind == pa.binary() and f"table::len::{field.name}".encode() in (
-                schemas[0].metadata or {}
-            ):
-                kind = pa.string()  # astropy keeps the text that it read from FITS as bytes.
-            fields.append(field.with_type(kind))
-        unified = pa.schema(fields, schemas[0].metadata)
-        types = {
-            key: {f.name: f.type for f in unified if schema.field(f.name).type != f.type}
-            for key, (schema, _) in distinct.items()
-        }
-        self._parts = [
-            replace(file, types=types[id(schema)])
-            for file, schema in zip(self._parts, schemas, strict=True)
-        ]
-        return unified
+            if any(schema.field(field.name).type != field.type for schema, _ in distinct.values()):
+                types[field.name] = self._common_type(field.name, schemas)
+            elif field.type == pa.binary() and f"table::len::{field.name}".encode() in noted:
+                types[field.name] = pa.string()  # astropy keeps text from FITS as bytes.
+        self._parts = [replace(file, types=types) for file in self._parts]
+        return pa.schema([f.with_type(types.get(f.name, f.type)) for f in schemas[0]], noted)
 
     def _common_type(self, name: str, schemas: list[pa.Schema]) -> pa.DataType:
         """Unify a column's types, ignoring all-null parts, which pandas stores as floats."""

@@ -4,6 +4,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -98,7 +99,7 @@ def open_ascii(
     if wanted is not None:
         raise CatalogError(f"lupi reads only the first table of {form}; leave out [{wanted}]")
     if form == "ecsv":
-        return from_chunks(file, lambda: _ecsv_chunks(text))
+        return from_chunks(file, partial(_ecsv_chunks, text))
     file.require_small()
     form = form.removeprefix("fast_")
     lines = [line[:-1] for line in text.lines()][(options.header_line or 1) - 1 :]

@@ -16,7 +16,6 @@ _HARMLESS = r"^[-+]([\d.]*|\d[\d.: dhms]*|[\d.]+[eE][-+]?\d+)$"
 
 
 def write(path: Path, schema: pa.Schema, batches: Batches, notes: dict[str, Any]) -> None:
-    """Write the names and the rows. CSV has no place for notes."""
     names = _defused(pa.array(schema.names, pa.string())).to_pylist()
     written = pa.schema(zip(names, schema.types, strict=True))
     with pyarrow.csv.CSVWriter(str(path), written) as writer:

@@ -32,8 +32,6 @@ _SAMPLE_CHARACTERS = 200_000
 
 
 class Layout(NamedTuple):
-    """How to split a text table, and where its rows begin."""
-
     separator: str
     names: list[str]
     lines_before_data: int

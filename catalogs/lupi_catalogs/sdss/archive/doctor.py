@@ -10,7 +10,6 @@ from lupi_catalogs.settings import Finding
 
 
 def examine(settings: CatalogSettings) -> Iterator[Finding]:
-    """Ask each table for one row, with the columns that a build uses."""
     default, fallback = (
         Sources(settings.model_copy(update={"imaging_fallback": chosen}))
         for chosen in (False, True)

@@ -99,7 +99,6 @@ class Fetcher:
         return max(0, math.ceil(galaxies / page_rows) + 1 - saved)
 
     def lookup_requests(self, source: Source, keys: int) -> int:
-        """Estimate the requests that `lookup` has yet to make for so many keys."""
         return math.ceil(max(0, keys - len(self._settled(source))) / _ids_a_request(source))
 
     def _whole_reply(self, source: Source, keys: list[int]) -> pa.Table:
