@@ -31,6 +31,7 @@ def predict(
     ----------
     out : str or path, optional
         Write the labels here, in the format of its suffix, and never hold them all in memory.
+        A folder, or a name that ends in "/", gets Parquet files that the workers write.
 
     Returns
     -------

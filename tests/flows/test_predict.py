@@ -350,3 +350,22 @@ def test_a_study_a_model_and_predictions_of_format_2_still_open(tmp_path):
             assert_allclose(now[name], then[name], atol=1e-5)
         else:
             assert now[name] == then[name]
+
+
+def test_workers_write_a_folder_that_replaces_only_lupis_own(
+    model, new_rows, tmp_path, client, monkeypatch
+):
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 100)
+    (source := tmp_path / "small files").mkdir()
+    for start in range(0, 300, 20):
+        pq.write_table(new_rows.slice(start, 20), source / f"{start}.parquet")
+    run_predict(model, new_rows, tmp_path / "whole.parquet", PredictSettings())
+    whole, out = pq.read_table(tmp_path / "whole.parquet"), tmp_path / "labels"
+    for where in (client, None):
+        assert run_predict(model, source, f"{out}/", PredictSettings(), where).rows == 300
+        assert len(list(out.glob("*.parquet"))) == 3 and pq.read_table(out).equals(whole)
+    run_predict(model, source / "0.parquet", out, PredictSettings())
+    assert pq.read_table(out).equals(whole[:20])
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(CatalogError, match=r"notes\.txt"):
+        run_predict(model, source, out, PredictSettings())

@@ -1,6 +1,6 @@
 """Finding a path's or a URL's file system, and noticing that a file has changed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,7 +36,10 @@ def stamp(name: str) -> str | None:
     return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
-def for_each(function: Callable[[str], Found], files: Iterable[str]) -> Iterator[Found]:
+def for_each(function: Callable[[str], Found], files: Collection[str]) -> Iterator[Found]:
     """Map over files in threads, since a catalogue has thousands and a server is far away."""
+    if not any("://" in file for file in files):
+        yield from map(function, files)  # on a disk, threads would only contend
+        return
     with ThreadPoolExecutor(8) as threads:
         yield from threads.map(function, files)

@@ -24,7 +24,7 @@ class Unpacking:
     """
 
     def __init__(self, stored: pa.Schema, shapes: Mapping[str, Shape], source: str) -> None:
-        self._source = source
+        self.source = source
         self._masked = {
             field.name.removesuffix(_MASK)
             for field in stored
@@ -32,27 +32,32 @@ class Unpacking:
             and _element_type(field.type) == pa.bool_()
             and field.name.removesuffix(_MASK) in stored.names
         }
-        self._origins: dict[str, tuple[str, int | None, int]] = {}  # column, element, elements
+        self._origins: dict[str, tuple[str, int | None]] = {}  # the stored column, and the element
+        self._sizes: dict[str, int] = {}  # of the stored columns' cells
         fields: list[pa.Field] = []
         for field in stored:
             if field.name.endswith(_MASK) and field.name.removesuffix(_MASK) in self._masked:
                 continue
             shape = shapes.get(field.name) or _fixed_shape(field.type)
-            size = math.prod(shape)
+            self._sizes[field.name] = size = math.prod(shape)
             if shape and 0 < size <= MAX_ARRAY_ELEMENTS:
                 check_columns(len(fields) + size, source)
                 for element, index in enumerate(np.ndindex(shape)):
                     name = f"{field.name}[{','.join(map(str, index))}]"
                     fields.append(pa.field(name, _element_type(field.type), True, field.metadata))
-                    self._origins[name] = (field.name, element, size)
+                    self._origins[name] = (field.name, element)
             else:
                 fields.append(pa.field(field.name, decoded_type(field.type), True, field.metadata))
-                self._origins[field.name] = (field.name, None, 1)
+                self._origins[field.name] = (field.name, None)
         self.schema = pa.schema(fields, stored.metadata)
 
     def needs(self, columns: Sequence[str]) -> list[str]:
         stems = list(dict.fromkeys(self._origins[name][0] for name in columns))
         return stems + [stem + _MASK for stem in stems if stem in self._masked]
+
+    def width(self, columns: Sequence[str]) -> int:
+        """Count the values that must be read in each row to make some columns."""
+        return sum(self._sizes.get(name, 1) for name in self.needs(columns))
 
     def unpack(self, stored: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
         if not columns:
@@ -61,8 +66,8 @@ class Unpacking:
         return pa.record_batch([self._column(stored, f) for f in fields], pa.schema(fields))
 
     def _column(self, stored: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        stem, element, size = self._origins[field.name]
-        values = self._element(stored[stem], stem, element, size)
+        stem, element = self._origins[field.name]
+        values = self._element(stored[stem], stem, element, size := self._sizes[stem])
         if values.type != field.type:
             values = values.cast(field.type)
         if stem in self._masked:
@@ -79,7 +84,7 @@ class Unpacking:
         uneven = not pa.types.is_fixed_size_list(arrays.type) and _length(arrays) not in (0, size)
         if uneven or len(values) != size * present.sum():
             raise CatalogError(
-                f"column {name} of {self._source} begins with arrays of {size} values, but "
+                f"column {name} of {self.source} begins with arrays of {size} values, but "
                 "later ones differ; pad them to one length, or leave the column out"
             )
         return values.take(pa.array((present.cumsum() - 1) * size + element, mask=~present))

@@ -46,9 +46,10 @@ class Ledger:
         self.sums[name] = [*self.sums.get(name, [])[-1:], checksum(new)]
         write_json(self.file, self.sums, indent=1)
 
-    def record_all(self) -> None:
-        """Vouch for a whole folder that lupi has just filled."""
-        self.adopt(files_in(self.folder))
+    def record_all(self, known: dict[str, str] | None = None) -> None:
+        """Vouch for a whole folder that lupi has just filled. Some checksums may be `known`."""
+        self.sums = {name: [value] for name, value in (known or {}).items()}
+        self.adopt(name for name in files_in(self.folder) if name not in self.sums)
         write_json(self.file, self.sums, indent=1)
 
     def publish(self, draft: Path, keep: Collection[str] = ()) -> None:

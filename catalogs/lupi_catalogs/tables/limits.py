@@ -3,6 +3,7 @@
 from lupi_catalogs.errors import CatalogError
 
 BATCH_ROWS = 65_536
+BATCH_BYTES = 32 << 20
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_COLUMNS = 20_000
 # A longer array is a spectrum or an image, and stays one column or is left out.
@@ -10,6 +11,11 @@ MAX_ARRAY_ELEMENTS = 5_000
 MAX_FITS_HEADER_BYTES = 16 << 20
 # Formats that are read whole: their size once decompressed.
 MAX_UNPACKED_BYTES = 800 << 20
+
+
+def rows_at_once(width: int, most: int) -> int:
+    """Give the rows in a batch, if each has `width` values that may become doubles."""
+    return max(1, min(most, BATCH_BYTES // (8 * max(width, 1))))
 
 
 def check_columns(count: int, source: object) -> None:

@@ -15,7 +15,7 @@ from lupi_catalogs.errors import CatalogError, changed, reading
 from lupi_catalogs.formats.hats.reader import Hats
 from lupi_catalogs.formats.parquet.files import Piece
 from lupi_catalogs.formats.storage import for_each, stamp
-from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
+from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns, rows_at_once
 from lupi_catalogs.tables.names import require_distinct, resolve_column
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.urls import redact
@@ -145,8 +145,9 @@ class Table(ABC):
     def batches(
         self, columns: Iterable[str], batch_rows: int = BATCH_ROWS
     ) -> Iterator[pa.RecordBatch]:
-        """Yield the columns in file order, at most `batch_rows` rows at a time."""
+        """Yield the columns in file order, at most `batch_rows` rows and 32 MB at a time."""
         names = list(dict.fromkeys(self.resolve(columns)))
+        batch_rows = rows_at_once(len(names), batch_rows)
         with self.unchanged(), reading(self.source):
             for batch in self._read(names, batch_rows):
                 for start in range(0, batch.num_rows, batch_rows):

@@ -16,15 +16,14 @@ from lupi_flows.suggest.settings import SuggestSettings
 if TYPE_CHECKING:
     from lupi_flows.predict.tally import Labelled
 
-OutFile = Annotated[
-    Path, Option(metavar="PATH", help="Ends in .parquet, .fits, .csv, .ecsv, .vot or .mrt.")
-]
+_SUFFIXES = "Ends in .parquet, .fits, .csv, .ecsv, .vot or .mrt."
+OutFile = Annotated[Path, Option(metavar="PATH", help=_SUFFIXES)]
 
 
 def predict(
     model: Model,
     table: TableArgument,
-    out: OutFile,
+    out: Annotated[str, Option(metavar="PATH", help=f"{_SUFFIXES} Or in /, for Parquet parts.")],
     settings: PredictSettings,
     cluster: ClusterSettings,
 ) -> None:
@@ -43,7 +42,7 @@ def predict(
     opened = open_model(model)
     with placement as client, progress_bars() as progress:
         found = run_predict(opened, source, out, settings, client, progress)
-    print_labelled(found, out)
+    print_labelled(found, Path(out))
 
 
 def print_labelled(found: "Labelled", out: Path) -> None:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing import active_children, forkserver, resource_tracker
 from typing import Any
 
+from lupi_flows.cluster.cores import CAN_FORK, LEAST_WORKER_BYTES
 from lupi_flows.cluster.security import NO_HTTP, scheduler_options
 from lupi_flows.cluster.settings import ClusterSettings
 
@@ -25,9 +26,7 @@ _WORKER_ENVIRONMENT = ONE_THREAD | {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
 }
-_LEAST_WORKER_BYTES = 1_000_000_000
-# macOS's system libraries are not safe to use after a fork.
-_START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+_START_METHOD = "forkserver" if CAN_FORK else "spawn"
 
 
 def prepare_workers(*modules: str) -> None:
@@ -69,7 +68,7 @@ def start_local(settings: ClusterSettings, security: Any) -> Any:
     # Dask would import pandas here, to preload a server that is running already. It has no
     # public switch for that; if this one goes, the start is only slower.
     distributed.utils._forkserver_preload_set = True
-    workers = settings.workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _LEAST_WORKER_BYTES))
+    workers = settings.workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // LEAST_WORKER_BYTES))
     with _deaf_to_ctrl_c():
         return LocalCluster(
             n_workers=workers,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from lupi_catalogs import Table
 from lupi_catalogs.formats.storage import locate
 from lupi_flows.cluster import ClusterSettings, connect, prepare_workers
+from lupi_flows.cluster.cores import CAN_FORK
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,11 +18,12 @@ _WORKER_MODULES = {"train": "lupi_flows.fitting.heldout", "predict": "lupi_flows
 def client_for(
     cluster: ClusterSettings, table: Table, job: Literal["train", "predict"]
 ) -> AbstractContextManager["Client | None"]:
-    """Give a block a client if a cluster was asked for or the table is large, or else None.
+    """Give a block a client if a cluster was asked for or a large table needs one, or else None.
 
     Local workers begin their imports at this call, so make it before the slow imports of ours.
     """
-    if cluster == ClusterSettings() and not _is_larger(table, _LARGE_BYTES[job]):
+    forks_suffice = CAN_FORK and (job == "train" or table.parquet_files)
+    if cluster == ClusterSettings() and (forks_suffice or not _is_larger(table, _LARGE_BYTES[job])):
         return nullcontext()
     if not (cluster.scheduler or cluster.jobqueue):
         prepare_workers(_WORKER_MODULES[job])

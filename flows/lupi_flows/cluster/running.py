@@ -42,7 +42,10 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 def run_all(
-    client: "Client", function: Callable[..., Result], calls: Mapping[str, Sequence[Any]]
+    client: "Client",
+    function: Callable[..., Result],
+    calls: Mapping[str, Sequence[Any]],
+    meanwhile: Callable[[], Any] = bool,
 ) -> Iterator[tuple[str, Result]]:
     """Run a function on each named list of arguments, earlier ones first.
 
@@ -56,6 +59,7 @@ def run_all(
         for place, (name, arguments) in enumerate(calls.items())
     }
     try:
+        meanwhile()
         for future in as_completed(list(names), loop=client.loop):
             name = names.pop(future)
             try:

@@ -41,11 +41,13 @@ def fit_folds(
     fits = executor.map("Fitting the model", _fit, jobs)
     if variant.learner.refines and sum(rows.class_sizes) > SAMPLE_ROWS:
         code = code_digest("lupi_flows.fitting")
+        # A cluster shares out each pass. Cores take a fold each, which needs no waiting.
+        inner, outer = (executor, executor.inline())[:: 1 if executor.client else -1]
         refinements = [
-            Job(job.name, job.key and digest(job.key, code), (executor, rows, fit, fold))
+            Job(job.name, job.key and digest(job.key, code), (inner, rows, fit, fold))
             for job, fit, fold in zip(jobs, fits, (NO_FOLD, *range(n_folds)), strict=True)
         ]
-        fits = executor.inline().map("Refining on every row", _refine, refinements)
+        fits = outer.map("Refining on every row", _refine, refinements)
     return fits[0], fits[1:]
 
 

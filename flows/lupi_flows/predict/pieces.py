@@ -1,14 +1,16 @@
 """Labelling a table in pieces, each read and written by whoever runs its job."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
 
 import pyarrow as pa
 
-from lupi_catalogs import Piece, Table
+from lupi_catalogs import Piece, Table, write_table
 from lupi_catalogs.formats.hats.writer import write_partition
 from lupi_catalogs.formats.parquet.copies import as_parquet
 from lupi_catalogs.outputs.atomic import replacing
+from lupi_catalogs.outputs.checksums import checksum
 from lupi_catalogs.urls import redact
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
@@ -19,25 +21,42 @@ from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, total
 
 PIECE_ROWS = 500_000
+MOST_FILES = 250  # in one job; opening a file takes as long as labelling 2,000 rows
 ROW_NUMBERS = pa.field("", pa.int64())  # nameless, so that it clashes with no column of a user's
 
 
-def labelled_batches(
-    labelling: Labelling, source: Table | Piece, first_row: int = 0
-) -> Iterator[LabelledBatch]:
-    for batch in source.batches(labelling.inputs, BATCH_ROWS):
-        yield labelling.label(batch, first_row)
-        first_row += len(batch)
+class Done(TypedDict):
+    """What a job reports."""
+
+    tally: Tally
+    checksums: dict[str, str]  # of the files that it wrote in a `Folder`
+
+
+class Folder(NamedTuple):
+    """An output whose files the jobs write: Parquet parts, or the partitions of HATS."""
+
+    path: Path
+    notes: dict[str, Any]
+    is_hats: bool
 
 
 def pieces_of(executor: Executor, labelling: Labelling, table: Table) -> list[Piece] | None:
-    """Divide a table. None if it cannot be, and no worker needs it to be."""
+    """Divide a table, and join its small files. None if it cannot be, and no worker needs it."""
     pieces = table.within(labelling.bounds).pieces(PIECE_ROWS)
     if pieces is None and executor.client:
         pieces = as_parquet(table, labelling.inputs, executor.folder).pieces(PIECE_ROWS)
-    if pieces is not None:
-        executor.require_visible([*dict.fromkeys(p.file for p in pieces), executor.folder])
-    return pieces
+    if pieces is None:
+        return None
+    runs, rows = list[list[Piece]](), 0
+    for piece in pieces:
+        if not runs or (rows := rows + piece.rows) > PIECE_ROWS or len(runs[-1]) == MOST_FILES:
+            runs.append([])
+            rows = piece.rows
+        runs[-1].append(piece)
+    # Each worker looks, so a few files stand for a large catalogue's.
+    some = pieces[:: 1 + len(pieces) // 100]
+    executor.require_visible([*dict.fromkeys(piece.file for piece in some), executor.folder])
+    return list(map(Piece.joined, runs))
 
 
 def survey(
@@ -54,57 +73,90 @@ def survey(
     return expected
 
 
-def label_pieces(
-    executor: Executor,
-    labelling: Labelling,
-    table: Table,
-    pieces: list[Piece] | None,
-    key: str,
-    hats: Path | None = None,
-) -> tuple[list[Path], Tally]:
-    """Write each piece's labels to the executor's folder, or as a partition of `hats`.
+class Labels:
+    """A table's labels, which jobs write to the executor's folder, or else to an output folder."""
 
-    Each file has the input's row numbers as a last column. Returns the files in order.
-    """
-    work = executor.folder
-    if pieces is None:
-        jobs = [Job("the table", None, (labelling, table, 0, work / "whole.arrows", None))]
-    else:
-        keys = [digest(key, piece.key, piece.first_row, bool(hats)) for piece in pieces]
-        jobs = [
-            Job(
-                f"{redact(piece.file)} from row {piece.first_row:,}",
-                own,
-                (labelling, piece, piece.first_row, hats or work / f"{own}.arrows", hats),
-            )
-            for piece, own in zip(pieces, keys, strict=True)
-        ]
-    with table.unchanged():
-        tallies = executor.map("Labelling", _label_piece, jobs)
-    return [job.arguments[3] for job in jobs], total(labelling.model, tallies)
+    def __init__(
+        self,
+        executor: Executor,
+        labelling: Labelling,
+        table: Table,
+        pieces: list[Piece] | None,
+        key: str,
+        folder: Folder | None = None,
+    ) -> None:
+        jobs, self._files, self._done = [], list[Path](), list[Done]()
+        for number, piece in enumerate(pieces or [None]):
+            name, own = "the table", None
+            if piece:
+                name = f"{redact(piece.file)} from row {piece.first_row:,}"
+                own = digest(key, piece.key, folder and str(folder.path))
+            file = folder.path / f"part-{number:05}.parquet" if folder else f"{own}.arrows"
+            self._files.append(executor.folder / file)
+            jobs.append(Job(name, own, (labelling, piece or table, self._files[-1], folder)))
+        self._model, self._table = labelling.model, table
+        self._jobs = executor.stream("Labelling", _label_piece, jobs)
 
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield them as soon as they are ready, with the input's row numbers as a last column."""
+        with self._table.unchanged():
+            for number, file in enumerate(self._files):
+                if number == len(self._done):
+                    self._done.append(next(self._jobs))
+                with pa.memory_map(str(file)) as stream:
+                    yield from pa.ipc.open_stream(stream)
 
-def stored_batches(files: Iterable[Path]) -> Iterator[pa.RecordBatch]:
-    for file in files:
-        with pa.OSFile(str(file)) as stream:
-            yield from pa.ipc.open_stream(stream)
+    def finish(self) -> Done:
+        """Wait for every job, and add up what they report."""
+        with self._table.unchanged():
+            self._done.extend(self._jobs)
+        checksums = {
+            name: value for done in self._done for name, value in done["checksums"].items()
+        }
+        return Done(tally=total(self._model, (d["tally"] for d in self._done)), checksums=checksums)
+
+    def close(self) -> None:
+        self._jobs.close()
 
 
 def _label_piece(
-    labelling: Labelling, source: Table | Piece, first_row: int, out: Path, hats: Path | None
-) -> Tally:
-    tallies = []
+    labelling: Labelling, source: Table | Piece, out: Path, folder: Folder | None
+) -> Done:
+    tallies, schema, written = [], labelling.schema, list[Path]()
 
-    def outputs() -> Iterator[LabelledBatch]:
-        for labelled in labelled_batches(labelling, source, first_row):
-            tallies.append(labelled.tally)
-            yield labelled
+    def labelled() -> Iterator[LabelledBatch]:
+        first_row = source.first_row if isinstance(source, Piece) else 0
+        for batch in source.batches(labelling.inputs, BATCH_ROWS):
+            found = labelling.label(batch, first_row)
+            tallies.append(found.tally)
+            first_row += len(batch)
+            yield found
 
-    if hats and isinstance(source, Piece) and source.partition:
-        write_partition(hats, source.partition, labelling.schema, (b.output for b in outputs()))
-    else:
-        schema = labelling.schema.append(ROW_NUMBERS)
+    if folder is None:
+        schema = schema.append(ROW_NUMBERS)
         with replacing(out) as temporary, pa.ipc.new_stream(str(temporary), schema) as writer:
-            for batch in outputs():
+            for batch in labelled():
                 writer.write_batch(pa.record_batch([*batch.output.columns, batch.rows], schema))
-    return total(labelling.model, tallies)
+    elif folder.is_hats and isinstance(source, Piece):
+        for part, batches in _by_part(source.parts, labelled()):
+            write_partition(folder.path, str(part.partition), schema, batches)
+            written.append(folder.path / str(part.partition))
+    else:
+        with replacing(out) as temporary:
+            write_table(temporary, schema, lambda: (b.output for b in labelled()), folder.notes)
+        written.append(out)
+    checksums = {f.relative_to(folder.path).as_posix(): checksum(f) for f in written if folder}
+    return Done(tally=total(labelling.model, tallies), checksums=checksums)
+
+
+def _by_part(
+    parts: Sequence[Piece], labelled: Iterator[LabelledBatch]
+) -> Iterator[tuple[Piece, Iterable[pa.RecordBatch]]]:
+    """Give each partition its own rows. Those that were joined are small enough to hold."""
+    if len(parts) == 1:
+        yield parts[0], (batch.output for batch in labelled)
+        return
+    held = [(batch.output, batch.rows) for batch in labelled]
+    for part in parts:
+        ends = part.first_row, part.first_row + part.rows
+        yield part, [output[slice(*rows.searchsorted(ends))] for output, rows in held]

@@ -1,8 +1,10 @@
 """The predict stage: one output row for every input row, in the same order."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,9 @@ import pyarrow as pa
 from lupi_catalogs import Table, check_writable, open_table, write_table
 from lupi_catalogs.formats.hats.writer import finish_catalog, require_replaceable
 from lupi_catalogs.outputs.atomic import put_in_place
+from lupi_catalogs.outputs.ledger import Ledger, files_in
 from lupi_catalogs.outputs.locking import working_beside
-from lupi_catalogs.outputs.paths import keep_input_safe
+from lupi_catalogs.outputs.paths import keep_input_safe, require_local
 from lupi_core.arrays import Ints
 from lupi_flows.cluster.executor import Executor
 from lupi_flows.cluster.fingerprint import code_digest, digest
@@ -23,7 +26,7 @@ from lupi_flows.forecast.figures import Forecast
 from lupi_flows.intake.sources import paths_of, provenance, table_name
 from lupi_flows.model.opening import OpenModel, open_model
 from lupi_flows.predict.labelling import Labelling
-from lupi_flows.predict.pieces import ROW_NUMBERS, label_pieces, pieces_of, stored_batches, survey
+from lupi_flows.predict.pieces import ROW_NUMBERS, Folder, Labels, pieces_of, survey
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Labelled, Tally, cautions, findings
 
@@ -55,10 +58,11 @@ def run_predict(
         Anything that `lupi_catalogs.open_table` takes.
     out : str or path
         Its suffix names the format. For a HATS catalogue, none or ".hats" gives HATS again.
+        A folder, or a name that ends in "/", gets Parquet files that the workers write.
     settings : PredictSettings
         The columns to define and to keep, and the samples to flag.
     client : distributed.Client, optional
-        Without one, the work runs in this process.
+        Without one, the work runs on this machine's cores.
     progress : callable, optional
         Called with the name of a step, the units done and the units in all.
 
@@ -66,36 +70,43 @@ def run_predict(
     -------
     Labelled
     """
-    out = Path(out).expanduser().resolve()
+    is_folder, out = str(out).endswith(("/", os.sep)), Path(out).expanduser().resolve()
     opened, source = open_model(model), open_table(table, settings.reading)
     as_hats = _wants_hats(source, out)
+    is_folder = as_hats or is_folder or out.is_dir()
     for given in (*opened.paths, *paths_of(source)):
         keep_input_safe(given, [out])
+    _require_writable(out, is_folder)
     carried = tuple(source.hats.carried) if as_hats and source.hats else ()
-    labelling = Labelling(opened.labeller, source, settings, carried)
+    labelling, origin = (
+        Labelling(opened.labeller, source, settings, carried),
+        opened.labeller.origin,
+    )
+    simulated = origin["simulated"] or source.simulated
+    notes = provenance(origin["variant"], table_name(source), simulated, model_sha256=opened.sha256)
     with working_beside(out) as work:
-        # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
-        unfinished = work / _key(opened, labelling, settings) / out.name
-        unfinished.parent.mkdir(exist_ok=True)
         executor = Executor(client, work, progress)
         pieces = pieces_of(executor, labelling, source)
         expected = survey(executor, labelling, source, pieces, settings)
-        key, hats = _key(opened, labelling, settings), unfinished if as_hats else None
-        files, tally = label_pieces(executor, labelling, source, pieces, key, hats)
-        result = _result(
-            labelling, tally, expected, source, out.suffix.lower() in _PARQUET_SUFFIXES
-        )
-        notes = provenance(
-            opened.labeller.origin["variant"],
-            table_name(source),
-            result.simulated,
-            model_sha256=opened.sha256,
-        )
+        key = _key(opened, labelling, settings)
+        # The output takes shape inside the work folder, so whatever a kill leaves is cleared too.
+        parts = [piece.key for piece in pieces or ()] if is_folder and not as_hats else []
+        unfinished = work / digest(key, is_folder, parts) / out.name
+        unfinished.parent.mkdir(exist_ok=True)
+        folder = Folder(unfinished, notes, as_hats) if is_folder else None
+        with closing(Labels(executor, labelling, source, pieces, key, folder)) as labels:
+            if not is_folder:
+                write_table(unfinished, labelling.schema, lambda: _outputs(labels), notes)
+            done = labels.finish()
         if as_hats:
-            finish_catalog(unfinished, source, labelling.schema, notes, out.stem)
-            require_replaceable(out)
-        else:
-            write_table(unfinished, labelling.schema, lambda: _outputs(files), notes)
+            finish_catalog(unfinished, source, labelling.schema, notes, out.stem, done["checksums"])
+        elif is_folder:
+            for unwanted in set(files_in(unfinished)) - done["checksums"].keys():
+                (unfinished / unwanted).unlink()  # a killed job's
+            Ledger(unfinished).record_all(done["checksums"])
+        as_parquet = is_folder or out.suffix.lower() in _PARQUET_SUFFIXES
+        result = _result(labelling, done["tally"], expected, source, as_parquet)
+        _require_writable(out, is_folder)
         put_in_place(unfinished, out)
     return result
 
@@ -110,10 +121,11 @@ def predict_in_memory(
         executor = Executor(client, Path(work))
         pieces = pieces_of(executor, labelling, source)
         expected = survey(executor, labelling, source, pieces, settings)
-        files, tally = label_pieces(executor, labelling, source, pieces, "")
-        stored = labelling.schema.append(ROW_NUMBERS)
-        output = pa.Table.from_batches(list(stored_batches(files)), stored)
-    found = _result(labelling, tally, expected, source)
+        with closing(Labels(executor, labelling, source, pieces, "")) as labels:
+            stored = labelling.schema.append(ROW_NUMBERS)
+            copies = [b.copy_to(pa.default_cpu_memory_manager()) for b in labels.batches()]
+            output = pa.Table.from_batches(copies, stored)
+            found = _result(labelling, labels.finish()["tally"], expected, source)
     return output.drop_columns([""]), output[""].to_numpy(), found
 
 
@@ -135,11 +147,12 @@ def forecast_table(
 def _wants_hats(source: Table, out: Path) -> bool:
     if source.hats is None and out.suffix.lower() == ".hats":
         raise LupiError(f"{source.source} is not a HATS catalogue, so {out.name} cannot be one")
-    if source.hats is None or out.suffix.lower() not in ("", ".hats"):
-        check_writable(out)
-        return False
-    require_replaceable(out)
-    return True
+    return source.hats is not None and out.suffix.lower() in ("", ".hats")
+
+
+def _require_writable(out: Path, is_folder: bool) -> None:
+    require_local(out)
+    (require_replaceable if is_folder else check_writable)(out)
 
 
 def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> str:
@@ -150,8 +163,8 @@ def _key(model: OpenModel, labelling: Labelling, settings: PredictSettings) -> s
     return digest(code, model.sha256, settings.model_dump(), labelling.schema, str(cuts), rules)
 
 
-def _outputs(files: list[Path]) -> Iterator[pa.RecordBatch]:
-    return (batch.drop_columns([""]) for batch in stored_batches(files))
+def _outputs(labels: Labels) -> Iterator[pa.RecordBatch]:
+    return (batch.drop_columns([""]) for batch in labels.batches())
 
 
 def _result(

@@ -1,6 +1,8 @@
 """What a finished folder holds, in words, tables and figures."""
 
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from lupi_flows.report.summary import Summary
 
@@ -24,8 +26,11 @@ REPORT_FILES = (
 )
 
 
+def import_drawing() -> ModuleType:
+    """Import what draws. matplotlib is slow to, so a run does it while it waits for fits."""
+    return import_module("lupi_flows.report.page")
+
+
 def draw_report(summary: Summary, folder: Path) -> None:
     """Write the page, its figures and tables, and the files for a paper."""
-    from lupi_flows.report.page import draw_page  # matplotlib is slow to import
-
-    draw_page(summary, folder, folder / REPORT)
+    import_drawing().draw_page(summary, folder, folder / REPORT)

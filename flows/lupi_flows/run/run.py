@@ -23,7 +23,7 @@ from lupi_flows.intake.recipes import caution_for
 from lupi_flows.intake.scan import Scan
 from lupi_flows.intake.sources import paths_of, table_name
 from lupi_flows.model.labeller import Labeller
-from lupi_flows.report import REPORT, REPORT_FILES, draw_report
+from lupi_flows.report import REPORT, REPORT_FILES, draw_report, import_drawing
 from lupi_flows.report.summary import Asked, Rows, Summary, write_summary
 from lupi_flows.run.fit_tables import write_fit_tables
 from lupi_flows.run.folder import (
@@ -142,7 +142,7 @@ def running(
             prepare(each, folder.temporary, scratch or str(work), **options, learning=learning)
             for each in filter(None, [scan, comparing])
         ]
-        executor = Executor(client, work / "fits", progress)
+        executor = Executor(client, work / "fits", progress, meanwhile=import_drawing)
         executor.require_visible([each.file.path for each in prepared])
         remove_other_rows_files(work, [each.file for each in prepared])
         yield Run(asked, folder, prepared[0], executor, prepared[-1])

@@ -47,7 +47,12 @@ def write_partition(
 
 
 def finish_catalog(
-    folder: Path, source: Table, schema: pa.Schema, notes: dict[str, Any], name: str
+    folder: Path,
+    source: Table,
+    schema: pa.Schema,
+    notes: dict[str, Any],
+    name: str,
+    checksums: dict[str, str] | None = None,
 ) -> None:
     """Write the files that describe a catalogue, from its partitions' footers and spatial index.
 
@@ -96,7 +101,7 @@ def finish_catalog(
     text = "".join(f"{key}={_escaped(str(value))}\n" for key, value in properties.items())
     for file_name in PROPERTIES_FILES:
         (folder / file_name).write_text(f"#HATS catalog\n{text}", encoding="ascii")
-    Ledger(folder).record_all()
+    Ledger(folder).record_all(checksums)
 
 
 def _write_sky_map(folder: Path, files: list[Path], hats: Hats) -> dict[str, int]:

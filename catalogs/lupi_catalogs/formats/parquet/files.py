@@ -4,6 +4,7 @@ import hashlib
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from lupi_catalogs.errors import CatalogError, changed, reading
 from lupi_catalogs.formats.storage import locate
 from lupi_catalogs.formats.unpacking import Shape, Unpacking
-from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns
+from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns, rows_at_once
 from lupi_catalogs.tables.names import resolve_column
 
 
@@ -23,27 +24,10 @@ class ParquetFile:
     path: str = field(repr=False)  # A URL may hold a token, and Dask logs a failed task's repr.
     version: tuple[str, str | None]  # its name without secrets, and its stamp
     footer: str  # a digest, by which a worker knows that it has opened the same file
+    unpacking: Unpacking = field(repr=False, compare=False)  # shared by files of equal schemas
     # Columns that it does not store: a value from a folder's name, or a range from pandas' notes.
     constants: dict[str, pa.Scalar | range] = field(default_factory=dict)
-    shapes: dict[str, Shape] = field(default_factory=dict)  # of lists that all have one length
     types: dict[str, pa.DataType] = field(default_factory=dict)  # of the columns to cast
-
-    def unpacking(self, stored: pa.Schema) -> Unpacking:
-        """Work out the file's columns, with whatever astropy noted about them."""
-        check_columns(len(stored), self.path)
-        fields, shapes, metadata = list(stored), dict(self.shapes), stored.metadata or {}
-        if b"table_meta_yaml" in metadata:
-            from lupi_catalogs.formats.astropy_header import PARQUET_KEY, read_header
-
-            header = read_header(metadata[PARQUET_KEY])
-            for place, column in enumerate(fields):
-                about = header.get(column.name, {})
-                if (shape := about.pop("shape", None)) and pa.types.is_nested(column.type):
-                    shapes[column.name] = tuple(map(int, shape.split(",")))
-                if about:
-                    noted = {key.encode(): text for key, text in about.items()}
-                    fields[place] = column.with_metadata(noted | (column.metadata or {}))
-        return Unpacking(pa.schema(fields, stored.metadata), shapes, self.path)
 
     def batches(
         self, columns: Iterable[str], batch_rows: int, groups: Sequence[int] | None = None
@@ -52,11 +36,13 @@ class ParquetFile:
         with open_parquet(self.path) as parquet:
             if footer_digest(parquet.metadata) != self.footer:
                 raise changed(self.path)
-            unpacking = self.unpacking(parquet.schema_arrow)
+            unpacking = copy(self.unpacking)
+            unpacking.source = self.path
             known = [*unpacking.schema.names, *self.constants]
             names = list(dict.fromkeys(resolve_column(name, known, self.path) for name in columns))
             stored = [name for name in names if name not in self.constants]
             needed = unpacking.needs(stored)
+            batch_rows = rows_at_once(unpacking.width(stored), batch_rows)
             before = range(groups[0] if groups else 0)
             row = sum(parquet.metadata.row_group(group).num_rows for group in before)
             for batch in parquet.iter_batches(batch_rows, groups, needed, use_threads=False):
@@ -64,7 +50,7 @@ class ParquetFile:
                 row += len(batch)
 
     def _conformed(self, batch: pa.RecordBatch, names: list[str], row: int) -> pa.RecordBatch:
-        for place, name in enumerate(names):
+        for place, name in enumerate(names if self.constants or self.types else ()):
             if isinstance(value := self.constants.get(name), range):
                 index = pa.array(value[row : row + len(batch)], pa.int64())
                 batch = batch.add_column(place, name, index)
@@ -94,8 +80,15 @@ class Piece:
     first_row: int  # its place in the table, from 0
     rows: int
     partition: str | None  # for HATS, its path inside the catalogue
-    row_groups: tuple[tuple[ParquetFile, range], ...]  # Only a HATS partition has several files.
+    row_groups: tuple[tuple[ParquetFile, range], ...]
     skipped: int = 0  # rows of those groups that come before the piece
+    parts: tuple["Piece", ...] = ()  # that it was `joined` from
+
+    @classmethod
+    def joined(cls, parts: Sequence["Piece"]) -> "Piece":
+        """Make one piece of whole ones that follow each other."""
+        groups = tuple(each for part in parts for each in part.row_groups)
+        return cls(parts[0].first_row, sum(p.rows for p in parts), None, groups, 0, tuple(parts))
 
     @property
     def key(self) -> str:
@@ -110,7 +103,11 @@ class Piece:
         self, columns: Iterable[str], batch_rows: int = BATCH_ROWS
     ) -> Iterator[pa.RecordBatch]:
         """Yield what `Table.batches` gives for these rows."""
-        names, start, stop = list(columns), self.skipped, self.skipped + self.rows
+        names = list(columns)
+        return _filled(self._batches(names, batch_rows), rows_at_once(len(names), batch_rows))
+
+    def _batches(self, names: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        start, stop = self.skipped, self.skipped + self.rows
         for file, groups in self.row_groups:
             for batch in file.batches(names, batch_rows, groups) if groups else ():
                 if start < len(batch) and stop > 0:
@@ -130,12 +127,43 @@ class Piece:
             )
 
 
+def _filled(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
+    """Join small batches, since each costs its reader as much as thousands of rows do."""
+    waiting, rows = list[pa.RecordBatch](), 0
+    for batch in batches:
+        if waiting and rows + len(batch) > most:
+            yield pa.concat_batches(waiting) if waiting[1:] else waiting[0]
+            waiting, rows = [], 0
+        waiting.append(batch)
+        rows += len(batch)
+    if waiting:
+        yield pa.concat_batches(waiting) if waiting[1:] else waiting[0]
+
+
+def unpacking_of(stored: pa.Schema, shapes: dict[str, Shape], path: str) -> Unpacking:
+    """Work out a file's columns, with whatever astropy noted about them."""
+    check_columns(len(stored), path)
+    fields, shapes, metadata = list(stored), dict(shapes), stored.metadata or {}
+    if b"table_meta_yaml" in metadata:
+        from lupi_catalogs.formats.astropy_header import PARQUET_KEY, read_header
+
+        header = read_header(metadata[PARQUET_KEY])
+        for place, column in enumerate(fields):
+            about = header.get(column.name, {})
+            if (shape := about.pop("shape", None)) and pa.types.is_nested(column.type):
+                shapes[column.name] = tuple(map(int, shape.split(",")))
+            if about:
+                noted = {key.encode(): text for key, text in about.items()}
+                fields[place] = column.with_metadata(noted | (column.metadata or {}))
+    return Unpacking(pa.schema(fields, stored.metadata), shapes, path)
+
+
 @contextmanager
 def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
     is_url = "://" in path
     with reading(path):
-        storage, inside = locate(path)
-        with storage.open(inside) if is_url else pa.OSFile(path) as stream:
+        storage, inside = locate(path) if is_url else (None, path)
+        with storage.open(inside) if storage else pa.OSFile(path) as stream:
             # A buffer makes Arrow read pages as it needs them, not a whole row group at once.
             yield pq.ParquetFile(stream, buffer_size=1 << (22 if is_url else 18), pre_buffer=False)
 

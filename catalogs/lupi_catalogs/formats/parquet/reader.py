@@ -19,7 +19,13 @@ from lupi_catalogs.formats.hats.reader import (
     list_partitions,
     partition_path,
 )
-from lupi_catalogs.formats.parquet.files import ParquetFile, Piece, footer_digest, open_parquet
+from lupi_catalogs.formats.parquet.files import (
+    ParquetFile,
+    Piece,
+    footer_digest,
+    open_parquet,
+    unpacking_of,
+)
 from lupi_catalogs.formats.parquet.folders import list_parquet, partition_values
 from lupi_catalogs.formats.storage import for_each, locate, stamp
 from lupi_catalogs.formats.unpacking import Shape, even_shapes, plain_lists
@@ -124,15 +130,16 @@ class ParquetTable(Table):
         for path, in_folders, (stamped, stored, footer) in footers:
             implied = _range_index(stored, footer.num_rows) | in_folders
             values = {name: v for name, v in implied.items() if name not in stored.names}
-            file = ParquetFile(path, (redact(path), stamped), footer_digest(footer), values, shapes)
             if previous is None or not stored.equals(previous, check_metadata=True):
                 with reading(path):
-                    schema, previous = file.unpacking(stored).schema, stored
+                    unpacking, previous = unpacking_of(stored, shapes, path), stored
+                schema = unpacking.schema
                 for name, value in values.items():
                     kind = pa.int64() if isinstance(value, range) else value.type
                     schema = schema.append(pa.field(name, kind))
             schemas.append(schema)
-            self._parts.append(file)
+            version = redact(path), stamped
+            self._parts.append(ParquetFile(path, version, footer_digest(footer), unpacking, values))
             self._spans.append(_spans(footer, sky))
             groups = map(footer.row_group, range(footer.num_row_groups))
             self._group_rows.append([group.num_rows for group in groups])

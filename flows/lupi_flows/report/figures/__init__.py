@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from lupi_flows.cluster.cores import n_cores, on_cores
 from lupi_flows.report.figures.style import STYLE, fonts_for
 from lupi_flows.report.summary import Summary
 
@@ -20,16 +22,15 @@ def draw_figures(
     names = [*map(str, rows.classes), *rows.columns.features, *summary.variants]
     names += [*summary.controls, rows.columns.magnitude or ""]
     with matplotlib.rc_context(STYLE | {"font.family": fonts_for("".join(names))}):
-        drawn = {name: draw(summary) for name, draw in figures.items()}
-        return {
-            name: _save(figure, folder / name, summary.simulated)
-            for name, figure in drawn.items()
-            if figure
-        }
+        calls = {name: partial(_saved, f, summary, folder / name) for name, f in figures.items()}
+        images = dict(on_cores(calls, n_cores()))
+    return {name: images[name] for name in figures if images[name]}
 
 
-def _save(figure: Figure, stem: Path, simulated: bool) -> str:
-    if simulated:
+def _saved(draw: Callable[[Summary], Figure | None], summary: Summary, stem: Path) -> str | None:
+    if not (figure := draw(summary)):
+        return None
+    if summary.simulated:
         figure.supxlabel("Simulated data", x=0.01, ha="left", color="#b00020", fontsize=8)
     # Layout is the slowest step, so it is done once for both formats.
     if engine := figure.get_layout_engine():

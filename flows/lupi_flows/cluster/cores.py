@@ -1,0 +1,93 @@
+"""Using every core of this machine without a cluster. A fork has its imports done already."""
+
+import ctypes
+import logging
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from logging.handlers import QueueHandler
+from multiprocessing.connection import wait
+from typing import Any
+
+from lupi_catalogs import CatalogError
+from lupi_flows.errors import LupiError
+
+CAN_FORK = sys.platform == "linux"  # macOS's system libraries are not safe to use after a fork
+LEAST_WORKER_BYTES = 1_000_000_000
+_SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
+# glibc's trim and mmap thresholds, or it would ask the kernel afresh for every batch's arrays.
+_KEEP_FREED_MEMORY = (-1, 128 << 20), (-3, 32 << 20)
+
+
+def n_cores() -> int:
+    """Count the cores that affinity, quota and memory allow us; one in another process's worker."""
+    import joblib
+    import psutil
+
+    if not CAN_FORK or multiprocessing.current_process().daemon:
+        return 1
+    return int(max(1, min(joblib.cpu_count(), psutil.virtual_memory().total // LEAST_WORKER_BYTES)))
+
+
+def on_cores(
+    calls: Mapping[str, Callable[[], Any]], most: int, meanwhile: Callable[[], Any] = bool
+) -> Iterator[tuple[str, Any]]:
+    """Yield each name and result as it finishes, from `most` forks or from this process."""
+    if (count := min(len(calls), most)) < 2:
+        yield from ((name, call()) for name, call in calls.items())
+        return
+    context = multiprocessing.get_context("fork")
+    taken, forks, said = context.Value("q", 0), {}, set()
+    try:
+        for _ in range(count):
+            ours, theirs = context.Pipe(duplex=False)
+            fork = context.Process(target=_serve, args=(calls, taken, theirs), daemon=True)
+            fork.start()
+            theirs.close()
+            forks[ours] = fork
+        meanwhile()
+        busy = list(forks)
+        while busy:
+            pipe: Any = wait(busy)[0]
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError):
+                raise LupiError("a process was killed: out of memory? Try --workers 1") from None
+            if message is None:
+                busy.remove(pipe)
+            elif isinstance(message, BaseException):
+                raise message
+            elif not isinstance(message, logging.LogRecord):
+                yield message
+            elif message.msg not in said:
+                said.add(message.msg)
+                logging.getLogger(message.name).handle(message)
+    finally:
+        for pipe, fork in forks.items():
+            fork.kill()
+            fork.join()
+            pipe.close()
+
+
+def _serve(calls: Mapping[str, Callable[[], Any]], taken: Any, pipe: Any) -> None:
+    """Take the next call until none is left. The parent alone hears Ctrl-C, and writes messages."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    (library := ctypes.CDLL(None)).prctl(_SIGNAL_AT_PARENTS_DEATH, signal.SIGKILL)
+    for option in _KEEP_FREED_MEMORY if hasattr(library, "mallopt") else ():
+        library.mallopt(*option)
+    portable, names = QueueHandler(pipe).prepare, list(calls)
+    logging.Logger.callHandlers = lambda _, record: pipe.send(portable(record))  # type: ignore[assignment,method-assign]
+    try:
+        while True:
+            with taken.get_lock():
+                place, taken.value = taken.value, taken.value + 1
+            if place >= len(names):
+                return pipe.send(None)  # type: ignore[no-any-return]
+            pipe.send((names[place], calls[names[place]]()))
+    except BaseException as error:
+        if not isinstance(error, LupiError | CatalogError):
+            error.add_note(traceback.format_exc())
+        pipe.send(error)
