@@ -39,6 +39,12 @@ class Bounds(NamedTuple):
     low: Floats
     high: Floats
 
+    def widened(self, slack: float) -> Self:
+        """Move each limit out, by `slack` at one half and by less toward 0 and 1."""
+        angles = np.arcsin(np.sqrt([self.low, self.high])) + np.array([[-slack], [slack]])
+        low, high = np.sin(angles.clip(0, np.pi / 2)) ** 2
+        return self._replace(low=low, high=high) if slack else self
+
     def each(self) -> list[dict[str, float]]:
         return [dict(zip(self._fields, row, strict=True)) for row in np.transpose(self).tolist()]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import softmax
 
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.heldout import HeldOut
@@ -12,10 +12,10 @@ from lupi_core.evaluation.purity import THRESHOLDS, Cut
 from lupi_core.model.contract import Judgement
 from lupi_core.shift.bounds import Bounds, Figure
 from lupi_core.shift.comparison import Shift, tilted
-from lupi_core.shift.record import Record, Sample
+from lupi_core.shift.record import Record, Sample, Values, rounded
 
 # A threshold is chosen by looking at all their bounds, so each has less than 5% to spend.
-_PURITY_TAIL = 0.02
+_PURITY_TAIL = 0.03
 _STEPS = 16  # to which a recorded probability's logarithm is rounded
 
 
@@ -33,12 +33,26 @@ class Adaptation(NamedTuple):
         return replace(judged, labels=labels, probabilities=p)
 
 
-def recorded(held: HeldOut) -> dict[str, NDArray[Any]]:
+def recorded(held: HeldOut) -> Values:
     """Give the values that a record of classes keeps."""
-    logs = np.log((held.p / held.p.max(axis=1, keepdims=True)).clip(1e-12))
-    p = np.exp(np.round(_STEPS * logs) / _STEPS)
+    p = rounded((held.p / held.p.max(axis=1, keepdims=True)).clip(1e-12), _STEPS)
     codes = {"truth": held.truth.astype(np.int8), "label": held.labels.astype(np.int8)}
     return codes | {"p": (p / p.sum(axis=1, keepdims=True)).astype(np.float32)}
+
+
+def rejudged(values: Values, clean: Judgement, noisy: Judgement) -> Values:
+    """Give the values of the recorded rows once they are noisier.
+
+    The model that judged them was trained on them. What that gained it on the clean rows is taken
+    back, in so far as noise leaves its opinions unchanged.
+    """
+    logs = np.log(np.clip([values["p"], clean.p, noisy.p], 1e-6, 1))
+    held, before, after = logs - logs.mean(axis=2, keepdims=True)
+    kept = np.clip((after * before).sum() / max((before**2).sum(), 1e-12), 0, 1)
+    p = softmax(after + kept * (held - before), axis=1)
+    moved = p.argmax(axis=1) != noisy.p.argmax(axis=1)
+    labels = np.where(moved & (noisy.labels == noisy.p.argmax(axis=1)), p.argmax(1), noisy.labels)
+    return values | {"label": labels, "p": p}
 
 
 class ClassFigures:

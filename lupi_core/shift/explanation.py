@@ -16,6 +16,7 @@ from scipy.special import expit
 from lupi_core.arrays import Floats, Ints
 from lupi_core.shift.grid import N_LEVELS, Levels
 
+DOUBT, SCATTER = -2, -1  # the columns of `Pooled.levels` that are derived from the others
 MIX_SPREAD = 1.5  # the prior standard deviation of log h
 _INTERCEPT_SPREAD = 30.0
 _MOST_STEPS, _SETTLED = 30, 0.02
@@ -28,6 +29,7 @@ class Pooled:
     Attributes
     ----------
     levels, probabilities : arrays with a row for each
+        After the grid's columns come the model's confidence, and the row's scatter.
     weight : array of shape (n_rows,)
         On each side, they sum to the effective number of rows.
     truth : array of shape (n_labelled,)
@@ -45,6 +47,14 @@ class Pooled:
     @property
     def table(self) -> slice:
         return slice(len(self.truth), None)
+
+    def thinned(self, most: int) -> "Pooled":
+        """Keep the labelled rows, and at most this many of the table's."""
+        first, count = len(self.truth), len(self.weight) - len(self.truth)
+        if count <= most:
+            return self
+        kept = np.r_[:first, first + np.random.default_rng(0).choice(count, most, replace=False)]
+        return Pooled(self.levels[kept], self.probabilities[kept], self.weight[kept], self.truth)
 
     @cached_property
     def in_table(self) -> Floats:
@@ -65,8 +75,10 @@ class Explanation:
     ----------
     evidence : float
         The log marginal likelihood, by Laplace's approximation.
+    log_odds : array of shape (n_rows,)
+        That a row is the table's.
     slopes : array of shape (n_rows, n_coefficients)
-        Of each row's log odds.
+        Of those.
     information : array of shape (n_coefficients, n_coefficients)
     """
 
@@ -95,6 +107,10 @@ class Explanation:
                 step /= 2
             cost = lower
         self.evidence = float(gain / 2 - cost - np.linalg.slogdet(self.information)[1] / 2)
+
+    @property
+    def columns(self) -> list[int]:
+        return [int(term.column) for term in self.terms]
 
     @property
     def log_mix(self) -> Floats:
@@ -167,7 +183,7 @@ class Explanation:
             tilted = rows.probabilities * (MIX_SPREAD * mix)
             self.slopes[:, : self._n_mix] = tilted / self._mean_mix[:, None]
         self._log_g = self.slopes[:, self._n_mix :] @ coefficients[self._n_mix :]
-        odds = self._offset + self._log_g + np.log(self._mean_mix)
+        self.log_odds = odds = self._offset + self._log_g + np.log(self._mean_mix)
         self._chance = expit(odds)
         losses = np.maximum(odds, 0) + np.log1p(np.exp(-abs(odds))) - rows.in_table * odds
         return float(rows.weight @ losses + coefficients @ coefficients / 2)

@@ -46,6 +46,12 @@ class Grid:
     def values(self, covariates: Covariates, title: str) -> Floats:
         return _values(covariates, self.columns[self.titles.index(title)])
 
+    def middles(self, levels: Levels) -> Floats:
+        """Give the value at the middle of each level, and NaN for a missing one."""
+        padded = np.pad(self.edges, ((0, 0), (1, 1)), "edge")
+        middles = np.insert((padded[:, 1:] + padded[:, :-1]) / 2, 0, np.nan, axis=1)
+        return np.take_along_axis(middles.T, levels, axis=0)
+
     def levels(self, covariates: Covariates, only: Iterable[int] | None = None) -> Levels:
         """Give an array of shape (n_rows, n_columns), with 0 for a covariate that is not given."""
         levels = np.zeros((len(self.columns), len(next(iter(covariates.values())))), np.uint8)

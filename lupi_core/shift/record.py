@@ -11,8 +11,11 @@ from lupi_core.checks.fitted import require
 from lupi_core.model.contract import Judgement
 from lupi_core.shift.grid import N_LEVELS, Covariates, Grid, Levels
 
+Values = dict[str, NDArray[Any]]
+
 MOST_ROWS = 20_000
 _FEWEST_ROWS, _MOST_VALUES = 2_000, 1_000_000
+_STEPS = 50
 
 
 class Sample(NamedTuple):
@@ -23,6 +26,7 @@ class Sample(NamedTuple):
     judged: Judgement
     size: float
     known: Bools  # the grid's columns that the table has
+    shallower: bool = False  # whether noise was added to the record, to match it
 
 
 @dataclass
@@ -41,6 +45,8 @@ class Record:
         Numbered afresh. A row with no group has one of its own.
     values : dict of str to array
         What the target's figures need of each row, such as its truth and its prediction.
+    photometry : array of shape (2, n_rows, n_bands) or None
+        The fluxes and their errors, in steps of 2%.
     """
 
     grid: Grid
@@ -48,7 +54,8 @@ class Record:
     outlying: Bools
     weight: Floats
     group: Ints
-    values: dict[str, NDArray[Any]]
+    values: Values
+    photometry: NDArray[np.float32] | None = None
 
     @classmethod
     def of(
@@ -57,12 +64,14 @@ class Record:
         outlying: Bools,
         weight: Floats,
         group: Ints | None,
-        values: dict[str, NDArray[Any]],
+        values: Values,
+        photometry: Floats | None = None,
     ) -> Self:
         grid = Grid.of(covariates)
-        rounded = np.exp(np.round(50 * np.log(weight / weight.mean())) / 50)  # lest it name its row
+        weight = rounded(weight / weight.mean(), _STEPS)
         groups = np.arange(len(weight)) if group is None else np.unique_inverse(group)[1]
-        return cls(grid, grid.levels(covariates), outlying, rounded, groups, values)
+        coarse = None if photometry is None else rounded(photometry, _STEPS).astype(np.float32)
+        return cls(grid, grid.levels(covariates), outlying, weight, groups, values, coarse)
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -81,8 +90,15 @@ class Record:
             and ((self.weight > 0) & (self.weight < np.inf)).all()
             and np.isin(self.group, range(count)).all()
             and all(len(each) == count for each in self.values.values())
+            and (self.photometry is None or self.photometry.shape[:-1] == (2, count))
         )
         require(self, agree, "its arrays do not agree")
+
+
+def rounded(values: Floats, steps: int) -> Floats:
+    """Round logarithms to this many steps in an e-fold, lest an exact value identify its row."""
+    logs = np.log(abs(values).clip(1e-30))
+    return np.asarray(np.sign(values) * np.exp(np.round(steps * logs) / steps))
 
 
 def recorded_rows(strata: Ints, weight: Floats, width: int) -> tuple[Ints, Floats]:

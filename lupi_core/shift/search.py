@@ -4,14 +4,18 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from lupi_core.arrays import Floats
-from lupi_core.shift.explanation import Explanation, Pooled, Term
+from lupi_core.shift.explanation import DOUBT, Explanation, Pooled, Term
 from lupi_core.shift.grid import N_LEVELS, counts_of
 
 _RAMPS = 10
 # Prior standard deviations of log g: its rise over a whole column, and its wander in each ramp.
 _ROUGHNESS = ((0.7, 0.03), (2.0, 0.2), (3.0, 0.7))
 _MOST_CANDIDATES, _MOST_TERMS = 24, 6
+_ROWS_SEARCHED = 10_000  # of the table; more would add little to what the labels show
 _RIVAL = 5.0  # an explanation whose log evidence is within this of the best's fits too
+# The fits of the folds are never quite as sure as the model, so its confidence must gain this
+# much more evidence for each row than another column.
+_DOUBT_PRICE = 0.03
 
 
 def explanations(rows: Pooled) -> tuple[list[Explanation], float]:
@@ -19,6 +23,9 @@ def explanations(rows: Pooled) -> tuple[list[Explanation], float]:
 
     A change of mix is never ruled out: that the data do not need one only bounds its size.
     """
+    if (fewer := rows.thinned(_ROWS_SEARCHED)) is not rows:
+        fitting, odds = explanations(fewer)
+        return [Explanation(rows, each.terms, each.mixed, each) for each in fitting], odds
     plain = Explanation(rows, [], mixed=False)
     candidates = _Candidates(rows, plain)
     unmixed = candidates.grown(plain)
@@ -26,12 +33,18 @@ def explanations(rows: Pooled) -> tuple[list[Explanation], float]:
         return [unmixed], candidates.merit(unmixed) - plain.evidence
     mixed = candidates.grown(Explanation(rows, [], mixed=True))
     both = mixed
-    if {t.column for t in mixed.terms} != {t.column for t in unmixed.terms}:
+    if set(mixed.columns) != set(unmixed.columns):
         both = Explanation(rows, unmixed.terms, True, unmixed)
     found = sorted(dict.fromkeys([unmixed, mixed, both]), key=candidates.merit, reverse=True)
     best = candidates.merit(found[0])
     likeliest_mixed = next(each for each in found if each.mixed)
-    fitting = [e for e in found if candidates.merit(e) > best - _RIVAL or e is likeliest_mixed]
+    # A change of mix shows in the probabilities, so a selection on those can pass for one.
+    unsure = len(candidates.prices) + DOUBT in found[0].columns
+    fitting = [
+        e
+        for e in found
+        if candidates.merit(e) > best - _RIVAL or e is likeliest_mixed or (unsure and e is unmixed)
+    ]
     return fitting, best - plain.evidence
 
 
@@ -44,22 +57,23 @@ class _Candidates:
         distances = abs(np.cumsum(shares[0] - shares[1], axis=1)).max(axis=1)
         self.columns = np.argsort(-distances, kind="stable")[:_MOST_CANDIDATES]
         self.bases = np.array([_bases(shares[:, column].mean(axis=0)) for column in self.columns])
-        self.price = np.log(len(distances))  # each column is as likely as another to select
+        self.prices = np.full(len(distances), np.log(len(distances)))  # any column may select
+        self.prices[DOUBT] += _DOUBT_PRICE / sum(1 / counts[0].sum() for counts in sides)
         cells = rows.levels[:, self.columns] + N_LEVELS * np.arange(len(self.columns))
         starts = np.arange(0, cells.size + 1, len(self.columns))
         shape = (N_LEVELS * len(self.columns), len(cells))
         self.by_level = csc_array((np.ones(cells.size), cells.ravel(), starts), shape)
 
     def merit(self, explanation: Explanation) -> float:
-        return float(explanation.evidence - self.price * len(explanation.terms))
+        return float(explanation.evidence - self.prices[explanation.columns].sum())
 
     def grown(self, explanation: Explanation) -> Explanation:
         """Add terms greedily, for as long as each pays its price."""
         while len(explanation.terms) < _MOST_TERMS:
-            gains = self._gains(explanation)
-            gains[np.isin(self.columns, [term.column for term in explanation.terms])] = -np.inf
+            gains = self._gains(explanation) - self.prices[self.columns, None]
+            gains[np.isin(self.columns, explanation.columns)] = -np.inf
             place, roughness = np.unravel_index(gains.argmax(), gains.shape)
-            if gains.max() < self.price:
+            if gains.max() < 0:
                 break
             terms = [*explanation.terms, Term(self.columns[place], self.bases[place, roughness])]
             explanation = Explanation(explanation.rows, terms, explanation.mixed, explanation)

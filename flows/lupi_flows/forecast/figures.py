@@ -14,11 +14,9 @@ from lupi_core.shift.overlap import Frontier
 from lupi_core.shift.record import Record
 from lupi_flows.errors import LupiError
 from lupi_flows.forecast import sentence
-from lupi_flows.forecast.sides import sample_of
+from lupi_flows.forecast.sides import compared
 from lupi_flows.forecast.stored import NO_RECORD, StoredFigures
 from lupi_flows.model.labeller import Labeller
-
-MOST_UNCOVERED = 0.5  # beyond this share of rows without labels nearby, no figure is given
 
 
 class Estimate(BaseModel):
@@ -94,14 +92,14 @@ def forecast(
         return Forecast(), Rules(dict.fromkeys(pure))
     figures: Any
     if isinstance(model.record, Record):
-        figures = model.target.figures(model.record, sample_of(model, rows))
+        figures = compared(model, rows)
     else:
         figures = StoredFigures(model, rows)
     adaptation = figures.adapt(model.origin["goal"] == "balanced_error") if adapt else None
     if isinstance(figures, StoredFigures):
         found, frontier = figures.stated(), None
     else:
-        found = _compared(model, figures)
+        found = _stated(model, figures)
         frontier = figures.shift.frontier if figures.shift.beyond.any() else None
     names = list(map(str, model.classes))
     result = Forecast(**found, cuts={name: figures.cuts(names.index(name)) for name in pure})
@@ -112,14 +110,13 @@ def forecast(
     return result, Rules(cuts, frontier, adaptation)
 
 
-def _compared(model: Labeller, figures: Any) -> dict[str, Any]:
+def _stated(model: Labeller, figures: Any) -> dict[str, Any]:
     shift = figures.shift
-    known = bool(shift.explanations) and shift.beyond.mean() <= MOST_UNCOVERED
-    stated: dict[str, Any] = figures.stated() if known else {}
+    stated: dict[str, Any] = figures.stated() if shift.known else {}
     return stated | {
-        "withheld": not known,
+        "withheld": not shift.known,
         "differs": shift.differs,
-        "difference": sentence.difference(model, figures, stated.get("shares", {}), known),
+        "difference": sentence.difference(model, figures, stated.get("shares", {})),
         "selecting": [model.record.grid.titles[column] for column in shift.selecting],
         "worth": round(shift.worth),
         "uncovered": shift.beyond.mean(),

@@ -10,32 +10,39 @@ from lupi_core.shift.grid import N_LEVELS
 from lupi_flows.model.labeller import Labeller
 
 ASSUMPTION = (
-    "These figures assume that only a row's features, magnitude and class decided whether it has "
-    "a label. A selection on anything else, such as how easy it was to classify, cannot be seen."
+    "These figures assume that these rows were measured as the labelled ones were, apart from "
+    "stated errors, and that only a row's features, magnitude and class decided whether it has a "
+    "label. A selection on anything else, such as how easy it was to classify, cannot be seen."
 )
 _MAGNITUDE = re.compile(r"[ugri]|(?!.*err)\S*mag\S*", re.IGNORECASE)
 _COLUMNS_NAMED = 3
 
 
-def difference(model: Labeller, figures: Any, shares: dict[str, Any], known: bool) -> str:
+def difference(model: Labeller, figures: Any, shares: dict[str, Any]) -> str:
     shift: Shift = figures.shift
-    uncovered = shift.beyond.mean()
-    lacking = f"{uncovered:.1%} of the rows lie where there are no labels"
-    if not known:
-        if not uncovered:
-            return "Too few labels lie among these rows to give any figure; label some of them."
-        return f"No figure can be given, since {lacking}; label some {_lacking(shift)}."
+    doubts = []
+    if shift.noisier:
+        cure = "" if model.recipe.bands else ", or train on bands with their errors (--mags)"
+        doubts.append(
+            "the rows scatter more than the labelled ones, as if they were noisier; label a random "
+            f"sample of them{cure}"
+        )
+    if (uncovered := shift.beyond.mean()) >= (0.001 if shift.known else 0.2):
+        lacking = f"{uncovered:.1%} of the rows lie where there are no labels"
+        doubts.insert(int(uncovered < shift.noisier), f"{lacking}; label some {_lacking(shift)}")
+    clauses = ["the photometry is noisier here"] * shift.sample.shallower
+    clauses += _favoured(shift, model.recipe.magnitude)
+    if not shift.known:
+        few = ", and ".join([*clauses, "too few labels lie among these rows; label some of them"])
+        return f"No figure can be given, since {[*doubts, few][0]}."
     worth = f"the figures are worth about {float(f'{shift.worth:.2g}'):,.0f} random labels"
     if not shift.differs:
         return f"These rows are like the labelled ones, and {worth}."
-    clauses = _favoured(shift, model.recipe.magnitude)
     if shares and np.ptp(shift.log_mix):
         clauses += _changed(figures.labelled_shares(), shares)
     found = ", and ".join(clauses) or "these rows are unlike the labelled ones"
     found = f"{found[0].upper()}{found[1:]}; allowing for that, {worth}."
-    if uncovered < 0.001:
-        return found
-    return f"{found} The intervals are wider because {lacking}; label some {_lacking(shift)}."
+    return f"{found} The intervals are wider because {doubts[0]}." if doubts else found
 
 
 def _favoured(shift: Shift, magnitude: str | None) -> list[str]:
@@ -51,6 +58,7 @@ def _favoured(shift: Shift, magnitude: str | None) -> list[str]:
             others.append(title)
         else:
             favoured.append(f"{ends.split()[int(lower < 0)]} {title}")
+    others += ["how sure the model is of them"] * shift.on_doubt
     verbs = {"favour": favoured, "are spread differently in": others}
     return [f"the labels {verb} {' and '.join(names)}" for verb, names in verbs.items() if names]
 

@@ -7,7 +7,7 @@ from lupi_core.arrays import Floats, Ints
 from lupi_core.inputs import Inputs
 from lupi_core.shift.record import Record
 from lupi_core.suggestion import varied_draw
-from lupi_flows.forecast.sides import sample_of
+from lupi_flows.forecast.sides import compared
 from lupi_flows.intake.rows_file import inputs_in
 from lupi_flows.intake.sheets import DOUBT, RANDOM, SCARCE
 from lupi_flows.model.labeller import Labeller
@@ -48,10 +48,9 @@ def _scarcity(model: Labeller, rows: pa.Table) -> Floats | None:
     """Give the log of the table's density over the labels', if the two differ."""
     if not isinstance(model.record, Record):
         return None
-    sample = sample_of(model, rows)
-    shift = model.target.figures(model.record, sample).shift
+    shift = compared(model, rows).shift
     if not (shift.differs and shift.selecting):
         return None
-    scarcity = shift.scarcity(sample.levels, sample.outlying)
+    scarcity = shift.scarcity(shift.sample.levels, shift.sample.outlying)
     # Rows with no labels nearby come first, but not so far ahead that they take every draw.
     return np.minimum(scarcity, np.max(scarcity, where=np.isfinite(scarcity), initial=0) + 1)

@@ -11,7 +11,7 @@ from lupi_core.shift.bounds import Figure
 from lupi_core.shift.record import Record
 from lupi_flows.errors import LupiError
 from lupi_flows.forecast.figures import Estimate
-from lupi_flows.forecast.sides import sample_of
+from lupi_flows.forecast.sides import compared
 from lupi_flows.intake.rows_file import inputs_in
 from lupi_flows.model.labeller import Labeller
 from lupi_flows.suggest.candidates import Candidates
@@ -42,8 +42,8 @@ def expected_members(model: Labeller, code: int, found: Candidates) -> Estimate 
     record, count = model.record, len(found.likeliest)
     if not isinstance(record, Record):
         return None
-    sample = sample_of(model, found.sample)
-    shift, p = model.target.figures(record, sample).shift, sample.judged.p[:, [code]]
+    shift = compared(model, found.sample).shift
+    record, p = shift.record, shift.sample.judged.p[:, [code]]
     listed = model.estimator.judge(inputs_in(found.likeliest)).p[:, code]
     held_p = record.values["p"][:, [code]]
 

@@ -24,8 +24,8 @@ from lupi_core.model.decider import Decider
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.protocol.splits import FEWEST_ROWS
-from lupi_core.shift.classes import ClassFigures, recorded
-from lupi_core.shift.record import Record, Sample
+from lupi_core.shift.classes import ClassFigures, recorded, rejudged
+from lupi_core.shift.record import Record, Sample, Values
 from lupi_core.suggestion import doubt_of
 from lupi_flows.errors import LupiError
 from lupi_flows.targets import class_scores
@@ -195,6 +195,9 @@ class Classes(Target):
 
     def record(self, held: HeldOut) -> dict[str, Any]:
         return recorded(held)
+
+    def rejudged(self, values: Values, clean: Judgement, noisy: Judgement) -> Values:
+        return rejudged(values, clean, noisy)
 
     def figures(self, record: Record, sample: Sample) -> ClassFigures:
         return ClassFigures(record, sample, self.texts)

@@ -15,7 +15,7 @@ from lupi_core.evaluation.heldout import Goal, HeldOut
 from lupi_core.model.contract import Judgement
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
-from lupi_core.shift.record import Record, Sample
+from lupi_core.shift.record import Record, Sample, Values
 from lupi_flows.errors import LupiError
 from lupi_flows.targets.scores import ModelScores, Scored
 
@@ -131,6 +131,10 @@ class Target(ABC):
     @abstractmethod
     def record(self, held: HeldOut) -> dict[str, Any]:
         """Give the arrays that a model keeps, coarsely, of these held-out rows."""
+
+    @abstractmethod
+    def rejudged(self, values: Values, clean: Judgement, noisy: Judgement) -> Values:
+        """Give those arrays for the rows with added noise, from the model's view of both."""
 
     @abstractmethod
     def figures(self, record: Record, sample: Sample) -> Any:
