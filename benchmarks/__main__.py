@@ -5,7 +5,7 @@ import sys
 
 NAMES = [
     *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours", "soft", "learning"),
-    "photometry",
+    *("photometry", "figures"),
     *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
     *("train", "large_training", "tuned_study", "referee", "labelling"),
 ]

@@ -40,19 +40,19 @@ def recorded(held: HeldOut) -> Values:
     return codes | {"p": (p / p.sum(axis=1, keepdims=True)).astype(np.float32)}
 
 
-def rejudged(values: Values, clean: Judgement, noisy: Judgement) -> Values:
+def rejudged(record: Record, clean: Judgement, noisy: Judgement) -> Values:
     """Give the values of the recorded rows once they are noisier.
 
     The model that judged them was trained on them. What that gained it on the clean rows is taken
     back, in so far as noise leaves its opinions unchanged.
     """
-    logs = np.log(np.clip([values["p"], clean.p, noisy.p], 1e-6, 1))
+    logs = np.log(np.clip([record.values["p"], clean.p, noisy.p], 1e-6, 1))
     held, before, after = logs - logs.mean(axis=2, keepdims=True)
     kept = np.clip((after * before).sum() / max((before**2).sum(), 1e-12), 0, 1)
     p = softmax(after + kept * (held - before), axis=1)
     moved = p.argmax(axis=1) != noisy.p.argmax(axis=1)
     labels = np.where(moved & (noisy.labels == noisy.p.argmax(axis=1)), p.argmax(1), noisy.labels)
-    return values | {"label": labels, "p": p}
+    return record.values | {"label": labels, "p": p}
 
 
 class ClassFigures:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.estimates import NMAD, chances_of_errors
@@ -11,7 +10,7 @@ from lupi_core.model.contract import Judgement
 from lupi_core.regression.densities import FRAME, Densities
 from lupi_core.shift.bounds import Bounds, Figure
 from lupi_core.shift.comparison import Shift
-from lupi_core.shift.record import Record, Sample
+from lupi_core.shift.record import Record, Sample, Values
 
 _LEAST_SHARE = 1e-4  # lighter components are not recorded
 _DIGITS = 4  # that a recorded truth keeps, beyond those that all rows share
@@ -19,7 +18,7 @@ _DIGITS = 4  # that a recorded truth keeps, beyond those that all rows share
 _DEVIATIONS = np.geomspace(1 / 8, 32, 33)
 
 
-def recorded(truth: Floats, densities: Floats) -> dict[str, NDArray[Any]]:
+def recorded(truth: Floats, densities: Floats) -> Values:
     """Give the values that a record of a quantity keeps: enough for any bins, but coarse."""
     parts = densities[:, FRAME:].reshape(len(truth), 3, -1)
     parts = np.where(parts[:, 2:] < _LEAST_SHARE, np.array([[0], [1], [0]]), parts)
@@ -36,6 +35,13 @@ def recalled(record: Record) -> tuple[Floats, Densities]:
     """Give the truths and the held-out densities that a record keeps."""
     values = record.values
     return values["truth"], Densities(np.hstack([values["frame"], values["parts"]]))
+
+
+def rejudged(record: Record, clean: Judgement, noisy: Judgement) -> Values:
+    """Give the recorded rows' values once they are noisier, less the gain of training on them."""
+    (truth, held), densities = recalled(record), noisy.p.copy()
+    densities[:, 0] += (held.quantiles(0.5) - Densities(clean.p).quantiles(0.5))[:, 0]
+    return recorded(truth, densities)
 
 
 class QuantityFigures:

@@ -86,5 +86,5 @@ def _as_noisy_as(model: Labeller, table: Inputs) -> Record:
         record,
         levels=np.where(of_bands, record.grid.levels(bands), record.levels),
         outlying=model.familiarity.excludes(noisy.values),
-        values=model.target.rejudged(record.values, *judged),
+        values=model.target.rejudged(record, *judged),
     )

@@ -196,8 +196,8 @@ class Classes(Target):
     def record(self, held: HeldOut) -> dict[str, Any]:
         return recorded(held)
 
-    def rejudged(self, values: Values, clean: Judgement, noisy: Judgement) -> Values:
-        return rejudged(values, clean, noisy)
+    def rejudged(self, record: Record, clean: Judgement, noisy: Judgement) -> Values:
+        return rejudged(record, clean, noisy)
 
     def figures(self, record: Record, sample: Sample) -> ClassFigures:
         return ClassFigures(record, sample, self.texts)

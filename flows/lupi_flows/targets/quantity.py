@@ -20,8 +20,8 @@ from lupi_core.model.contract import Judgement
 from lupi_core.model.familiarity import Familiarity
 from lupi_core.protocol.dataset import Dataset
 from lupi_core.regression.densities import FRAME, Densities
-from lupi_core.shift.quantities import QuantityFigures, recorded
-from lupi_core.shift.record import Record, Sample
+from lupi_core.shift.quantities import QuantityFigures, recorded, rejudged
+from lupi_core.shift.record import Record, Sample, Values
 from lupi_flows.errors import LupiError
 from lupi_flows.targets import quantity_scores
 from lupi_flows.targets.ranges import in_ranges
@@ -154,6 +154,9 @@ class Quantity(Target):
 
     def record(self, held: Any) -> dict[str, Any]:
         return recorded(held.truth, held.p)
+
+    def rejudged(self, record: Record, clean: Judgement, noisy: Judgement) -> Values:
+        return rejudged(record, clean, noisy)
 
     def figures(self, record: Record, sample: Sample) -> QuantityFigures:
         return QuantityFigures(record, sample, self.edges[1:-1], self.redshift, self.outlier)

@@ -133,7 +133,7 @@ class Target(ABC):
         """Give the arrays that a model keeps, coarsely, of these held-out rows."""
 
     @abstractmethod
-    def rejudged(self, values: Values, clean: Judgement, noisy: Judgement) -> Values:
+    def rejudged(self, record: Record, clean: Judgement, noisy: Judgement) -> Values:
         """Give those arrays for the rows with added noise, from the model's view of both."""
 
     @abstractmethod
