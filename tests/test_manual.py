@@ -212,6 +212,7 @@ def test_every_variant_estimator_and_function_is_documented():
         ("Columns of a table", "lupi_catalogs.tables.limits:MAX_COLUMNS", 1),
         ("A line of text", "lupi_catalogs.tables.limits:MAX_LINE_CHARACTERS", 1),
         ("Elements of an array", "lupi_catalogs.tables.limits:MAX_ARRAY_ELEMENTS", 1),
+        ("Pixels of a", "lupi_catalogs.tables.limits:MAX_PIXELS", 1),
         ("The headers", "lupi_catalogs.tables.limits:MAX_FITS_HEADER_BYTES", 2**20),
         ("A format that is read whole", "lupi_catalogs.tables.limits:MAX_UNPACKED_BYTES", 2**20),
         ("An expression", "lupi_catalogs.recipe.expressions:MAX_LENGTH", 1),

@@ -52,6 +52,13 @@ galaxies |= {
 }
 write(galaxies, Path("galaxies.parquet"))
 
+# The same field with whole spectra: a break that grows with age, and a line that fades.
+own, pixel = np.random.default_rng(1), np.arange(400)
+flux = 1 - np.outer(0.3 + 0.1 * age, pixel < 60) + own.normal(0, 0.1, (n, 400))
+flux += np.outer(np.exp(-age), np.exp(-((pixel - 330) ** 2) / 4))
+flux[own.random(flux.shape) < 0.02] = np.nan
+write(galaxies | {"flux": pa.array(list(flux), mask=no_spectrum)}, Path("spectra.parquet"))
+
 # A survey with photometry alone, as a HATS catalogue of two HEALPix pixels.
 for pixel, ra in ((5, 90), (6, 180)):
     partition = Path(f"survey/dataset/Norder=0/Dir=0/Npix={pixel}.parquet")

@@ -39,4 +39,5 @@ def thinned(data: Dataset, point: Thinning, seed: int) -> Dataset:
         return data.with_labels_hidden(fewer == UNLABELLED)
     ranks = np.random.default_rng(seed).permutation(len(data))
     lost = ranks >= round(point.value * len(ranks))
-    return replace(data, Z=np.where(lost[:, None], np.nan, data.Z))
+    spectra = None if data.spectra is None else np.where(lost[:, None], np.nan, data.spectra)
+    return replace(data, Z=np.where(lost[:, None], np.nan, data.Z), spectra=spectra)

@@ -32,6 +32,8 @@ class Dataset(Aligned):
         Numbers from 0 up. No split or fold divides a group.
     reserved : array of shape (n_rows,), optional
         The rows to test on, in place of a random share.
+    spectra : array of shape (n_rows, n_bins), optional
+        The shapes of whole spectra, whose levels are columns of Z. `Trials` reduces them.
     """
 
     inputs: Inputs
@@ -41,6 +43,7 @@ class Dataset(Aligned):
     weight: Floats | None = None
     group: Ints | None = None
     reserved: Bools | None = None
+    spectra: Floats | None = None
     quantity: Floats | None = None
 
     @property

@@ -21,6 +21,7 @@ from lupi_core.protocol.splits import held_out
 from lupi_core.protocol.trainer import Trainer, Tuning
 from lupi_core.protocol.variant import Variant
 from lupi_core.seeds import seed_from
+from lupi_core.soft.narrowing import Narrowing
 
 _LARGEST_METRIC_KEPT = 40
 Matrix = list[list[float]]
@@ -78,13 +79,16 @@ class Trials:
         if split.point:
             training = thinned(training, split.point, seed_from(self.seed, split.point.curve))
         self._training = training if split.use_unlabelled else training[training.labelled]
-        self._trainers: dict[tuple[object, ...], tuple[Trainer, list[int]]] = {}
+        self._trainers: dict[tuple[object, ...], tuple[Trainer, list[int], Narrowing]] = {}
 
     def run(self, variant: Variant) -> Outcome:
         """Tune and fit a variant, and predict the test rows."""
         with _recording() as record:
-            trainer, classifier, columns = self._fit(variant, record)
-            test = under_control(replace(self.test, Z=self.test.Z[:, columns]), variant.control, 0)
+            (trainer, classifier), test = self._fit(variant, record), self.test
+            if variant.control == "sees-spectra":
+                _, columns, narrowing = self._trainer(variant)
+                Z = narrowing(test.Z[:, columns], test.spectra)
+                test = under_control(replace(test, Z=Z), variant.control, 0)
             judged = _judged(trainer, variant, classifier, record["parameters"], test.inputs)
             first = self.split.number == 0 and not variant.control
             metric = _metric(classifier, trainer.data) if first and variant.teacher else None
@@ -93,18 +97,18 @@ class Trials:
     def estimator(self, variant: Variant) -> tuple[Estimator, FitRecord]:
         """Tune, fit and calibrate a variant."""
         with _recording() as record:
-            trainer, classifier, _ = self._fit(variant, record)
+            trainer, classifier = self._fit(variant, record)
             return trainer.calibrated(variant, classifier, record["parameters"]), record
 
-    def _fit(self, variant: Variant, record: FitRecord) -> tuple[Trainer, Any, list[int]]:
-        trainer, columns = self._trainer(variant)
+    def _fit(self, variant: Variant, record: FitRecord) -> tuple[Trainer, Any]:
+        trainer, columns, _ = self._trainer(variant)
         classifier, record["parameters"] = trainer.fit(variant)
         record["privileged"] = columns if variant.uses_spectra else []
         record["teaching"] = getattr(classifier, "teaching_", None)
         record["rank_error"] = max((t.rank_error for t in trainer.thresholds.values()), default=0.0)
-        return trainer, classifier, columns
+        return trainer, classifier
 
-    def _trainer(self, variant: Variant) -> tuple[Trainer, list[int]]:
+    def _trainer(self, variant: Variant) -> tuple[Trainer, list[int], Narrowing]:
         key = (variant.uses_spectra, variant.treatment, variant.takes_gaps)
         if key not in self._trainers:
             data = self._training if variant.takes_gaps else self._training[self._training.complete]
@@ -113,12 +117,15 @@ class Trials:
             count = self.split.select if variant.uses_spectra else None
             seed = seed_from(self.split.seed, "select", self.split.number)
             columns = select_privileged(data, count, seed)
-            Z = data.Z[:, columns]
+            Z, narrowing = data.Z[:, columns], Narrowing(np.arange(0), None, None)
+            if variant.uses_spectra:
+                narrowing = Narrowing.of(data.X, Z, data.spectra)
+                Z = narrowing(Z, data.spectra)
             if not variant.takes_gaps:
                 Z[np.isnan(Z).any(axis=1)] = np.nan  # these methods take a spectrum whole
             seed = seed_from(self.seed, variant.treatment)
-            treated = under_control(replace(data, Z=Z), variant.treatment, seed)
-            self._trainers[key] = Trainer(treated, self.split.tuning, self.seed), columns
+            treated = under_control(replace(data, Z=Z, spectra=None), variant.treatment, seed)
+            self._trainers[key] = Trainer(treated, self.split.tuning, self.seed), columns, narrowing
         return self._trainers[key]
 
 

@@ -6,6 +6,7 @@ from lupi_core.arrays import Floats
 from lupi_core.inputs import Inputs
 from lupi_core.regression.training import Lesson, posterior, simulated
 from lupi_core.soft.encoder import Encoder
+from lupi_core.soft.narrowing import narrowed
 from lupi_core.soft.screening import related_columns
 from lupi_core.soft.space import Space
 from lupi_core.soft.taught import MOST_UNLABELLED
@@ -29,9 +30,10 @@ def taught(
         return None
     used, n_seen = np.r_[seen, others], len(seen)
     X = encoder(rows[used])
-    if not (related := related_columns(X, privileged[used])).any():
+    privileged = narrowed(X, privileged[used])
+    if not (related := related_columns(X, privileged)).any():
         return None
-    both = np.hstack([X, privileged[used][:, related]])
+    both = np.hstack([X, privileged[:, related]])
     lesson = Lesson(both[:n_seen], y[seen], weights[seen], float(weights[seen].sum()))
     space = Space.of(both, np.ones(len(both)), lesson.n_labels, rng)
     teachers = posterior(lesson, space, rng)

@@ -1,5 +1,7 @@
 """Regression tests that decide, before any fit, which privileged columns and gaps to use."""
 
+from collections import defaultdict
+
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
@@ -17,19 +19,25 @@ def related_columns(X: Floats, privileged: Floats) -> Bools:
     The test needs no labels. A column that is independent of the features has next to nothing to
     teach a model that sees only them.
     """
-    ones = np.ones(len(X))
-    design = _design(np.nan_to_num(Scaling.of(X, ones)(X)))
-    chances = np.ones(privileged.shape[1])
-    for index, column in enumerate(Scaling.of(privileged, ones)(privileged).T):
-        seen = ~np.isnan(column)
-        values = column[seen]
-        if len(values) >= 8 and np.ptp(values) > 0:
-            inputs = design[seen, : len(values) // 4]
-            weights, _, rank, _ = np.linalg.lstsq(inputs, values)
-            left = max(np.var(values - inputs @ weights) / np.var(values), 1e-12)
-            freedom = max(rank - 1, 1), len(values) - rank
-            chances[index] = fdtrc(*freedom, (1 / left - 1) * freedom[1] / freedom[0])
+    chances = chances_unrelated(X, Scaling.of(privileged, np.ones(len(X)))(privileged))
     return chances < FALSE_ALARM / len(chances)
+
+
+def chances_unrelated(X: Floats, scaled: Floats) -> Floats:
+    """Return the F-test's p-value for each scaled column. Those with equal gaps share one fit."""
+    design = _design(np.nan_to_num(Scaling.of(X, np.ones(len(X)))(X)))
+    chances, alike = np.ones(scaled.shape[1]), defaultdict(list)
+    for index, column in enumerate(scaled.T):
+        if len(values := column[seen := ~np.isnan(column)]) >= 8 and np.ptp(values) > 0:
+            alike[seen.tobytes()].append(index)
+    for pattern, columns in alike.items():
+        seen = np.frombuffer(pattern, bool)
+        values, inputs = scaled[seen][:, columns], design[seen, : seen.sum() // 4]
+        weights, _, rank, _ = np.linalg.lstsq(inputs, values)
+        left = (np.var(values - inputs @ weights, axis=0) / np.var(values, axis=0)).clip(1e-12, 1)
+        freedom = max(rank - 1, 1), len(values) - rank
+        chances[columns] = fdtrc(*freedom, (1 / left - 1) * freedom[1] / freedom[0])
+    return chances
 
 
 def telling_gaps(X: Floats, gaps: Bools, targets: Floats) -> Ints:

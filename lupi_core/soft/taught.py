@@ -12,6 +12,7 @@ from lupi_core.glossary import documented
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.estimator import SoftGMLVQ, one_thread
 from lupi_core.soft.examples import checked_groups, checked_weights
+from lupi_core.soft.narrowing import narrowed
 from lupi_core.soft.prediction import predict
 from lupi_core.soft.screening import related_columns
 
@@ -144,8 +145,9 @@ def _lesson(
         return None
     unlabelled = np.flatnonzero(~labelled & (weights > 0) & ~np.isnan(privileged).all(axis=1))
     used = np.concatenate([np.flatnonzero(labelled), rng.permutation(unlabelled)[:MOST_UNLABELLED]])
-    related = related_columns(X[used], privileged[used])
+    privileged = narrowed(X[used], privileged[used])
+    related = related_columns(X[used], privileged)
     if not related.any():
         return None
     codes = used if groups is None else groups[used]
-    return used, *teach(X[used], privileged[used][:, related], evidence[used], codes, rng)
+    return used, *teach(X[used], privileged[:, related], evidence[used], codes, rng)

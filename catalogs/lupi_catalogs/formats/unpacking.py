@@ -1,7 +1,9 @@
 """Turning stored columns into plain ones: arrays become `name[i]`, and masks become nulls."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -62,23 +64,36 @@ class Unpacking:
     def unpack(self, stored: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
         if not columns:
             return stored.select([])
-        fields = [self.schema.field(name) for name in columns]
-        return pa.record_batch([self._column(stored, f) for f in fields], pa.schema(fields))
+        fields, wanted = [self.schema.field(name) for name in columns], defaultdict(list)
+        for field in fields:
+            wanted[self._origins[field.name][0]].append(field)
+        made = {}
+        for stem, own in wanted.items():
+            values = self._values(stored, stem, own)
+            made |= {f.name: values.slice(n * len(stored), len(stored)) for n, f in enumerate(own)}
+        return pa.record_batch([made[name] for name in columns], pa.schema(fields))
 
-    def _column(self, stored: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        stem, element = self._origins[field.name]
-        values = self._element(stored[stem], stem, element, size := self._sizes[stem])
-        if values.type != field.type:
-            values = values.cast(field.type)
-        if stem in self._masked:
-            mask = self._element(stored[stem + _MASK], stem, element, size)
-            if mask.type == pa.bool_():
-                return pc.if_else(mask, pa.scalar(None, field.type), values)
-        return values
+    def _values(self, stored: pa.RecordBatch, stem: str, fields: list[pa.Field]) -> pa.Array:
+        """Give the columns that come from one that is stored, end to end."""
+        elements, kind = [self._origins[field.name][1] for field in fields], fields[0].type
+        values = self._elements(stored[stem], stem, elements)
+        if values.type != kind:
+            values = values.cast(kind)
+        if stem not in self._masked:
+            return values
+        mask = self._elements(stored[stem + _MASK], stem, elements)
+        if is_list(kind) and is_list(mask.type) and not values.null_count + mask.null_count:
+            hidden = pc.if_else(mask.flatten(), None, values.flatten())
+            ends = np.append(0, np.cumsum(pc.list_value_length(values)))
+            return pa.LargeListArray.from_arrays(ends, hidden).cast(kind)
+        return (
+            pc.if_else(mask, pa.scalar(None, kind), values) if mask.type == pa.bool_() else values
+        )
 
-    def _element(self, arrays: pa.Array, name: str, element: int | None, size: int) -> pa.Array:
-        if element is None or not is_list(arrays.type):
-            return arrays
+    def _elements(self, arrays: pa.Array, name: str, elements: list[Any]) -> pa.Array:
+        if elements[0] is None or not is_list(arrays.type):
+            return pa.concat_arrays([arrays] * len(elements)) if elements[1:] else arrays
+        size = self._sizes[name]
         present = np.asarray(pc.list_value_length(arrays).fill_null(0)) > 0
         values = pc.list_flatten(arrays, recursive=True)
         uneven = not pa.types.is_fixed_size_list(arrays.type) and _length(arrays) not in (0, size)
@@ -87,7 +102,9 @@ class Unpacking:
                 f"column {name} of {self.source} begins with arrays of {size} values, but "
                 "later ones differ; pad them to one length, or leave the column out"
             )
-        return values.take(pa.array((present.cumsum() - 1) * size + element, mask=~present))
+        places = np.add.outer(elements, (present.cumsum() - 1) * size).ravel()
+        absent = None if present.all() else np.tile(~present, len(elements))
+        return values.take(pa.array(places, mask=absent))
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -72,6 +72,8 @@ def _codes_within(values: Floats, least: float, most: float, codes: list[float])
 
 def to_floats(array: pa.Array, column: str) -> Floats:
     """Read numbers, or text that spells them, with NaN for null."""
+    if array.type in (pa.float64(), pa.float32()):
+        return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
     array = decoded(array)
     if is_text(array.type):
         cells = tidy(array)

@@ -7,15 +7,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lupi_catalogs.errors import CatalogError
-from lupi_catalogs.recipe.cleaning import clean_column
+from lupi_catalogs.formats.unpacking import is_list
+from lupi_catalogs.recipe.cleaning import clean_column, to_floats
 from lupi_catalogs.recipe.computing import Expression, Operand
 from lupi_catalogs.recipe.missing import Cleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.units import factor_between, unit_of
-from lupi_catalogs.tables.arrow_types import decoded_type, is_bytes
+from lupi_catalogs.tables.arrow_types import decoded_type, is_bytes, matrix_column
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import joined_key, key_columns
-from lupi_catalogs.tables.names import find_column, resolve_column
+from lupi_catalogs.tables.names import elements_of, find_column, resolve_column
 
 MAX_DEFINITIONS = 1_000
 _MAX_DEPTH = 30
@@ -40,6 +41,8 @@ class View:
         if len(recipe.define) > MAX_DEFINITIONS:
             raise CatalogError(f"there are more definitions than the limit of {MAX_DEFINITIONS:,}")
         self._schema, self._source, self._where = schema, source, recipe.where or ""
+        self._names, self._privileged = schema.names, set(map(str.lower, recipe.privileged))
+        self._arrays: dict[str, list[str]] = {}  # the elements of those asked for whole
         self.cleaning = recipe.cleaning.model_copy(update={"columns": {**recipe.cleaning.columns}})
         self.factors: dict[str, float] = {}
         self._operands: dict[str, list[Operand]] = {}  # of each definition
@@ -57,12 +60,22 @@ class View:
             raise CatalogError(f"--where must be a condition, as in x < 17.7, not {recipe.where}")
 
     def has(self, name: str) -> bool:
-        names = self._schema.names
-        return all(self.is_defined(part) or find_column(part, names) for part in self.parts(name))
+        found = (
+            self.is_defined(part) or find_column(part, self._names) for part in self.parts(name)
+        )
+        return all(found) or self.is_array(name)
+
+    def is_array(self, name: str) -> bool:
+        """Say whether a name is that of a privileged array, which `apply` gives as lists."""
+        if name.lower() not in self._privileged or self.is_defined(name):
+            return False
+        if stored := find_column(name, self._names):
+            return is_list(self._schema.field(stored).type)
+        return bool(elements_of(name, self._names))
 
     def parts(self, name: str) -> list[str]:
         """Give the columns of a key such as BRICKID,OBJID. Any other name is its own one part."""
-        parts = key_columns(name, [*self._schema.names, *self._definitions])
+        parts = key_columns(name, [*self._names, *self._definitions])
         return [name] if "(" in name else parts  # an expression, such as power(x, 2)
 
     def is_defined(self, name: str) -> bool:
@@ -73,6 +86,11 @@ class View:
         if len(parts := self.parts(name)) > 1:
             name = ",".join(parts := [self.add(part) for part in parts])
             self._keys[name], self._fields[name] = parts, pa.field(name, pa.string())
+            return name
+        if self.is_array(name) and (elements := elements_of(name, self._names)):
+            name, kind = elements[0][:-3], pa.list_(pa.float64(), len(elements))
+            self._arrays[name], self._fields[name] = elements, pa.field(name, kind)
+            self.inputs[:] = dict.fromkeys([*self.inputs, *elements])
             return name
         name, defined = self._locate(name, ())
         if defined:
@@ -119,7 +137,7 @@ class View:
         for name in cleaning.ranges:
             if not self.has(name) and not find_column(name, list(known)):
                 try:
-                    resolve_column(name, [*self._schema.names, *self._offered], self._source)
+                    resolve_column(name, [*self._names, *self._offered], self._source)
                 except CatalogError as error:
                     raise CatalogError(f"--range cannot apply: {error}") from None
 
@@ -137,6 +155,9 @@ class View:
             if name in self._keys:
                 parts = pa.record_batch({part: columns[part] for part in self._keys[name]})
                 columns[name] = joined_key(parts, self.cleaning.sentinels)
+            elif name in self._arrays:
+                pixels = np.array([to_floats(batch[each], each) for each in self._arrays[name]])
+                columns[name] = matrix_column(pixels.T)
             else:
                 columns[name] = defined[name] if name in defined else converted[name]
         chosen = pa.record_batch(columns)
@@ -155,7 +176,7 @@ class View:
         return batch
 
     def _renames(self, name: str) -> bool:
-        return find_column(self._definitions[name].strip(' "'), self._schema.names) is not None
+        return find_column(self._definitions[name].strip(' "'), self._names) is not None
 
     def _converts(self, name: str) -> bool:
         return name not in self.cleaning.unconverted or self._renames(name)
@@ -185,12 +206,12 @@ class View:
     def _locate(self, name: str, within: tuple[str, ...]) -> tuple[str, bool]:
         """Find a name among the definitions, or else in the table; say which it was."""
         defined = find_column(name, list(self._definitions))
-        if defined != name and name in self._schema.names:
+        if defined != name and name in self._names:
             defined = None  # the exact spelling wins, so that defining M_r does not hide m_r
         # In its own definition, as in mag_r = mag_r - extinction_r, a name is the table's column.
         if defined is None or within[-1:] == (defined,):
             others = [other for other in self._offered if other != defined]
-            stored = find_column(name, self._schema.names) or self._suggest(name, others, within)
+            stored = find_column(name, self._names) or self._suggest(name, others, within)
             if stored not in self.inputs:
                 self.inputs.append(stored)
             self._inherit_codes(stored, within)
@@ -205,7 +226,7 @@ class View:
 
     def _suggest(self, name: str, others: list[str], within: tuple[str, ...]) -> str:
         try:
-            return resolve_column(name, [*self._schema.names, *others], self._source)
+            return resolve_column(name, [*self._names, *others], self._source)
         except CatalogError as error:
             if not within and any(sign in name for sign in "+-*/("):
                 raise CatalogError(f"{error} To compute one, add --define 'NAME={name}'") from None
@@ -213,7 +234,7 @@ class View:
                 raise
             outer = within[-1]
             message = f"{outer} is {self._definitions[outer]}, but {error}"
-            if find_column(outer, self._schema.names):
+            if find_column(outer, self._names):
                 message += f" To use the table's own {outer}, add --define '{outer}={outer}'"
             elif outer not in self._offered:
                 message += f" That is the survey's formula; give yours with --define '{outer}=...'"

@@ -6,8 +6,8 @@ BATCH_ROWS = 65_536
 BATCH_BYTES = 32 << 20
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_COLUMNS = 20_000
-# A longer array is a spectrum or an image, and stays one column or is left out.
-MAX_ARRAY_ELEMENTS = 5_000
+MAX_ARRAY_ELEMENTS = 5_000  # a longer array stays one column
+MAX_PIXELS = 10_000  # of a spectrum; a longer array may be left out
 MAX_FITS_HEADER_BYTES = 16 << 20
 # Formats that are read whole: their size once decompressed.
 MAX_UNPACKED_BYTES = 800 << 20

@@ -16,7 +16,7 @@ from lupi_catalogs.formats.hats.reader import Hats
 from lupi_catalogs.formats.parquet.files import Piece
 from lupi_catalogs.formats.storage import for_each, stamp
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns, rows_at_once
-from lupi_catalogs.tables.names import require_distinct, resolve_column
+from lupi_catalogs.tables.names import require_distinct, resolve_columns
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.urls import redact
 
@@ -140,7 +140,7 @@ class Table(ABC):
 
     def resolve(self, names: Iterable[str]) -> list[str]:
         """Give the table's own spelling of each name, whatever its letter case."""
-        return [resolve_column(name, self.columns, self.source) for name in names]
+        return resolve_columns(names, self.columns, self.source)
 
     def batches(
         self, columns: Iterable[str], batch_rows: int = BATCH_ROWS

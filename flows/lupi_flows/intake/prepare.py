@@ -184,7 +184,7 @@ def _final_batches(
     for number, batch in enumerate(_even_batches(copy)):
         kept = (name for name in batch.schema.names if name not in ("truth", "group"))
         columns = {name: batch[name] for name in kept} | target.coded(batch)
-        columns |= {name: matrix(batch[name]) for name in INPUTS if name in columns}
+        columns |= {name: matrix(batch[name]) for name in (*INPUTS, "spectra") if name in columns}
         if teaching:
             columns["privileged"] = matrix(batch["privileged"]).take(teaching, axis=1)
         rows = slice(number * BATCH_ROWS, (number + 1) * BATCH_ROWS)

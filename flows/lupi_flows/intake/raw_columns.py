@@ -20,7 +20,8 @@ def learned_cleaning(table: Table, recipe: Recipe) -> LearnedCleaning:
     """Add to a recipe's cleaning what the table shows of the columns that it does not yet know."""
     view, cleaning = View(table.schema, table.source, recipe), recipe.cleaning
     for _, name in recipe.columns(_MEASURED_ROLES):
-        view.add(name)
+        if not view.is_array(name):
+            view.add(name)
     if not (names := [name for name in view.inputs if not view.cleaning.raw_column(name)]):
         return cleaning
     sample, counts = Reservoir(_SAMPLE_VALUES // len(names)), np.zeros((len(names), 1), np.int64)

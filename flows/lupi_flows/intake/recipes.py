@@ -13,6 +13,7 @@ from lupi_catalogs.recipe.missing import LearnedCleaning
 from lupi_catalogs.recipe.roles import BAND_ROLES, ColumnRoles
 from lupi_catalogs.tables.id_columns import PLAIN_IDS, id_columns, identifies, names_objects
 from lupi_catalogs.tables.ids import without_placeholders
+from lupi_catalogs.tables.names import elements_of
 from lupi_catalogs.tables.table import Roles
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.raw_columns import band_scales, learned_cleaning
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 ROW = "row"
 MAX_FEATURES = 1_000
+FEWEST_PIXELS = 41
 
 
 def training_recipe(
@@ -55,6 +57,11 @@ def training_recipe(
         privileged = roles.privileged
         if roles.privileged_candidates and (widen or select):
             privileged, select = roles.privileged_candidates, select or len(roles.privileged)
+    # A short array, such as a line's five measures, is so many columns and no spectrum.
+    parts = ((name, elements_of(name, table.columns)) for name in privileged)
+    privileged = [
+        n for name, own in parts for n in (own if 0 < len(own) < FEWEST_PIXELS else [name])
+    ]
     for what, names in (("features", features), ("privileged columns", privileged)):
         if len(names) > MAX_FEATURES:
             raise LupiError(f"there are {len(names):,} {what}, and the limit is {MAX_FEATURES:,}")
@@ -75,6 +82,8 @@ def training_recipe(
     used = {name.lower() for name in (*view.inputs, *view.definitions_used)}
     recipe.derive = {name: sql for name, sql in roles.derive.items() if name.lower() in used}
     _refuse_double_parts(recipe)
+    if select and (arrays := list(filter(view.is_array, recipe.privileged))):
+        raise LupiError(f"--select chooses among columns, but {arrays[0]} holds whole spectra")
     recipe.band_scales, recipe.cleaning = band_scales(view, recipe), learned_cleaning(table, recipe)
     return on_fair_sample(table, recipe), select
 

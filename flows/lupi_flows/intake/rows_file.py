@@ -21,7 +21,8 @@ _OPTIONAL = tuple(each.name for each in fields(Dataset) if each.default is None)
 # What a fit can depend on. The file's other columns only say which row is which.
 LEARNED_FROM = (*INPUTS, "privileged", "code", *_OPTIONAL, "fold")
 # What scores need: all but the wide columns.
-DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_OPTIONAL, "fold", "stands_for")
+_NARROW = tuple(name for name in _OPTIONAL if name != "spectra")
+DESCRIPTORS = ("row", "id", "ra", "dec", "magnitude", "code", *_NARROW, "fold", "stands_for")
 SAMPLED = ("row", "magnitude", *INPUTS)  # what a forecast needs
 FEWEST_OF_A_CLASS = 500
 
@@ -89,7 +90,7 @@ class RowsFile:
 
     def batch_rows(self, numbers: Sequence[int]) -> Iterator[Rows]:
         """Yield whole batches, without their privileged columns."""
-        columns = [name for name in LEARNED_FROM if name != "privileged"]
+        columns = [name for name in LEARNED_FROM if name not in ("privileged", "spectra")]
         for number, batch in zip(numbers, self.batches(columns, numbers), strict=True):
             yield _as_rows(pa.table(batch), number * BATCH_ROWS + np.arange(len(batch)))
 

@@ -21,6 +21,7 @@ from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.repeats import repeats_bands
 from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, SAMPLED, inputs_columns
 from lupi_flows.intake.sampling import Reservoir, sample_size
+from lupi_flows.intake.spectra import n_pixels, read_spectra
 from lupi_flows.targets import Target
 
 _SAMPLE_VALUES = 2_000_000
@@ -56,6 +57,9 @@ class Scan:
         if (group := self.recipe.group) and pa.types.is_nested(kind := self.view.field(group).type):
             raise LupiError(f"column {group} holds {kind}, which cannot name groups")
 
+        self.arrays = {
+            n: self._n_pixels(n) for n in self.recipe.privileged if self.view.is_array(n)
+        }
         self.names = self.recipe.input_names + self.recipe.privileged
         self.counts = Counter[str]()
         self.bad_values = Counter[tuple[str, str]]()
@@ -66,6 +70,12 @@ class Scan:
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
         self.unlabelled = Reservoir(sample_size(len(self.recipe.input_names)))
+
+    def _n_pixels(self, name: str) -> int:
+        if name not in self.table.columns:  # It is stored as its elements.
+            return int(self.view.field(name).type.list_size)
+        sizes = (n_pixels(batch[0], name) for batch in self.table.batches([name], 256))
+        return next(filter(None, sizes), 1)
 
     def merge_answers(self, sheets: Sequence[Any]) -> None:
         if sheets:
@@ -90,8 +100,8 @@ class Scan:
     def _usable(self, batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
         recipe = self.recipe
         inputs, bad = self._inputs.read(batch)
-        privileged, bad_privileged = clean_numbers(batch, recipe.privileged, recipe.cleaning)
-        self.bad_values += bad + bad_privileged
+        privileged, spectra = self._privileged(batch)
+        self.bad_values += bad
         columns = self._descriptors(batch) | self.target.read(batch, recipe)
         if self.answers:
             columns = self.target.answered(columns, self.answers.at(rows)[0], recipe)
@@ -115,11 +125,24 @@ class Scan:
         matrices = inputs_columns(inputs) | (
             {"privileged": privileged} if recipe.privileged else {}
         )
+        matrices |= {"spectra": np.hstack(spectra)} if spectra else {}
         everything = pa.record_batch(columns | {n: matrix_column(m) for n, m in matrices.items()})
         drawn = usable & ~labelled & self.unlabelled.wants(rows)
         sampled = everything.select([name for name in SAMPLED if name in everything.schema.names])
         self.unlabelled.add(sampled.filter(drawn), rows[drawn])
         return everything if kept.all() else everything.filter(kept)
+
+    def _privileged(self, batch: pa.RecordBatch) -> tuple[Floats, list[Floats]]:
+        """Give the privileged columns, where a spectrum is its level, and the spectra's shapes."""
+        names, cleaning, spectra = self.recipe.privileged, self.recipe.cleaning, []
+        values, bad = clean_numbers(batch, [n for n in names if n not in self.arrays], cleaning)
+        for name, size in self.arrays.items():
+            level, shape = read_spectra(batch[name], name, size, cleaning)
+            values = np.insert(values, names.index(name), level, axis=1)
+            bad[name, "missing"] = int(np.isnan(level).sum())
+            spectra.append(shape)
+        self.bad_values += bad
+        return values, spectra
 
     def _descriptors(self, batch: pa.RecordBatch) -> dict[str, Any]:
         """The columns that say which row is which."""
@@ -185,6 +208,8 @@ class Scan:
             content = (is_feature, self._hashes[place].digest())
             if np.isnan(low):
                 reasons[name] = empty
+            elif name in self.arrays:
+                continue  # spectra may all have been normalised to one level
             elif low == high:
                 reasons[name] = "is constant"
             elif first_with.setdefault(content, name) != name:

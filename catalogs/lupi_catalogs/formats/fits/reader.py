@@ -17,7 +17,7 @@ from lupi_catalogs.formats.fits.columns import FitsColumn, fits_columns
 from lupi_catalogs.formats.frames.reader import StoredTable
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.tables.fields import described, description_of
-from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_FITS_HEADER_BYTES, check_unpacked
+from lupi_catalogs.tables.limits import MAX_FITS_HEADER_BYTES, MAX_PIXELS, check_unpacked
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.tables.sky_frames import frame_of, with_frame
 from lupi_catalogs.tables.table import Table, choose_table, warn_left_out
@@ -49,7 +49,7 @@ class FitsTable(StoredTable):
         noted, fields = _astropy_notes(header), []
         self._columns: dict[str, FitsColumn] = {}
         for number, column in enumerate(columns, start=1):
-            if column.readable and math.prod(column.shape) <= MAX_ARRAY_ELEMENTS:
+            if column.readable and math.prod(column.shape) <= MAX_PIXELS:
                 about = noted.get(column.name, {})
                 unit, description, ucd = (
                     str(header.get(f"{key}{number}") or "") for key in ("TUNIT", "TCOMM", "TUCD")

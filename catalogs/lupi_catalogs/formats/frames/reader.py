@@ -15,7 +15,7 @@ from lupi_catalogs.formats.streams import File
 from lupi_catalogs.formats.unpacking import Shape, Unpacking, even_shapes
 from lupi_catalogs.tables.arrow_types import is_text
 from lupi_catalogs.tables.fields import described
-from lupi_catalogs.tables.limits import check_columns
+from lupi_catalogs.tables.limits import check_columns, rows_at_once
 from lupi_catalogs.tables.names import require_distinct
 from lupi_catalogs.tables.sky_frames import Frame, frame_of, with_frame
 from lupi_catalogs.tables.table import ROLES_NOTE, Roles, Table, warn_left_out
@@ -52,6 +52,7 @@ class StoredTable(Table):
 
     def _read(self, columns: list[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
         needed = self._unpacking.needs(columns)
+        batch_rows = rows_at_once(self._unpacking.width(columns), batch_rows)
         for part in self._parts(needed):
             for batch in part.select(needed).to_batches(batch_rows):
                 yield self._unpacking.unpack(batch, columns)

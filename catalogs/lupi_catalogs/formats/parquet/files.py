@@ -14,7 +14,7 @@ from lupi_catalogs.errors import CatalogError, changed, reading
 from lupi_catalogs.formats.storage import locate
 from lupi_catalogs.formats.unpacking import Shape, Unpacking
 from lupi_catalogs.tables.limits import BATCH_ROWS, check_columns, rows_at_once
-from lupi_catalogs.tables.names import resolve_column
+from lupi_catalogs.tables.names import resolve_columns
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class ParquetFile:
             unpacking = copy(self.unpacking)
             unpacking.source = self.path
             known = [*unpacking.schema.names, *self.constants]
-            names = list(dict.fromkeys(resolve_column(name, known, self.path) for name in columns))
+            names = list(dict.fromkeys(resolve_columns(columns, known, self.path)))
             stored = [name for name in names if name not in self.constants]
             needed = unpacking.needs(stored)
             batch_rows = rows_at_once(unpacking.width(stored), batch_rows)
