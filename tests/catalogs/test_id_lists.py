@@ -41,6 +41,9 @@ def listed(folder, ids):
         ["#Table1", "ra,OBJID", f"1.5,{A}", f"2.5,{B}"],
         ["objid;ra", f"{A};", f"{B};2,5"],
         ["# id objid", f"1 {A}", f"2 {B}"],
+        ["objid,kind", ",E", f"{A},S", f"{B},S"],
+        ["objid,ra", ",deg", f"{A},1.5", f"{B},2.5"],
+        ["As in Smith et al., 2010", f"'{A}',", f"'{B}',"],
     ],
 )
 def test_lists_as_people_save_them(tmp_path, lines):

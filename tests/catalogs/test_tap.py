@@ -82,6 +82,22 @@ def test_ids_give_their_rows_and_the_others_are_listed(abilities, key, absent, t
     assert any("TAP_UPLOAD" in each for each in service.queries) == bool(service.uploads)
 
 
+@pytest.mark.parametrize(
+    ("key", "top", "row"),
+    [
+        ("source_id", "My targets, 2024", "{}"),
+        ("source_id", "# source_id mag", "{} 17.5"),
+        ("name", "# a name a line\nName", "{}"),
+        ("name", "My targets\nname,mag", "{},17.5"),
+    ],
+)
+def test_a_list_may_have_titles_and_other_columns(service, key, top, row, tmp_path):
+    wanted = SKY[key].to_pylist()[:3]
+    (tmp_path / "ids.txt").write_text("\n".join([top, *map(row.format, wanted)]))
+    assert query(service, tmp_path / "a", id=key, ids=tmp_path / "ids.txt")[key] == wanted
+    assert read_manifest(tmp_path / "a").lost["not found"] == 0
+
+
 @pytest.mark.parametrize("abilities", ABILITIES)
 def test_positions_give_what_a_local_match_does(abilities, tmp_path):
     theirs = SkyCoord(SKY["ra"].to_numpy(), SKY["dec"].to_numpy(), unit="deg")

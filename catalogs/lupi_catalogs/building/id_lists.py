@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from itertools import product
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from lupi_catalogs.tables.table import Table, read_whole
 logger = logging.getLogger(__name__)
 
 _PADDING = ' \t\r\n\u00a0\u200b\ufeff,;|"='
+_TOP_LINES = 1000
 
 Entry = tuple[str, str]  # Where an ID is, for messages, and its text, which may be empty.
 
@@ -23,21 +25,21 @@ Entry = tuple[str, str]  # Where an ID is, for messages, and its text, which may
 def read_entries(
     path: Path,
     column: str | None,
+    usual_names: Collection[str],
     id_columns: Callable[[Table], list[str]],
-    meant_as_id: re.Pattern[str],
-    is_title: Callable[[str, str], bool],
+    meant_as_id: str,
 ) -> tuple[list[Entry], pa.Table]:
     """Give an entry for each row of a list, and the list's own columns.
 
-    A table's IDs are in `column`, or else in its `id_columns`. Plain lines begin at the first that
-    is `meant_as_id`. If that has separators, as does the line above, the file is a table, unless
-    `is_title` says otherwise of those two lines.
+    A text file is a table if a header has one of the `usual_names`, and otherwise has one ID a
+    line, from the first that matches `meant_as_id`. A table's IDs are in `column`, or else in its
+    `id_columns`.
     """
     with reading(str(path)):
-        lines = None if column else plain_lines(path)
-        entries = None if lines is None else _below_titles(path, lines, meant_as_id, is_title)
-        own = pa.table({})
-        if entries is None:
+        plain = None if column else plain_lines(path)
+        lines = [re.sub(r"\s#.*", "", line).strip() for line in plain or ()]
+        entries, own = _one_a_line(path, lines, usual_names, meant_as_id), pa.table({})
+        if not entries:
             table = open_table(path)
             names = table.resolve([column]) if column else id_columns(table)
             if re.search(r"\d{12}", names[0]):
@@ -51,27 +53,28 @@ def read_entries(
     return entries, own
 
 
-def _below_titles(
-    path: Path,
-    lines: Iterable[str],
-    meant_as_id: re.Pattern[str],
-    is_title: Callable[[str, str], bool],
-) -> list[Entry] | None:
+def bare_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _one_a_line(
+    path: Path, lines: list[str], usual_names: Collection[str], meant_as_id: str
+) -> list[Entry]:
+    """Give the lines below any titles, or none if they are the rows of a table."""
+    usual, top = set(map(bare_name, usual_names)), list(filter(None, lines[:_TOP_LINES]))
+    for (place, line), separator in product(enumerate(top), [*",;|\t", None]):
+        cells = line.lstrip("#").split(separator)
+        if len(cells) > 1 and usual.intersection(map(bare_name, cells)):
+            rows = [row for row in top[place + 1 :] if not is_comment(row)]
+            if any(len(row.split(separator)) == len(cells) for row in rows[:3]):
+                return []
     entries: list[Entry] = []
-    heading, titles = "", 0
     for number, line in enumerate(lines, start=1):
-        line = re.sub(r"\s#.*", "", line).strip()
-        if not (text := line.strip(_PADDING)) or (is_comment(text) and entries):
-            continue
-        if is_comment(text) or not (entries or meant_as_id.search(text)):
-            heading = text
-            titles += not is_comment(text)
-        elif entries or not {*line} & {*heading} & {*",;|\t "} or is_title(heading, line):
+        text = line.strip(_PADDING)
+        is_title = not entries and (bare_name(text) in usual or not re.search(meant_as_id, text))
+        if text and not is_title and not is_comment(text):
             entries.append((f"{path}, line {number}", text))
-        else:
-            return None
-    # Several lines with no ID may be a table of misspelt IDs, whose reader can name the first.
-    return entries if entries or titles < 2 else None
+    return entries
 
 
 def _cells(path: Path, rows: pa.Table) -> Iterator[Entry]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from lupi_catalogs.building.id_lists import read_entries
+from lupi_catalogs.building.id_lists import bare_name, read_entries
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.sdss.columns.identifiers import (
     names_a_spectrum,
@@ -22,7 +22,7 @@ _ID_NAMES = ("dr7objid", "objid", "dr8objid", "bestobjid", "specobjid", "id")
 _TRIPLE_NAMES = (("plate", "plateid"), ("mjd",), ("fiber", "fiberid", "fibre"))
 _TRIPLE = re.compile(r"(?:spec-)?(\d{1,5})[-\s,;|/_\"]+(\d{5})[-\s,;|/_\"]+(\d{1,4})(?:\.fits)?")
 # A line with no letters, or with part of an ID, is no title: a mistyped first ID must be refused.
-_MEANT_AS_ID = re.compile(r"^\d[\d\W]*$|\d{12}|\d[eE]\+?1\d\b|\b5\d{4}[-\s,;|]+\d|\d[-,;|]5\d{4}\b")
+_MEANT_AS_ID = r"^\d[\d\W]*$|\d{12}|\d[eE]\+?1\d\b|\b5\d{4}[-\s,;|]+\d|\d[-,;|]5\d{4}\b"
 
 
 class IdList(NamedTuple):
@@ -34,7 +34,7 @@ class IdList(NamedTuple):
 
 
 def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> IdList:
-    entries, own = read_entries(path, column, _id_columns, _MEANT_AS_ID, _is_title)
+    entries, own = read_entries(path, column, [*_ID_NAMES, "mjd"], _id_columns, _MEANT_AS_ID)
     meanings = [_interpret(text.strip("'"), kind, at) if text else None for at, text in entries]
     found = dict(filter(None, meanings))
     ids = {
@@ -50,12 +50,8 @@ def read_list(path: Path, kind: IdKind = "auto", column: str | None = None) -> I
     return IdList(pa.table({"requested": list(found), **ids}), requested, own)
 
 
-def _is_title(heading: str, first_line: str) -> bool:
-    return bool(_TRIPLE.fullmatch(first_line)) and "mjd" not in heading.lower()
-
-
 def _id_columns(table: Table) -> list[str]:
-    spelling = {re.sub(r"[\W_]", "", name.lower()): name for name in table.columns}
+    spelling = {bare_name(name): name for name in table.columns}
     named = [spelling[name] for name in _ID_NAMES if name in spelling]
     triple = [next((spelling[n] for n in names if n in spelling), "") for names in _TRIPLE_NAMES]
     # A bare "id" is often only a row number.
@@ -81,7 +77,7 @@ def _interpret(text: str, kind: IdKind, place: str) -> tuple[str, tuple[str, int
     if not re.fullmatch(r"[0-9]{1,20}", text) or int(text) >= 2**64:
         raise CatalogError(
             f"{place}: {text[:60]!r} is not an objID, a specObjID or plate-MJD-fiber; "
-            "give one ID a line, or a table with a header"
+            "give one ID a line, or name a table's column with --id-column"
         )
     number = int(text)
     if meaning := recognise(number) if kind == "auto" else (kind, number):

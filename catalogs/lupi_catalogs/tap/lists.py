@@ -17,7 +17,8 @@ from lupi_catalogs.tables.table import Table, read_whole
 from lupi_catalogs.tap.settings import QuerySettings
 
 # A line with no letters, or with part of an ID, is no title: a mistyped first ID must be refused.
-_MEANT_AS_INTEGER = re.compile(r"^[-+]?\d[\d\W]*$|\d{6}|\d[eE]\+?1\d\b")
+_MEANT_AS_INTEGER = r"^[-+]?\d[\d\W]*$|\d{6}|\d[eE]\+?1\d\b"
+_MEANT_AS_NAME = r"^[^,;|\t]+$"
 
 
 def read_ids(path: Path, column: str | None, key: str, integers: bool) -> tuple[pa.Array, pa.Table]:
@@ -28,21 +29,18 @@ def read_ids(path: Path, column: str | None, key: str, integers: bool) -> tuple[
             raise CatalogError(f"{path} has no column {key}; name its IDs with --id-column")
         return [name or table.columns[0]]
 
-    # Any words could be a name, so only the key's own name or a separator shows a header.
-    names_key = rf"(?i:(.*\W)?{re.escape(key)}(\W|$))"
-    meant = _MEANT_AS_INTEGER if integers else re.compile(rf"^(?!{names_key})[^,;|\t]+$")
-
-    def is_title(heading: str, line: str) -> bool:
-        return not (integers or re.match(names_key, heading))
-
-    entries, own = read_entries(path, column, id_columns, meant, is_title)
+    meant = _MEANT_AS_INTEGER if integers else _MEANT_AS_NAME
+    entries, own = read_entries(path, column, [key], id_columns, meant)
     if not integers:
         return exact_ids(pa.array([text or None for _, text in entries], pa.string()), key), own
     for place, text in entries:
         if re.match(FLOAT_ID, text):
             raise CatalogError(f"{place}: the ID {text} {FLOAT_ADVICE}")
         if text and not (re.fullmatch(r"[-+]?[0-9]{1,19}", text) and abs(int(text)) < 2**63):
-            raise CatalogError(f"{place}: {text[:60]!r} is not a 64-bit integer, as {key} is")
+            raise CatalogError(
+                f"{place}: {text[:60]!r} is not a 64-bit integer, as {key} is; "
+                "give one ID a line, or name a table's column with --id-column"
+            )
     return exact_ids(pa.array([int(t) if t else None for _, t in entries], pa.int64()), key), own
 
 

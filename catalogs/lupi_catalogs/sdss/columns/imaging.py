@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lupi_catalogs.recipe.cleaning import clean_numbers
-from lupi_catalogs.recipe.missing import Cleaning
+from lupi_catalogs.recipe.missing import Cleaning, LearnedCleaning
 from lupi_catalogs.recipe.recipe import Recipe
 from lupi_catalogs.recipe.view import View
 from lupi_catalogs.sdss.columns.ranges import with_sdss_ranges
@@ -73,7 +73,8 @@ def derive_imaging(batch: pa.RecordBatch, cleaning: Cleaning | None = None) -> p
     possible = [feature for feature in IMAGING if present.keys() >= set(feature.inputs)]
     values, _ = clean_numbers(batch, list(present.values()), cleaning)
     raw = pa.record_batch(list(values.T), list(present))
-    view = View(raw.schema, "the batch", Recipe(derive=IMAGING_DEFINITIONS, cleaning=cleaning))
+    recipe = Recipe(derive=IMAGING_DEFINITIONS, cleaning=LearnedCleaning.model_validate(cleaning))
+    view = View(raw.schema, "the batch", recipe)
     for feature in possible:
         view.add(feature.name)
     schema = pa.schema([feature.field for feature in possible])
