@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -22,7 +23,6 @@ from lupi_catalogs import (
     read_manifest,
     verify_catalog,
 )
-from lupi_catalogs.archives import retries
 from lupi_catalogs.sandbox import FAULTS
 from lupi_catalogs.sdss.archive import client
 from lupi_catalogs.sdss.archive.queries import Query
@@ -150,19 +150,9 @@ def test_an_unknown_column_is_not_taken_for_an_outage(sandbox, settings, release
 
 
 def test_pacing_and_back_off(sandbox, settings, tmp_path, monkeypatch):
-    class Clock:
-        now = 0.0
-
-        def monotonic(self):
-            return self.now
-
-        def sleep(self, seconds):
-            self.now += seconds
-            waits.append(seconds)
-
     waits = []
-    monkeypatch.setattr(client, "time", clock := Clock())
-    monkeypatch.setattr(retries, "time", clock)
+    monkeypatch.setattr(time, "sleep", waits.append)
+    monkeypatch.setattr(time, "monotonic", lambda: float(sum(waits)))
     sandbox.inject("rate-limit", after=3)
     sandbox.inject("503", times=math.inf, after=3)
     patient = settings(min_interval=1, retry_wait=2, rate_limit_wait=61, retries=3)

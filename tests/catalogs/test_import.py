@@ -18,7 +18,6 @@ from lupi_catalogs import (
     rebuild_catalog,
     verify_catalog,
 )
-from lupi_catalogs.building import joining
 from tests.catalogs.reading import written
 
 A = 587727178986356823
@@ -92,11 +91,12 @@ def imported(folder, main, other, **choices):
     return pq.read_table(folder / "out/catalog.parquet")
 
 
-def test_a_join_of_many_batches_agrees_with_a_dictionary(tmp_path, monkeypatch):
-    monkeypatch.setattr(joining, "_COLUMNS_AT_ONCE", 1)
+def test_a_join_of_many_batches_and_columns_agrees_with_a_dictionary(tmp_path):
     rng = np.random.default_rng(0)
     ours, theirs = A + rng.integers(90_000, size=70_001), A + rng.integers(90_000, size=80_000)
-    other = pa.table({"id": theirs.astype(np.uint64), "n": range(80_000), "m": -np.arange(80_000)})
+    flags = {f"flag{number}": np.zeros(80_000, bool) for number in range(60)}
+    columns = {"n": range(80_000), **flags, "m": -np.arange(80_000)}
+    other = pa.table({"id": theirs.astype(np.uint64), **columns})
     rows = imported(tmp_path, pa.table({"id": ours}), other, id="id", cleaning={"sentinels": []})
     first = dict(zip(theirs.tolist()[::-1], range(79_999, -1, -1), strict=True))
     expected = [first.get(objid) for objid in ours.tolist()]

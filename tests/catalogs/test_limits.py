@@ -73,7 +73,7 @@ def test_too_many_columns(tmp_path):
             open_table(source)
 
 
-def test_sizes_that_a_file_only_claims(tmp_path, monkeypatch):
+def test_sizes_that_a_file_only_claims(tmp_path):
     field = b'<FIELD name="x" datatype="double" arraysize="9000000000"/>'
     with pytest.raises(CatalogError, match="unpacks to over"):
         open_table(written(tmp_path, VOTABLE_START + field))
@@ -85,8 +85,8 @@ def test_sizes_that_a_file_only_claims(tmp_path, monkeypatch):
         open_table(tmp_path / "t.npy")
 
     pytest.importorskip("openpyxl")
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", MEGABYTE)
-    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/workbook.xml", bytes(2 * MEGABYTE))
-    with pytest.raises(CatalogError, match="unpacks to over 1 MB"):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "")
+        archive.getinfo("xl/workbook.xml").file_size = 900 * MEGABYTE
+    with pytest.raises(CatalogError, match="unpacks to over 800 MB"):
         open_table(tmp_path / "t.xlsx")

@@ -11,8 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from lupi_catalogs import CatalogError, exact_ids, open_table
-from lupi_catalogs.formats import streams
-from lupi_catalogs.formats.fits import reader as fits
 from tests.catalogs.reading import written
 
 ROWS = {
@@ -57,8 +55,7 @@ def test_text_as_people_save_it(tmp_path, form):
     ("name", "form"),
     [("t.fits", "fits"), ("t.fit.gz", "fits"), ("t.ecsv", "ascii.ecsv"), ("t.xml", "votable")],
 )
-def test_astronomers_formats(tmp_path, monkeypatch, name, form):
-    monkeypatch.setattr(fits, "_MAX_BATCH_BYTES", 200)
+def test_astronomers_formats(tmp_path, name, form):
     table = astropy.table.Table(ROWS)
     table["mag"] = np.arange(15.0).reshape(3, 5)
     table["mag"].unit = "mag"
@@ -72,6 +69,18 @@ def test_astronomers_formats(tmp_path, monkeypatch, name, form):
     assert opened.schema.field("mag[2]").metadata[b"unit"] == b"mag"
     with pytest.raises(CatalogError, match=r"did you mean mag\[0\]"):
         opened.resolve(["mag"])
+
+
+@pytest.mark.parametrize("suffix", ["fits", "npy"])
+def test_a_file_too_large_to_read_at_once(tmp_path, suffix):
+    records = np.zeros(2500, [("spectrum", "f4", 4000), ("id", "i8")])  # 40 MB
+    records["id"] = records["spectrum"][:, 7] = np.arange(2500)
+    if suffix == "npy":
+        np.save(tmp_path / "t.npy", records)
+    else:
+        astropy.table.Table(records).write(tmp_path / "t.fits")
+    found = read(tmp_path / f"t.{suffix}", ["id", "spectrum[7]"], 10_000)
+    assert found["id"] == found["spectrum[7]"] == list(range(2500))
 
 
 def test_zipped_table(tmp_path):
@@ -92,14 +101,13 @@ def test_parquet_folder_is_read_in_natural_order(tmp_path):
         open_table(tmp_path)
 
 
-def test_late_rows_settle_types_and_keep_their_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_CHARACTERS", 50)
-    content = "id,x\n" + "587727178986356823,1\n" * 40 + '# note\n,"2.5"\n'
-    assert read(written(tmp_path, content), ["id", "x"], 100) == {
-        "id": [587727178986356823] * 40 + [None],
-        "x": [1.0] * 40 + [2.5],
+def test_late_rows_settle_types_and_keep_their_line_numbers(tmp_path):
+    content = "id,x\n" + f"587727178986356823,{'1':>1000}\n" * 5000 + '# note\n,"2.5"\n'  # 5 MB
+    assert read(written(tmp_path, content), ["id", "x"], 10_000) == {
+        "id": [587727178986356823] * 5000 + [None],
+        "x": [1.0] * 5000 + [2.5],
     }
-    with pytest.raises(CatalogError, match="line 44: 3 cells, but the header has 2"):
+    with pytest.raises(CatalogError, match="line 5004: 3 cells, but the header has 2"):
         read(written(tmp_path, content + "1,2,3\n"), ["x"])
 
 

@@ -7,7 +7,6 @@ import zipfile
 import pytest
 
 from lupi_catalogs import CatalogError, open_table
-from lupi_catalogs.formats import streams
 from tests.catalogs.reading import columns_of, written
 
 BODY = "1 17.25 3.5\n2 18.5 2.25\n"
@@ -193,22 +192,24 @@ def test_encodings(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_a_late_accent_is_read_wherever_the_sample_ends(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(streams, "_CHUNK_BYTES", 64)
-    for padding in range(4):
-        words = ["x" * (70 + padding), *["é±€µñ" * 3] * 9]
-        content = "id,word\n" + "".join(f"1,{word}\n" for word in words)
-        content = content.replace("x" * 30, "x" * 25 + "\n1,xx")
-        found = columns_of(written(tmp_path, content.encode(encoding)))
-        assert found["word"][-9:] == words[1:]
+def test_a_late_accent_is_read_wherever_the_sample_ends(tmp_path, encoding):
+    plain, word = "id,word\n" + f"1,{'x' * 1021}\n" * 1023, "é±€µñ" * 300
+    for padding in range(3):  # The first megabyte ends inside the word.
+        content = f"{plain}1,{'x' * padding}{word}\n"
+        assert columns_of(written(tmp_path, content.encode(encoding)))["word"][-1].endswith(word)
 
 
-def test_ecsv_is_read_in_blocks_with_gaias_nulls(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_CHARACTERS", 30)
+def test_plain_ascii_draws_no_word_from_any_library(tmp_path, caplog):
+    with caplog.at_level("DEBUG"):
+        assert columns_of(written(tmp_path, "id,x\n1,2\n")) == {"id": [1], "x": [2]}
+    assert not caplog.text
+
+
+def test_gaias_nulls_are_found_however_late_in_an_ecsv(tmp_path):
     columns = "# - {name: x, datatype: float64}\n# - {name: kind, datatype: string}\n"
     head = f"# %ECSV 1.0\n# ---\n# delimiter: ','\n# datatype:\n{columns}x,kind\n"
-    found = columns_of(written(tmp_path, head + "1,NA\n" * 30 + "null,-\n"))
-    assert found == {"x": [1] * 30 + [None], "kind": ["NA"] * 30 + ["-"]}
+    found = columns_of(written(tmp_path, head + f"1.{'0' * 1000},NA\n" * 5000 + "null,-\n"))  # 5 MB
+    assert found == {"x": [1] * 5000 + [None], "kind": ["NA"] * 5000 + ["-"]}
 
 
 def test_damaged_text_is_read_or_refused_plainly(tmp_path):

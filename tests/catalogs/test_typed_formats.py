@@ -218,8 +218,7 @@ def test_frames_and_other_objects():
         open_table([1, 2])
 
 
-def test_numpy_records(tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_catalogs.formats.records._CHUNK_BYTES", 40)
+def test_numpy_records(tmp_path):
     records = np.array([(i, b"E", (i, 0.5)) for i in range(5)], ">i8,S3,2f4")
     np.save(tmp_path / "t.npy", records)
     assert columns_of(tmp_path / "t.npy") == {

@@ -14,12 +14,11 @@ from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.formats.astropy_header import read_header
 from lupi_catalogs.formats.frames.reader import from_chunks
 from lupi_catalogs.formats.streams import File
-from lupi_catalogs.tables.limits import check_columns, check_unpacked
+from lupi_catalogs.tables.limits import check_columns, check_unpacked, runs_of
 from lupi_catalogs.tables.table import Table, choose_table, import_extra
 
 logger = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 32 << 20
 _ASTROPY_NOTES = ".__table_column_meta__"
 
 
@@ -37,7 +36,7 @@ def _npy_chunks(file: File) -> Iterator[Any]:
             raise CatalogError(f"{name} holds an array with no column names; save records")
         if dtype.hasobject:
             raise CatalogError(f"{name} holds pickled objects, which lupi never loads")
-        for rows in _slices(shape[0], dtype.itemsize, name):
+        for rows in runs_of(shape[0], dtype.itemsize, name):
             size = (rows.stop - rows.start) * dtype.itemsize
             if len(data := stream.read(size)) < size:
                 raise CatalogError(f"{name} is cut short: it should have {shape[0]:,} rows")
@@ -80,7 +79,7 @@ def _hdf5_chunks(file: File, path: str) -> Iterator[Any]:
             check_unpacked(lines.nbytes, file.name)
             noted = read_header(b"\n".join(lines[()]))
         row_bytes = sum(d.dtype.itemsize * math.prod(d.shape[1:]) for d in datasets.values())
-        for rows in _slices(len(next(iter(datasets.values()))), row_bytes, file.name):
+        for rows in runs_of(len(next(iter(datasets.values()))), row_bytes, file.name):
             cells = {name: dataset[rows] for name, dataset in datasets.items()}
             table = AstropyTable(cells.get("", cells), copy=False)
             for name in noted.keys() & table.colnames:
@@ -106,10 +105,3 @@ def _datasets(found: Any) -> dict[str, Any]:
         for name, node in found.items()
         if getattr(node, "ndim", 0) and not node.dtype.names and not name.endswith(_ASTROPY_NOTES)
     }
-
-
-def _slices(rows: int, row_bytes: int, name: str) -> Iterator[slice]:
-    """Divide the rows into chunks; a table with none has one that is empty."""
-    check_unpacked(row_bytes, f"one row of {name}")
-    step = max(1, _CHUNK_BYTES // max(1, row_bytes))
-    return (slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step))

@@ -1,5 +1,7 @@
 """How much lupi reads at a time, and the largest inputs, which are well above real use."""
 
+from collections.abc import Iterator
+
 from lupi_catalogs.errors import CatalogError
 
 BATCH_ROWS = 65_536
@@ -16,6 +18,13 @@ MAX_UNPACKED_BYTES = 800 << 20
 def rows_at_once(width: int, most: int) -> int:
     """Give the rows in a batch, if each has `width` values that may become doubles."""
     return max(1, min(most, BATCH_BYTES // (8 * max(width, 1))))
+
+
+def runs_of(rows: int, row_bytes: int, source: object) -> Iterator[slice]:
+    """Divide a file's rows into runs to read at once; a table with none has one that is empty."""
+    check_unpacked(row_bytes, f"one row of {source}")
+    step = max(1, BATCH_BYTES // max(1, row_bytes))
+    return (slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step))
 
 
 def check_columns(count: int, source: object) -> None:

@@ -17,7 +17,7 @@ from lupi_catalogs.formats.fits.columns import FitsColumn, fits_columns
 from lupi_catalogs.formats.frames.reader import StoredTable
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.tables.fields import described, description_of
-from lupi_catalogs.tables.limits import MAX_FITS_HEADER_BYTES, MAX_PIXELS, check_unpacked
+from lupi_catalogs.tables.limits import MAX_FITS_HEADER_BYTES, MAX_PIXELS, check_unpacked, runs_of
 from lupi_catalogs.tables.positions import find_position
 from lupi_catalogs.tables.sky_frames import frame_of, with_frame
 from lupi_catalogs.tables.table import Table, choose_table, warn_left_out
@@ -26,7 +26,6 @@ logger = logging.getLogger(__name__)
 
 _BLOCK, _CARD = 2880, 80
 _TABLES = ("BINTABLE", "TABLE", "A3DTABLE")
-_MAX_BATCH_BYTES = 32 << 20
 
 
 class FitsTable(StoredTable):
@@ -66,22 +65,21 @@ class FitsTable(StoredTable):
 
     def _decoded(self, names: list[str]) -> Iterator[pa.Table]:
         needed = [self._columns[name] for name in names]
-        step = max(1, _MAX_BATCH_BYTES // max(1, self._row_bytes))
         with self._file.open() as stream:
-            for first in range(0, self._rows if needed else 0, step):
-                rows = min(step, self._rows - first)
+            for rows in runs_of(self._rows, self._row_bytes, self.source):
                 if self._by_column:
-                    cells = [self._bytes(stream, c.offset, first, rows, c.size) for c in needed]
+                    cells = [self._bytes(stream, c.offset, rows, c.size) for c in needed]
                 else:
-                    block = self._bytes(stream, 0, first, rows, self._row_bytes)
+                    block = self._bytes(stream, 0, rows, self._row_bytes)
                     cells = [block[:, c.offset : c.offset + c.size] for c in needed]
                 yield pa.table({c.name: c.decode(x) for c, x in zip(needed, cells, strict=True)})
 
-    def _bytes(self, stream: IO[bytes], offset: int, first: int, rows: int, size: int) -> Any:
-        stream.seek(self._start + offset + first * size)
-        if len(data := stream.read(rows * size)) < rows * size:
+    def _bytes(self, stream: IO[bytes], offset: int, rows: slice, size: int) -> Any:
+        stream.seek(self._start + offset + rows.start * size)
+        count = rows.stop - rows.start
+        if len(data := stream.read(count * size)) < count * size:
             raise CatalogError(f"{self.source} is cut short: it should have {self._rows:,} rows")
-        return np.frombuffer(data, np.uint8).reshape(rows, size)
+        return np.frombuffer(data, np.uint8).reshape(count, size)
 
 
 def open_fits(file: File, wanted: str | None) -> Table:
