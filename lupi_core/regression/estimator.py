@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lupi_core.arrays import Floats, check_privileged, unmasked
 from lupi_core.checks.fitted import fitted_floats, require
 from lupi_core.checks.validation import float_options
+from lupi_core.glossary import documented
 from lupi_core.inputs import Inputs
 from lupi_core.model.contract import Judgement
 from lupi_core.regression import kernels, training
@@ -88,6 +89,7 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    @documented
     def fit(
         self,
         X: ArrayLike,
@@ -104,15 +106,9 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
             Raw features, with NaN or a mask for missing ones. `Inputs` can add their photometry.
         y : array-like of shape (n_rows,)
             The quantity. With `privileged`, NaN marks a row without a label.
-        sample_weight : array-like of shape (n_rows,), default=None
-            How many observations each row counts as. The scale matters: 2 is a repeated row.
         privileged : array-like of shape (n_rows, n_privileged), default=None
             Columns for training only, with NaN in any cell. A teacher that sees them labels the
             unlabelled rows that have them.
-
-        Returns
-        -------
-        self
         """
         gaps = {"ensure_all_finite": privileged is None or "allow-nan", "ensure_2d": False}
         options = float_options(allow_nan=True), {"dtype": np.float64, **gaps}

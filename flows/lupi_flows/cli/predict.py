@@ -54,8 +54,7 @@ def print_labelled(found: "Labelled", out: Path) -> None:
         row["true share (95% interval)"] = str(found.shares.get(row["label"], ""))
         for figure in ("purity", "completeness") if found.error else ():
             row[figure] = str(getattr(found, figure).get(row["label"], ""))
-    if rows:
-        print_table(rows)
+    print_table(rows)
     if found.error:
         stdout.print(f"The error to expect on this table is {found.error}.", style="bold")
     if found.outliers:

@@ -40,12 +40,12 @@ def number(value: float, goal: str = "error", signed: bool = False) -> str:
     return f"{scale(goal) * value:{'+' if signed else ''}{style(goal)}}".removesuffix(".")
 
 
-def with_interval(value: Interval, goal: str = "error", signed: bool = False) -> str:
+def with_interval(value: Interval, goal: str = "error") -> str:
     """Format an estimate and its interval, with no unit."""
-    mean = number(value.mean, goal, signed)
+    mean = number(value.mean, goal)
     if value.low is None or value.high is None:
         return mean
-    return f"{mean} ({number(value.low, goal, signed)} to {number(value.high, goal, signed)})"
+    return f"{mean} ({number(value.low, goal)} to {number(value.high, goal)})"
 
 
 def score(value: float, goal: str) -> str:

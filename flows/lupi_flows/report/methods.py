@@ -118,13 +118,7 @@ def _variants(summary: Summary) -> Iterator[Clause]:
         yield Clause(f"We tested the variants named {listed([*summary.variants])}{beside}")
     for name, about in summary.about.items():
         if summary.kind == "study" or name == summary.lead:
-            subject = (
-                f"Variant {name}"
-                if summary.kind == "study"
-                else "The model"
-                if summary.recipe and summary.recipe.quantity
-                else "The classifier"
-            )
+            subject = f"Variant {name}" if summary.kind == "study" else "The model"
             what = _OPENING.sub(lambda word: word[0].lower(), about.description.removesuffix("."))
             yield Clause(f"{subject} was {what or 'our own'}", tuple(about.cites))
     if summary.kind != "evaluate" and summary.settings.tune:
