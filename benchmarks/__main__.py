@@ -6,8 +6,8 @@ import sys
 NAMES = [
     *("gmlvq", "itml", "percentiles", "fusion", "svm", "neighbours", "soft", "learning"),
     *("photometry", "figures"),
-    *("out_of_core", "study", "predict", "catalog", "joins", "verdicts"),
-    *("train", "large_training", "tuned_study", "referee", "labelling"),
+    *("out_of_core", "study", "predict", "partitions", "catalog", "joins", "verdicts"),
+    *("train", "wide", "large_training", "tuned_study", "referee", "labelling"),
 ]
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.command import FEATURES, run_lupi
+from benchmarks.command import FEATURES, judge, run_lupi
 from benchmarks.data import simulated_rows
 from lupi_flows.study.outputs import read_summary
 
@@ -36,15 +36,16 @@ def main() -> None:
     flags += ["--features", ",".join(FEATURES), "--memory-limit", "1GB"]
     with tempfile.TemporaryDirectory() as name:
         for rows, counts in ((GALAXY_ZOO, [2]), (10 * GALAXY_ZOO, [2, 1])):
-            table, losses = write_votes(Path(name, "t.parquet"), rows), set()
+            table, losses, costs = write_votes(Path(name, "t.parquet"), rows), set(), []
             for workers in counts:
                 with tempfile.TemporaryDirectory() as out:
                     cost = run_lupi("train", table, *flags, "--workers", workers, "--out", out)
                     losses.add(loss := read_summary(out).model.log_loss)
-                print(
-                    f"  {rows:>9,} rows, {workers} workers {cost}; log loss {loss:.4f}", flush=True
-                )
+                costs.append(cost)
+                print(f"  {rows:,} rows, {workers} workers: {cost}; log loss {loss:.4f}")
+                print(f"    the driver's own CPU time: {cost.driver_cpu_seconds:.1f} s", flush=True)
             assert len(losses) == 1, "the result depends on the number of workers"
+    judge("speed of two workers over one", costs[1].seconds / costs[0].seconds, 1.8, least=True)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,8 @@ def main() -> None:
     seconds, p = cpu_seconds(lambda: model.predict_proba(X), 5)
     print(f"Prediction, {len(model.maps_)} prototypes: {seconds / len(X) * 1e6:.2f} µs a row")
     gappy = np.where(np.arange(X.shape[1]) < 2, np.nan, X[:10_000])
-    seconds, _ = cpu_seconds(lambda: model.predict_proba(gappy))
-    print(f"  with two features missing: {seconds / len(gappy) * 1e6:.0f} µs a row")
+    seconds, _ = cpu_seconds(lambda: model.predict_proba(gappy), 5)
+    print(f"  with two features missing: {seconds / len(gappy) * 1e6:.2f} µs a row")
     seconds, _ = cpu_seconds(lambda: most_informative(X, p, 300, 0))
     print(f"300 suggestions from 100,000 rows: {seconds:.2f} s")
 

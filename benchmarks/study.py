@@ -16,7 +16,7 @@ def main() -> None:
         (200_000, 2, "--no-controls"),
     ):
         with tempfile.TemporaryDirectory() as folder:
-            table = write_galaxies(Path(folder, "t.parquet"), rows, with_teaching=True)
+            table = write_galaxies(Path(folder, "t.parquet"), rows)
             flags = ["--no-tune", controls, "--splits", splits, "--workers", 2, "--out", folder]
             cost = run_lupi("study", table, *COLUMNS, *flags)
             variants = read_summary(folder).variants

@@ -4,8 +4,9 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.command import run_lupi, run_python
+from benchmarks.command import Cost, judge, run_lupi, run_python
 from benchmarks.surveys import DATA, SDSS, SDSS_SPECTRA
+from lupi_flows.report.summary import Summary
 from lupi_flows.study.outputs import read_summary
 
 TABLE = DATA / "galaxies/sdss_clean.parquet"
@@ -25,23 +26,31 @@ open(sys.argv[3], "w").write(str(log_loss(y, p)))
 """
 
 
+def train(table: Path, *flags: object, privileged: str = SDSS_SPECTRA) -> tuple[Cost, Summary]:
+    """Train on hubble_class in a new folder, so that no stored fit is used."""
+    with tempfile.TemporaryDirectory() as out:
+        columns = ["--label", "hubble_class", "--privileged", privileged.replace(" ", ",")]
+        columns += [] if "--features" in flags else ["--features", SDSS.replace(" ", ",")]
+        return run_lupi("train", table, *columns, *flags, "--out", out), read_summary(out)
+
+
 def main() -> None:
+    print("Training and scoring on hubble_class, as whole processes")
+    # The first run also compiles whatever is not cached.
+    losses = {train(TABLE, "--workers", 1)[1].model.log_loss}
+    runs = [train(TABLE) for _ in range(3)]
+    losses |= {summary.model.log_loss for _, summary in runs}
+    assert len(losses) == 1, "the result depends on where the fits ran"
+    ours = sorted(cost for cost, _ in runs)[1]
+    print(f"  lupi, report included, the median of 3: {ours}; log loss {losses.pop():.4f}")
+    judge("wall time over CPU time", ours.seconds / ours.cpu_seconds, 0.65)
     if not find_spec("catboost"):
         print("Skipped: CatBoost is not installed; pip install -e '.[bench]'")
         return
-    columns = ["--label", "hubble_class", "--features", SDSS.replace(" ", ",")]
-    columns += ["--privileged", SDSS_SPECTRA.replace(" ", ",")]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        # The first run compiles whatever is not cached.
-        run_lupi("train", TABLE, *columns, "--where", "ra < 20", "--out", folder / "warm")
-        ours = run_lupi("train", TABLE, *columns, "--out", folder / "model")
-        peer = run_python("-c", CATBOOST, TABLE, SDSS, folder / "loss.txt")
-        losses = read_summary(folder / "model").model.log_loss, (folder / "loss.txt").read_text()
-    print("Training and scoring on hubble_class, as whole processes")
-    print(f"  lupi, report included: {ours}; log loss {losses[0]:.4f}")
-    print(f"  default CatBoost:      {peer}; log loss {float(losses[1]):.4f}")
-    print(f"  {ours.cpu_seconds / peer.cpu_seconds:.2f}x its CPU time")
+    with tempfile.NamedTemporaryFile("r") as loss:
+        peer = run_python("-c", CATBOOST, TABLE, SDSS, loss.name)
+        print(f"  default CatBoost: {peer}; log loss {float(loss.read()):.4f}")
+    judge("CPU time over CatBoost's", ours.cpu_seconds / peer.cpu_seconds, 0.4)
 
 
 if __name__ == "__main__":

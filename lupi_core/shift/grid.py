@@ -58,7 +58,9 @@ class Grid:
         for place in range(len(levels)) if only is None else only:
             if covariates.keys() >= set(self.columns[place]):
                 values = _values(covariates, self.columns[place])
-                levels[place] = (1 + np.searchsorted(self.edges[place], values)) * ~np.isnan(values)
+                levels[place] = ~np.isnan(values)
+                for edge in self.edges[place]:  # several times as fast as a binary search
+                    levels[place] += (values > edge).view(np.uint8)
         return levels.T
 
 

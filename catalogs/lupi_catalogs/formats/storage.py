@@ -1,8 +1,8 @@
 """Finding a path's or a URL's file system, and noticing that a file has changed."""
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import fsspec
@@ -30,7 +30,7 @@ def stamp(name: str) -> str | None:
                 storage, path = locate(name)
                 storage.invalidate_cache()
                 return str(storage.ukey(path))
-            found = Path(name).stat()
+            found = os.stat(name)  # noqa: PTH116  # Making a Path takes longer.
         except FileNotFoundError:
             return None
     return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"

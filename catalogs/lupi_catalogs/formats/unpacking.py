@@ -36,6 +36,7 @@ class Unpacking:
         }
         self._origins: dict[str, tuple[str, int | None]] = {}  # the stored column, and the element
         self._sizes: dict[str, int] = {}  # of the stored columns' cells
+        self._plans: dict[tuple[str, ...], tuple[pa.Schema, dict[str, list[pa.Field]]]] = {}
         fields: list[pa.Field] = []
         for field in stored:
             if field.name.endswith(_MASK) and field.name.removesuffix(_MASK) in self._masked:
@@ -54,24 +55,33 @@ class Unpacking:
         self.schema = pa.schema(fields, stored.metadata)
 
     def needs(self, columns: Sequence[str]) -> list[str]:
-        stems = list(dict.fromkeys(self._origins[name][0] for name in columns))
+        stems = list(self._plan(columns)[1])
         return stems + [stem + _MASK for stem in stems if stem in self._masked]
 
     def width(self, columns: Sequence[str]) -> int:
         """Count the values that must be read in each row to make some columns."""
         return sum(self._sizes.get(name, 1) for name in self.needs(columns))
 
+    def _plan(self, columns: Sequence[str]) -> tuple[pa.Schema, dict[str, list[pa.Field]]]:
+        """Give the columns' schema, and their fields by the stored column that they come from."""
+        if (key := tuple(columns)) not in self._plans:
+            schema, wanted = pa.schema(map(self.schema.field, columns)), defaultdict(list)
+            for name, field in zip(columns, schema, strict=True):
+                wanted[self._origins[name][0]].append(field)
+            self._plans[key] = schema, wanted
+        return self._plans[key]
+
     def unpack(self, stored: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
         if not columns:
             return stored.select([])
-        fields, wanted = [self.schema.field(name) for name in columns], defaultdict(list)
-        for field in fields:
-            wanted[self._origins[field.name][0]].append(field)
+        schema, wanted = self._plan(columns)
+        if (stored := stored.replace_schema_metadata()).schema.equals(schema, check_metadata=True):
+            return stored  # as most are, which matters with thousands of files
         made = {}
         for stem, own in wanted.items():
             values = self._values(stored, stem, own)
             made |= {f.name: values.slice(n * len(stored), len(stored)) for n, f in enumerate(own)}
-        return pa.record_batch([made[name] for name in columns], pa.schema(fields))
+        return pa.record_batch([made[name] for name in columns], schema)
 
     def _values(self, stored: pa.RecordBatch, stem: str, fields: list[pa.Field]) -> pa.Array:
         """Give the columns that come from one that is stored, end to end."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -44,6 +45,7 @@ class Executor:
     progress: Progress = silent
     cores: int = field(default_factory=n_cores)  # to use if there is no client
     meanwhile: Callable[[], Any] = bool  # for this process to do while others work
+    threaded: bool = False  # for jobs that only hand work on to a cluster, and wait for it
     computed: int = 0  # keyed jobs that were not found in the folder
 
     def __post_init__(self) -> None:
@@ -119,7 +121,11 @@ class Executor:
             return
         # As on a worker, since more threads would change the order of sums.
         with threadpool_limits(1):
-            yield from on_cores(calls, self.cores, self.meanwhile)
+            if not self.threaded:
+                yield from on_cores(calls, self.cores, self.meanwhile)
+                return
+            with ThreadPool(len(calls)) as threads:
+                yield from threads.imap_unordered(lambda name: (name, calls[name]()), calls)
 
 
 def _each(function: Callable[..., Result], calls: list[Arguments]) -> list[Result]:

@@ -41,8 +41,9 @@ def fit_folds(
     fits = executor.map("Fitting the model", _fit, jobs)
     if variant.learner.refines and sum(rows.class_sizes) > SAMPLE_ROWS:
         code = code_digest("lupi_flows.fitting")
-        # A cluster shares out each pass. Cores take a fold each, which needs no waiting.
-        inner, outer = (executor, executor.inline())[:: 1 if executor.client else -1]
+        # A cluster shares out each pass, of all folds at once. Cores take a fold each.
+        inner = executor if executor.client else executor.inline()
+        outer = replace(executor, client=None, threaded=bool(executor.client))
         refinements = [
             Job(job.name, job.key and digest(job.key, code), (inner, rows, fit, fold))
             for job, fit, fold in zip(jobs, fits, (NO_FOLD, *range(n_folds)), strict=True)

@@ -1,6 +1,7 @@
 """Predicting each labelled row by a fit that never saw it, and writing heldout.parquet."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from lupi_flows.targets.scores import Scored
 # Beyond this many rows, scores come from a random sample; the file always has every row.
 SCORED_ROWS = 500_000
 _SCORED_VALUES = 10_000_000  # fewer rows are kept if their predictions are wide
-_BATCHES_A_JOB, _JOBS_A_WORKER = 2, 2
+_BATCHES_A_JOB, _JOBS_A_WORKER = 2, 8
 
 
 def predict_held_out(
@@ -33,22 +34,18 @@ def predict_held_out(
     notes: dict[str, Any],
 ) -> Scored:
     """Label each fold by its own estimator, or every fold by one, and write the predictions."""
-    sample, spool = None, path.parent.with_name("heldout.arrows")
-    with pa.OSFile(str(spool), "wb") as sink:
-        writer = None
-        for batch in _predicted_batches(executor, prepared.file, estimators):
-            sample = sample or Reservoir(min(SCORED_ROWS, _SCORED_VALUES // len(batch["p"][0])))
-            sample.add(batch, batch["row"].to_numpy())
-            published = _published(pa.table(batch), prepared)
-            writer = writer or pa.ipc.new_stream(sink, published.schema)
-            writer.write_table(published)
+    predicted = _predicted_batches(executor, prepared.file, estimators)
+    first = next(predicted)
+    sample = Reservoir(min(SCORED_ROWS, _SCORED_VALUES // len(first["p"][0])))
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with pa.OSFile(str(spool)) as file:
-            yield from pa.ipc.open_stream(file)
+        for batch in chain([first], predicted):
+            sample.add(batch, batch["row"].to_numpy())
+            yield from _published(pa.table(batch), prepared).to_batches()
 
-    write_table(path, published.schema, batches, notes)
-    rows: pa.Table = sample and sample.table()
+    # Parquet is written in one pass, and so while the workers predict.
+    write_table(path, _published(pa.table(first), prepared).schema, batches, notes)
+    rows: pa.Table = sample.table()
     return Scored(prepared.target.held_out(rows, _judgement(rows)), rows)
 
 
@@ -65,7 +62,7 @@ def _predicted_batches(
     for first in range(0, len(runs), at_once):
         now = runs[first : first + at_once]
         jobs = [Job(f"predicting batches from {r[0]}", None, (file, r, estimators)) for r in now]
-        for run, found in zip(now, executor.map("", _predict, jobs), strict=True):
+        for run, found in zip(now, executor.stream("", _predict, jobs), strict=True):
             for batch, (places, judged) in zip(file.batches(DESCRIPTORS, run), found, strict=True):
                 if judged is not None:
                     labelled = batch.take(places).append_column("label", pa.array(judged.labels))

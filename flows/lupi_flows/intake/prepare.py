@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+import shutil
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import fsspec
 import numpy as np
@@ -27,6 +28,9 @@ from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, LEARNED_FROM, RowsFi
 from lupi_flows.intake.scan import Scan
 from lupi_flows.targets import Target
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _CODES_LISTED = 12
 _ROWS_FILE = re.compile(r"rows-[0-9a-f]{32}\.(arrow|parquet)(\.[0-9a-f]{12})?")
 
@@ -43,19 +47,26 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    scan: Scan, temporary: Path, folder: str, *, seed: int, n_folds: int, learning: bool
+    scan: Scan,
+    client: "Client | None",
+    temporary: Path,
+    folder: str,
+    *,
+    seed: int,
+    n_folds: int,
+    learning: bool,
 ) -> Prepared:
     """Read a table, and write its rows under `folder`.
 
     Unless they are for `learning`, no column is dropped, and a stratum may be rare.
     """
-    copy = temporary / "usable.arrows"
-    target = _scanned(scan, copy)
+    copy = temporary / "usable"
+    target = _scanned(scan, client, copy)
     recipe, notes = _without_useless(scan) if learning else (scan.recipe, [])
     if recipe.gap_names != scan.recipe.gap_names:
         # A feature that is left out must have no say in which rows are usable.
         scan = replace(scan, recipe=recipe)
-        target = _scanned(scan, copy)
+        target = _scanned(scan, client, copy)
     notes = [*_codes_found(recipe), *notes] if learning else notes
 
     def column(name: str) -> pa.ChunkedArray:
@@ -85,7 +96,7 @@ def prepare(
         )
     teaching = [scan.recipe.privileged.index(name) for name in recipe.privileged]
     path, content = _write(_final_batches(copy, target, teaching, added), folder)
-    copy.unlink()
+    shutil.rmtree(copy)
 
     sizes = np.bincount(codes[codes != UNLABELLED], minlength=len(target.strata))
     file = RowsFile(path, content, tuple(sizes.tolist()), scan.counts["unlabelled"])
@@ -108,9 +119,9 @@ def remove_other_rows_files(folder: Path, current: list[RowsFile]) -> None:
             file.unlink()
 
 
-def _scanned(scan: Scan, copy: Path) -> Target:
+def _scanned(scan: Scan, client: "Client | None", copy: Path) -> Target:
     """Copy the usable rows, and let the target survey them."""
-    scan.copy_to(copy)
+    scan.copy_to(copy, client)
     if scan.counts["labelled"]:
         return scan.target.described_by(scan.view, scan.recipe).surveyed(_read(copy), scan.recipe)
     recipe, counts = scan.recipe, scan.counts
@@ -160,8 +171,9 @@ def _codes_found(recipe: Recipe) -> Iterator[str]:
 
 
 def _read(copy: Path) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(str(copy)) as file:
-        yield from pa.ipc.open_stream(file)
+    for path in sorted(copy.iterdir()):
+        with pa.memory_map(str(path)) as file:  # so that a column which is not used is not read
+            yield from pa.ipc.open_stream(file)
 
 
 def _even_batches(copy: Path) -> Iterator[pa.RecordBatch]:

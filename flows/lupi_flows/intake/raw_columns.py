@@ -1,22 +1,31 @@
 """A first pass over a training table, for the codes and units of its raw columns."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import Recipe, Table, View
 from lupi_catalogs.recipe.codes import CANDIDATES, candidate_counts, numbers_in, standing_apart
-from lupi_catalogs.recipe.missing import USUAL_CODES, LearnedCleaning, RawColumn
+from lupi_catalogs.recipe.missing import USUAL_CODES, Cleaning, LearnedCleaning, RawColumn
 from lupi_catalogs.recipe.roles import ColumnRoles
-from lupi_catalogs.recipe.units import factor_between, unit_of
+from lupi_catalogs.recipe.units import unit_of
 from lupi_catalogs.tables.arrow_types import matrix, matrix_column
+from lupi_core.arrays import Ints
 from lupi_flows.intake.rows_file import BATCH_ROWS
 from lupi_flows.intake.sampling import Reservoir
+from lupi_flows.intake.sharing import Source, in_shares, numbered
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _SAMPLE_VALUES = 2_000_000
 _MEASURED_ROLES = [role for role in ColumnRoles.model_fields if role != "group"]
 
 
-def learned_cleaning(table: Table, recipe: Recipe) -> LearnedCleaning:
+def learned_cleaning(
+    table: Table, recipe: Recipe, client: "Client | None" = None
+) -> LearnedCleaning:
     """Add to a recipe's cleaning what the table shows of the columns that it does not yet know."""
     view, cleaning = View(table.schema, table.source, recipe), recipe.cleaning
     for _, name in recipe.columns(_MEASURED_ROLES):
@@ -24,13 +33,10 @@ def learned_cleaning(table: Table, recipe: Recipe) -> LearnedCleaning:
             view.add(name)
     if not (names := [name for name in view.inputs if not view.cleaning.raw_column(name)]):
         return cleaning
-    sample, counts = Reservoir(_SAMPLE_VALUES // len(names)), np.zeros((len(names), 1), np.int64)
-    n_rows = 0
-    for batch in table.batches(names, BATCH_ROWS):
-        values = np.array([numbers_in(batch[name], name, cleaning) for name in names])
-        counts = counts + [candidate_counts(column) for column in values]
-        sample.add(pa.record_batch({"": matrix_column(values.T)}), n_rows + np.arange(len(batch)))
-        n_rows += len(batch)
+    sample, counts = _surveyed(names, cleaning, [])
+    for own, found in in_shares(client, table, _surveyed, names, cleaning):
+        sample.merge(own)
+        counts += found
     if not (sampled := sample.table()):
         return cleaning
     columns = dict(cleaning.columns)
@@ -49,14 +55,16 @@ def learned_cleaning(table: Table, recipe: Recipe) -> LearnedCleaning:
     return cleaning.model_copy(update={"columns": columns, "sources": sources | cleaning.sources})
 
 
-def band_scales(view: View, recipe: Recipe) -> dict[str, float]:
-    """Give the factors that put stated units into microjanskys or magnitudes, if they are not 1."""
-    wanted, scales = "uJy" if recipe.fluxes else "mag", dict[str, float]()
-    for band, error in recipe.bands.items():
-        units = {name: unit_of(view.field(view.add(name))) for name in (band, error) if name}
-        scale = (units[band] and factor_between(units[band], wanted)) or 1.0
-        scales[band] = scale
-        if error:
-            relative = all(units.values()) and factor_between(units[error], units[band])
-            scales[error] = scale * (relative or 1.0)
-    return {name: scale for name, scale in scales.items() if scale != 1}
+def _surveyed(
+    names: list[str], cleaning: Cleaning, sources: list[Source]
+) -> tuple[Reservoir, Ints]:
+    """Sample the columns' numbers, and count each candidate for a code in all of them."""
+    sample = Reservoir(_SAMPLE_VALUES // len(names))
+    counts = np.zeros((len(names), len(CANDIDATES)), np.int64)
+    for source in sources:
+        for first_row, batch in numbered(source, names, BATCH_ROWS):
+            values = np.array([numbers_in(batch[name], name, cleaning) for name in names])
+            counts += [candidate_counts(column) for column in values]
+            wanted = np.flatnonzero(sample.wants(first_row + np.arange(len(batch))))
+            sample.add(pa.table({"": matrix_column(values[:, wanted].T)}), first_row + wanted)
+    return sample, counts

@@ -11,12 +11,12 @@ from lupi_catalogs import CatalogError, Recipe, Table, View, exact_ids, known_ro
 from lupi_catalogs.flags import all_of
 from lupi_catalogs.recipe.missing import LearnedCleaning
 from lupi_catalogs.recipe.roles import BAND_ROLES, ColumnRoles
+from lupi_catalogs.recipe.units import factor_between, unit_of
 from lupi_catalogs.tables.id_columns import PLAIN_IDS, id_columns, identifies, names_objects
 from lupi_catalogs.tables.ids import without_placeholders
 from lupi_catalogs.tables.names import elements_of
 from lupi_catalogs.tables.table import Roles
 from lupi_flows.errors import LupiError
-from lupi_flows.intake.raw_columns import band_scales, learned_cleaning
 from lupi_flows.intake.settings import RecipeSettings
 from lupi_flows.targets import KINDS, kind_of
 
@@ -33,7 +33,7 @@ def training_recipe(
     """Take each column from the settings, or else from the catalogue.
 
     With `widen`, a catalogue offers all its spectral candidates, and with `own_bands` its bands.
-    Also returns how many of the privileged columns to select.
+    Also returns how many of the privileged columns to select. The table's codes are not yet known.
     """
     roles = known_roles(table)
     recipe = Recipe(**settings.model_dump(include={*ColumnRoles.model_fields}, exclude_none=True))
@@ -84,8 +84,21 @@ def training_recipe(
     _refuse_double_parts(recipe)
     if select and (arrays := list(filter(view.is_array, recipe.privileged))):
         raise LupiError(f"--select chooses among columns, but {arrays[0]} holds whole spectra")
-    recipe.band_scales, recipe.cleaning = band_scales(view, recipe), learned_cleaning(table, recipe)
+    recipe.band_scales = _band_scales(view, recipe)
     return on_fair_sample(table, recipe), select
+
+
+def _band_scales(view: View, recipe: Recipe) -> dict[str, float]:
+    """Give the factors that put stated units into microjanskys or magnitudes, if they are not 1."""
+    wanted, scales = "uJy" if recipe.fluxes else "mag", dict[str, float]()
+    for band, error in recipe.bands.items():
+        units = {name: unit_of(view.field(view.add(name))) for name in (band, error) if name}
+        scale = (units[band] and factor_between(units[band], wanted)) or 1.0
+        scales[band] = scale
+        if error:
+            relative = all(units.values()) and factor_between(units[error], units[band])
+            scales[error] = scale * (relative or 1.0)
+    return {name: scale for name, scale in scales.items() if scale != 1}
 
 
 def _names_target(settings: RecipeSettings) -> bool:

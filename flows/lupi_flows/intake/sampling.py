@@ -22,23 +22,26 @@ def uniform(rows: Ints) -> Floats:
 
 
 class Reservoir:
-    """Keeps at most `size` of the rows that it is shown, in their order."""
+    """Keeps at most `size` of the rows that it is shown, in the order of their numbers."""
 
     def __init__(self, size: int) -> None:
         self._size, self._limit = size, 1.0
         self._parts: list[pa.Table] = []
-        self._draws: list[Floats] = []
+        self._rows: list[Ints] = []
 
     def wants(self, rows: Ints) -> Bools:
         """Mark the rows that it might keep."""
         return uniform(rows) <= self._limit
 
-    def add(self, batch: pa.RecordBatch, rows: Ints) -> None:
-        draws = uniform(rows)
-        self._parts.append(pa.table(batch.filter(draws <= self._limit)))
-        self._draws.append(draws[draws <= self._limit])
-        if sum(map(len, self._draws)) > 1.5 * self._size:
+    def add(self, batch: pa.RecordBatch | pa.Table, rows: Ints) -> None:
+        self._parts.append(pa.table(batch.filter(wanted := self.wants(rows))))
+        self._rows.append(rows[wanted])
+        if sum(map(len, self._rows)) > 1.5 * self._size:
             self._shrink()
+
+    def merge(self, other: "Reservoir") -> None:
+        for part, rows in zip(other._parts, other._rows, strict=True):
+            self.add(part, rows)
 
     def table(self) -> pa.Table | None:
         if not self._parts:
@@ -47,9 +50,10 @@ class Reservoir:
         return self._parts[0]
 
     def _shrink(self) -> None:
-        draws = np.concatenate(self._draws)
+        draws = uniform(rows := np.concatenate(self._rows))
         if len(draws) > self._size:
             self._limit = float(np.partition(draws, self._size - 1)[self._size - 1])
-        kept = draws <= self._limit
-        self._parts = [pa.concat_tables(self._parts).filter(kept).combine_chunks()]
-        self._draws = [draws[kept]]
+        kept = np.flatnonzero(draws <= self._limit)
+        kept = kept[rows[kept].argsort(kind="stable")]
+        self._parts = [pa.concat_tables(self._parts).take(kept).combine_chunks()]
+        self._rows = [rows[kept]]

@@ -1,11 +1,12 @@
 """One streaming pass over a user's table: the usable rows, and an account of the others."""
 
-import hashlib
+import copy
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,17 +21,21 @@ from lupi_flows.intake.answers import Answers
 from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.repeats import repeats_bands
 from lupi_flows.intake.rows_file import BATCH_ROWS, INPUTS, SAMPLED, inputs_columns
-from lupi_flows.intake.sampling import Reservoir, sample_size
+from lupi_flows.intake.sampling import Reservoir, sample_size, uniform
+from lupi_flows.intake.sharing import Source, in_shares, numbered
 from lupi_flows.intake.spectra import n_pixels, read_spectra
 from lupi_flows.targets import Target
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _SAMPLE_VALUES = 2_000_000
 _RESERVED = "the test condition"
 
 
-@dataclass
+@dataclass(repr=False)
 class Scan:
-    """Copies the usable rows to an Arrow stream, and surveys them on the way.
+    """Copies the usable rows to Arrow streams, and surveys them on the way.
 
     Nothing that it finds depends on how the table is cut into files or batches.
     """
@@ -61,12 +66,15 @@ class Scan:
             n: self._n_pixels(n) for n in self.recipe.privileged if self.view.is_array(n)
         }
         self.names = self.recipe.input_names + self.recipe.privileged
+        self._forget()
+
+    def _forget(self) -> None:
         self.counts = Counter[str]()
         self.bad_values = Counter[tuple[str, str]]()
-        self._hashes = [hashlib.sha256() for _ in self.names]
+        self._hashes = np.zeros(len(self.names), np.uint64)
         # Of the labelled rows, which are what an estimator learns from.
         self._lowest, self._highest = np.full((2, len(self.names)), np.nan)
-        self._observed = np.zeros(len(recipe.bands), bool)
+        self._observed = np.zeros(len(self.recipe.bands), bool)
         size = _SAMPLE_VALUES // len(self.names)
         self._samples = {True: Reservoir(size), False: Reservoir(size)}
         self.unlabelled = Reservoir(sample_size(len(self.recipe.input_names)))
@@ -81,19 +89,27 @@ class Scan:
         if sheets:
             self.answers = Answers.of(sheets, self.table, self.recipe, self.target)
 
-    def copy_to(self, target: Path) -> None:
-        batches = self._usable_batches()
-        if (first := next(batches, None)) is None:
-            return
-        with pa.ipc.new_stream(str(target), first.schema) as writer:
-            writer.write_batch(first)
-            for batch in batches:
-                writer.write_batch(batch)
+    def copy_to(self, folder: Path, client: "Client | None") -> None:
+        """Write a file for each piece of the table. Their names sort in the table's order."""
+        folder.mkdir(exist_ok=True)
+        light, table = copy.copy(self), self.table.within(self.view.bounds)
+        del light.table
+        light._forget()  # or it would share what is merged here
+        for part in in_shares(client, table, _copied, light, folder, writing_in=[folder]):
+            self.counts.update(part.counts)
+            self.bad_values.update(part.bad_values)
+            self._hashes += part._hashes
+            self._observed |= part._observed
+            self._lowest = np.fmin(self._lowest, part._lowest)
+            self._highest = np.fmax(self._highest, part._highest)
+            for kind, sample in self._samples.items():
+                sample.merge(part._samples[kind])
+            self.unlabelled.merge(part.unlabelled)
 
-    def _usable_batches(self) -> Iterator[pa.RecordBatch]:
-        for stored in self.table.within(self.view.bounds).batches(self.view.inputs, BATCH_ROWS):
+    def _usable_batches(self, source: Source) -> Iterator[pa.RecordBatch]:
+        for first_row, stored in numbered(source, self.view.inputs, BATCH_ROWS):
             batch, places = self.view.apply(stored)
-            rows = self.counts["read"] + places
+            rows = first_row + places
             self.counts.update(read=len(stored), filtered=len(stored) - len(batch))
             yield self._usable(batch, rows)
 
@@ -177,15 +193,17 @@ class Scan:
         labelled: Bools,
     ) -> None:
         values = np.hstack([inputs.values, privileged])
-        parts = inputs_columns(replace(inputs, values=values))
-        batch = pa.record_batch({name: matrix_column(part) for name, part in parts.items()})
         if inputs.n_bands:
             self._observed |= ~inputs.gaps[kept & labelled, : inputs.n_bands].all(axis=0)
         for kind, sample in self._samples.items():
-            chosen = usable & (labelled == kind)
-            sample.add(batch.filter(chosen), rows[chosen])
-        for hasher, column in zip(self._hashes, values.T, strict=True):
-            hasher.update(column[kept])
+            chosen = usable & (labelled == kind) & sample.wants(rows)
+            parts = inputs_columns(replace(inputs, values=values))
+            sample.add(
+                pa.table({n: matrix_column(p[chosen]) for n, p in parts.items()}), rows[chosen]
+            )
+        # A sum of terms, each of a value and its row, is the same however the table is shared out.
+        bits, factors = values.view(np.uint64), (uniform(rows) * 2**63).astype(np.uint64) | 1
+        self._hashes += np.einsum("i,ij->j", factors * kept, bits ^ (bits >> 32))
         learned = values if (kept & labelled).all() else values[kept & labelled]
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(learned, initial=np.nan))
         self._highest = np.fmax(self._highest, np.fmax.reduce(learned, initial=np.nan))
@@ -201,11 +219,11 @@ class Scan:
         reasons = {
             band: empty for band, seen in zip(bands, self._observed, strict=True) if not seen
         }
-        first_with: dict[tuple[bool, bytes], str] = {}
+        first_with: dict[tuple[bool, int], str] = {}
         for place, name in list(enumerate(self.names))[len(bands) :]:
             is_feature = name in self.recipe.features
             low, high = self._lowest[place], self._highest[place]
-            content = (is_feature, self._hashes[place].digest())
+            content = (is_feature, int(self._hashes[place]))
             if np.isnan(low):
                 reasons[name] = empty
             elif name in self.arrays:
@@ -228,3 +246,17 @@ class Scan:
             for name, repeats in zip(recipe.features, marked, strict=False)
             if repeats or photometry >= {*self.view.sources(self.view.add(name), photometry)}
         ]
+
+
+def _copied(blank: Scan, folder: Path, sources: list[Source]) -> Scan:
+    """Copy some pieces, and give a scan of those alone."""
+    scan = copy.copy(blank)
+    scan._forget()
+    for source in sources:
+        batches = scan._usable_batches(source)
+        if (first := next(batches, None)) is not None:
+            file = folder / f"{getattr(source, 'first_row', 0):020}.arrows"
+            with pa.ipc.new_stream(str(file), first.schema) as writer:
+                for batch in chain([first], batches):
+                    writer.write_batch(batch)
+    return scan

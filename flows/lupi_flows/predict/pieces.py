@@ -15,13 +15,12 @@ from lupi_catalogs.urls import redact
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.cluster.fingerprint import digest
 from lupi_flows.forecast.figures import Forecast, forecast
+from lupi_flows.intake.sharing import PIECE_ROWS, joined_pieces, numbered, some_files
 from lupi_flows.predict.labelling import LabelledBatch, Labelling
 from lupi_flows.predict.sampling import BATCH_ROWS, draw_sample
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.tally import Tally, total
 
-PIECE_ROWS = 500_000
-MOST_FILES = 250  # in one job; opening a file takes as long as labelling 2,000 rows
 ROW_NUMBERS = pa.field("", pa.int64())  # nameless, so that it clashes with no column of a user's
 
 
@@ -41,22 +40,13 @@ class Folder(NamedTuple):
 
 
 def pieces_of(executor: Executor, labelling: Labelling, table: Table) -> list[Piece] | None:
-    """Divide a table, and join its small files. None if it cannot be, and no worker needs it."""
-    pieces = table.within(labelling.bounds).pieces(PIECE_ROWS)
+    """Divide a table. None if it cannot be, and no worker needs it to be."""
+    pieces = joined_pieces(table.within(labelling.bounds), PIECE_ROWS)
     if pieces is None and executor.client:
-        pieces = as_parquet(table, labelling.inputs, executor.folder).pieces(PIECE_ROWS)
-    if pieces is None:
-        return None
-    runs, rows = list[list[Piece]](), 0
-    for piece in pieces:
-        if not runs or (rows := rows + piece.rows) > PIECE_ROWS or len(runs[-1]) == MOST_FILES:
-            runs.append([])
-            rows = piece.rows
-        runs[-1].append(piece)
-    # Each worker looks, so a few files stand for a large catalogue's.
-    some = pieces[:: 1 + len(pieces) // 100]
-    executor.require_visible([*dict.fromkeys(piece.file for piece in some), executor.folder])
-    return list(map(Piece.joined, runs))
+        pieces = joined_pieces(as_parquet(table, labelling.inputs, executor.folder), PIECE_ROWS)
+    if pieces is not None:
+        executor.require_visible([*some_files(pieces), executor.folder])
+    return pieces
 
 
 def survey(
@@ -125,11 +115,8 @@ def _label_piece(
     tallies, schema, written = [], labelling.schema, list[Path]()
 
     def labelled() -> Iterator[LabelledBatch]:
-        first_row = source.first_row if isinstance(source, Piece) else 0
-        for batch in source.batches(labelling.inputs, BATCH_ROWS):
-            found = labelling.label(batch, first_row)
-            tallies.append(found.tally)
-            first_row += len(batch)
+        for first_row, batch in numbered(source, labelling.inputs, BATCH_ROWS):
+            tallies.append((found := labelling.label(batch, first_row)).tally)
             yield found
 
     if folder is None:

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from lupi_catalogs import CatalogError, Piece, Recipe, Table, View, clean_numbers
-from lupi_catalogs.tables.arrow_types import matrix, matrix_column
+from lupi_catalogs.tables.arrow_types import matrix_column
 from lupi_core.arrays import Floats
 from lupi_core.inputs import Inputs
 from lupi_flows.cluster.executor import Executor, Job
 from lupi_flows.intake.inputs import InputReader
 from lupi_flows.intake.rows_file import inputs_columns
 from lupi_flows.intake.sampling import Reservoir, sample_size
+from lupi_flows.intake.sharing import numbered
 from lupi_flows.model.labeller import Labeller
 
 BATCH_ROWS = 32_768
@@ -53,17 +54,15 @@ def draw_sample(
     count = min(executor.n_workers, len(sources))
     jobs = [Job(f"sampling, part {n}", None, (reader, sources[n::count])) for n in range(count)]
     sample = Reservoir(reader.size)
-    for part in filter(None, executor.map("", _sampled, jobs)):
-        sample.add(_as_batch(part), part["row"])
-    rows = sample.table()
-    return pa.table({}) if rows is None else rows.sort_by("row")
+    for part in executor.stream("", _sampled, jobs):
+        sample.merge(part)
+    return sample.table() or pa.table({})
 
 
-def _sampled(reader: CovariateReader, sources: Sequence[Table | Piece]) -> dict[str, Any]:
+def _sampled(reader: CovariateReader, sources: Sequence[Table | Piece]) -> Reservoir:
     sample = Reservoir(reader.size)
     for source in sources:
-        first_row = source.first_row if isinstance(source, Piece) else 0
-        for stored in source.batches(reader.view.inputs, BATCH_ROWS):
+        for first_row, stored in numbered(source, reader.view.inputs, BATCH_ROWS):
             # Most rows of a large table are passed over before anything is computed from them.
             wanted = np.flatnonzero(sample.wants(first_row + np.arange(len(stored))))
             batch, places = reader.view.apply(stored.take(wanted))
@@ -71,13 +70,7 @@ def _sampled(reader: CovariateReader, sources: Sequence[Table | Piece]) -> dict[
             columns = {"row": rows, "magnitude": reader.magnitudes(batch), **inputs_columns(inputs)}
             usable = inputs.usable(reader.takes_gaps)
             sample.add(_as_batch(columns).filter(usable), rows[usable])
-            first_row += len(stored)
-    if not (found := sample.table()):
-        return {}
-    return {
-        name: matrix(column) if pa.types.is_nested(column.type) else column.to_numpy()
-        for name, column in zip(found.column_names, found.columns, strict=True)
-    }
+    return sample
 
 
 def _as_batch(columns: dict[str, Any]) -> pa.RecordBatch:

@@ -139,7 +139,9 @@ def running(
         work = folder.work if learning else folder.temporary
         options = {"seed": asked.seed, "n_folds": asked.folds}
         prepared = [
-            prepare(each, folder.temporary, scratch or str(work), **options, learning=learning)
+            prepare(
+                each, client, folder.temporary, scratch or str(work), **options, learning=learning
+            )
             for each in filter(None, [scan, comparing])
         ]
         executor = Executor(client, work / "fits", progress, meanwhile=import_drawing)

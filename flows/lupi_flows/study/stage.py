@@ -18,6 +18,7 @@ from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
 from lupi_flows.fitting.trained import train_model
 from lupi_flows.intake.account import Account
+from lupi_flows.intake.raw_columns import learned_cleaning
 from lupi_flows.intake.recipes import on_own_labels, training_recipe
 from lupi_flows.intake.scan import Scan
 from lupi_flows.report.summary import About, Summary
@@ -71,6 +72,7 @@ def run_study(
     plan = plan_study(settings, bool(recipe.privileged), own, kind)
     base = choices.base_split(settings, select)
     takes_gaps = any(variant.takes_gaps for variant in plan.variants)
+    recipe.cleaning = learned_cleaning(source, recipe, client)
     # Variants are compared on a catalogue's labels, as in the paper; the model learns its votes.
     labels = on_own_labels(source, recipe, settings)
     scans = [

@@ -113,6 +113,7 @@ def _scale(batches: Iterable[Floats], recipe: Recipe) -> str:
     columns = list(_columns(recipe).values())
     highest, whole, within_count = np.zeros(len(columns)), np.ones(len(columns), dtype=bool), True
     for stored in batches:
+        stored = np.asfortranarray(stored)  # NumPy is slow along short rows
         votes, count = stored[:, :-1], stored[:, -1]
         highest = np.maximum(highest, votes.max(axis=0, initial=0))
         whole &= (votes == np.rint(votes)).all(axis=0)

@@ -10,6 +10,7 @@ from lupi_flows.fitting import choices
 from lupi_flows.fitting.keys import warnings_of
 from lupi_flows.fitting.settings import TrainSettings
 from lupi_flows.fitting.trained import train_model
+from lupi_flows.intake.raw_columns import learned_cleaning
 from lupi_flows.intake.recipes import training_recipe
 from lupi_flows.intake.scan import Scan
 from lupi_flows.report.summary import About, Summary
@@ -40,6 +41,7 @@ def run_train(
     variants = choices.named_variants([settings.model or "best"], bool(recipe.privileged), kind)
     choices.require_privileged(variants, bool(recipe.privileged))
     variant, base = choices.require_savable(variants[0]), choices.base_split(settings, select)
+    recipe.cleaning = learned_cleaning(source, recipe, client)
     scan = Scan(source, recipe, kind(), variant.takes_gaps, settings.use_unlabelled)
     scan.minds_outliers = variant.minds_outliers
     scan.merge_answers(settings.answers)

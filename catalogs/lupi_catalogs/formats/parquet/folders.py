@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -55,12 +55,14 @@ def _hidden(path: str) -> bool:
 
 def _walk(root: str) -> Iterator[str]:
     """Yield each file once, following links."""
-    seen = {os.path.realpath(root): root}
+    seen, real_folder = {os.path.realpath(root): root}, cache(os.path.realpath)
 
     def is_new(path: str) -> bool:
         if _hidden(path.removeprefix(root)):
             return False
-        if (first := seen.setdefault(os.path.realpath(path), path)) != path:
+        folder, _, name = path.rpartition("/")
+        real = os.path.realpath(path) if os.path.islink(path) else f"{real_folder(folder)}/{name}"  # noqa: PTH114
+        if (first := seen.setdefault(real, path)) != path:
             logger.warning(f"{path} and {first} are the same, and are read once.")
         return first == path
 
@@ -71,7 +73,7 @@ def _walk(root: str) -> Iterator[str]:
         folders[:] = [name for name in sorted(folders) if is_new(f"{folder}/{name}")]
         for path in (f"{folder}/{name}" for name in sorted(names)):
             if is_new(path):
-                if not Path(path).exists():
+                if not os.access(path, os.F_OK):
                     raise CatalogError(f"{path} is a link to something that does not exist")
                 yield path
 

@@ -51,7 +51,11 @@ def recognise(number: int) -> tuple[str, int] | None:
 def look_rounded(ids: pa.Array) -> bool:
     """Whether SDSS objIDs were rounded, by a spreadsheet or a float, and written in full again."""
     values = ids.drop_null().to_numpy()
-    if not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all() or not len(values):
+    if (
+        (values & 1).any()
+        or not np.isin(values.astype(np.int64) // 10**15, (587, 588, 1237)).all()
+        or not len(values)
+    ):
         return False
     # A specObjID can begin with the same digits, and rightly ends in ten zero bits.
     rounded = (values % 1000 == 0).all() or ((values % 128 == 0).all() and (values % 1024).any())
