@@ -139,7 +139,7 @@ def earlier_shares(held: pd.DataFrame, rows: pd.DataFrame, columns: list[str]) -
     """Return the widths of 0.2.0's intervals, which assumed that only the mix could change."""
     p, truth = held[columns].to_numpy(), "p_" + held["truth"].astype(str).to_numpy()
     mix = np.array([np.mean(truth == name) for name in columns])
-    n_bins = int(np.clip(np.sqrt(len(p)) / len(columns) / 3, 1, 5))
+    n_bins = int(np.clip(np.sqrt(len(p)) / len(columns) / 3, 1, 6))
     odds = p / mix / (p / mix).sum(axis=1, keepdims=True)
     levels, codes = np.arange(1, n_bins) / n_bins, range(len(columns))
     edges = np.array([np.quantile(odds[odds.argmax(axis=1) == c, c], levels) for c in codes])
