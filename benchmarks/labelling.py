@@ -53,7 +53,9 @@ def coverage(draws: int = 20) -> None:
             model = gathered(whole, features, [40, 40], seed)
             with tempfile.TemporaryDirectory() as folder:
                 found = lupi.predict(model, whole[features], out=f"{folder}/labels.parquet")
-            labels = lupi.predict(model, whole[features])["label"].dropna().astype(str)
+                labels = pd.read_parquet(f"{folder}/labels.parquet")["label"].dropna().astype(str)
+            if found.withheld:
+                continue
             whole = whole.loc[labels.index]
             wrong = (labels != whole["kind"]).mean()
             errors.append([found.error.low, wrong, found.error.high])

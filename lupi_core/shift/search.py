@@ -10,12 +10,12 @@ from lupi_core.shift.grid import N_LEVELS, counts_of
 _RAMPS = 10
 # Prior standard deviations of log g: its rise over a whole column, and its wander in each ramp.
 _ROUGHNESS = ((0.7, 0.03), (2.0, 0.2), (3.0, 0.7))
-_MOST_CANDIDATES, _MOST_TERMS = 24, 6
+_MOST_CANDIDATES, _MOST_TERMS, _TANGLED = 24, 6, 3
 _ROWS_SEARCHED = 10_000  # of the table; more would add little to what the labels show
-_RIVAL = 5.0  # an explanation whose log evidence is within this of the best's fits too
-# The fits of the folds are never quite as sure as the model, so its confidence must gain this
-# much more evidence for each row than another column.
-_DOUBT_PRICE = 0.03
+_RIVAL = 3.0  # an explanation whose log evidence is within this of the best's fits too
+# The folds' fits never quite agree with the model, which looks like a change in its probabilities.
+# So a mix must gain this much more log evidence, and its confidence twice that and some per row.
+_MISMATCH, _MISMATCH_A_ROW = 3.0, 0.03
 
 
 def explanations(rows: Pooled) -> tuple[list[Explanation], float]:
@@ -38,8 +38,8 @@ def explanations(rows: Pooled) -> tuple[list[Explanation], float]:
     found = sorted(dict.fromkeys([unmixed, mixed, both]), key=candidates.merit, reverse=True)
     best = candidates.merit(found[0])
     likeliest_mixed = next(each for each in found if each.mixed)
-    # A change of mix shows in the probabilities, so a selection on those can pass for one.
-    unsure = len(candidates.prices) + DOUBT in found[0].columns
+    # A selection on the probabilities, or one too tangled for splines, can pass for a new mix.
+    unsure = len(candidates.prices) + DOUBT in found[0].columns or len(found[0].terms) >= _TANGLED
     fitting = [
         e
         for e in found
@@ -58,14 +58,17 @@ class _Candidates:
         self.columns = np.argsort(-distances, kind="stable")[:_MOST_CANDIDATES]
         self.bases = np.array([_bases(shares[:, column].mean(axis=0)) for column in self.columns])
         self.prices = np.full(len(distances), np.log(len(distances)))  # any column may select
-        self.prices[DOUBT] += _DOUBT_PRICE / sum(1 / counts[0].sum() for counts in sides)
+        self.prices[DOUBT] += 2 * _MISMATCH + _MISMATCH_A_ROW / sum(
+            1 / counts[0].sum() for counts in sides
+        )
         cells = rows.levels[:, self.columns] + N_LEVELS * np.arange(len(self.columns))
         starts = np.arange(0, cells.size + 1, len(self.columns))
         shape = (N_LEVELS * len(self.columns), len(cells))
         self.by_level = csc_array((np.ones(cells.size), cells.ravel(), starts), shape)
 
     def merit(self, explanation: Explanation) -> float:
-        return float(explanation.evidence - self.prices[explanation.columns].sum())
+        price = self.prices[explanation.columns].sum() + _MISMATCH * explanation.mixed
+        return float(explanation.evidence - price)
 
     def grown(self, explanation: Explanation) -> Explanation:
         """Add terms greedily, for as long as each pays its price."""

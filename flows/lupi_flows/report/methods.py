@@ -101,12 +101,17 @@ def _preparation(recipe: Recipe) -> Iterator[Clause]:
         yield Clause(f"We defined {listed(defined, _NAMES_LISTED)}")
     missing = [f"{value:.12g}" for value in recipe.cleaning.sentinels]
     missing += [
+        f"{code} in {name}" for name, each in recipe.cleaning.columns.items() for code in each.found
+    ]
+    missing += [
         f"values of {name} outside {low:g} to {high:g}"
         for name, (low, high) in recipe.cleaning.ranges.items()
         if name in used
     ]
     if missing:
         yield Clause(f"We read {listed(missing, _NAMES_LISTED)} as missing")
+    if recipe.magnitude:
+        yield Clause(f"We took {recipe.magnitude} as the magnitude")
     if recipe.vote_count:
         yield Clause(f"The number of votes came from {recipe.vote_count}")
 
