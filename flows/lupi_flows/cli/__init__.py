@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from lupi_catalogs import CatalogError
 from lupi_catalogs.urls import redact
 from lupi_flows.cli import catalog, deploy, learning, pipeline, predict, reproduce
+from lupi_flows.cli.demo import demo
 from lupi_flows.cli.flags import add_commands
 from lupi_flows.cli.inspect import inspect
 from lupi_flows.cli.percentiles import percentiles
@@ -26,7 +27,7 @@ app = typer.Typer(
 )
 add_commands(app, learning.train, predict.predict, learning.evaluate, predict.suggest)
 add_commands(app, learning.study, inspect, learning.report)
-add_commands(app, pipeline.demo, pipeline.init, pipeline.run, percentiles)
+add_commands(app, demo, pipeline.init, pipeline.run, percentiles)
 add_commands(app, deploy.serve, deploy.deployments, catalog.sandbox, catalog.doctor)
 app.add_typer(reproduce.app, name="reproduce")
 app.add_typer(catalog.app, name="catalog")

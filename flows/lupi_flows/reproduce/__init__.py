@@ -1,1 +1,1 @@
-"""The experiments of Fouad, Tino, Raychaudhury & Schneider (2013), beside its printed figures."""
+"""Fixed experiments: those of Fouad, Tino, Raychaudhury & Schneider (2013), and the demo's."""
