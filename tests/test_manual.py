@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from typer.main import get_command
 
@@ -78,10 +77,22 @@ def test_the_demo_runs_the_papers_eight_and_says_that_it_is_simulated(demo):
 def test_the_readme_goes_from_a_table_to_labels(demo):
     with chdir(demo):
         labels = run(ROOT / "README.md")["labels"]
-    truth = pq.read_table(demo / "demo/catalog/catalog.parquet")
+    galaxies = lupi.read_table(demo / "demo/galaxies.parquet")
+    known = ~galaxies["kind"].mask
     for found in (labels, lupi.read_table(demo / "labels.fits")):
-        assert found["dr7objid"].tolist() == truth["dr7objid"].to_pylist()
-        assert np.mean(found["label"] == truth["label"].to_pylist()) > 0.8
+        assert found["objid"].tolist() == galaxies["objid"].tolist()
+        assert np.mean(found["label"][known] == galaxies["kind"][known]) > 0.75
+    redshifts = lupi.predict(demo / "redshifts", galaxies)["redshift_p50"]
+    assert np.ma.median(abs(redshifts - galaxies["redshift"])) < 0.03
+
+
+def test_the_demo_ends_on_taught_models_and_on_stated_figures_that_hold(demo):
+    said = (demo / "demo.txt").read_text()
+    alone, taught = map(float, re.findall(r"(?:photometry alone|and the spectra) +([\d.]+)%", said))
+    assert taught < alone
+    figures = re.findall(r"\(([\d.]+)% to ([\d.]+)%\) +([\d.]+)%", said)
+    assert len(figures) == 2
+    assert all(float(low) <= float(truth) <= float(high) for low, high, truth in figures)
 
 
 def test_the_api_examples_run(demo):
