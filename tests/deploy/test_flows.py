@@ -183,7 +183,9 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox,
 
     (out / "model.lupi").write_text("mine")
     sandbox.requests.clear()
-    assert "no refresh wrote it" in refresh(study="seed = 1").message and not sandbox.requests
+    assert (
+        "changed since lupi wrote it" in refresh(study="seed = 1").message and not sandbox.requests
+    )
     (out / "model.lupi").write_bytes(first)
 
     assert refresh(study="seed = 1").name == "Published"

@@ -73,7 +73,15 @@ def test_percentiles_and_inspect_stop_too(cli, client, tmp_path, monkeypatch):
         os.utime(source, (0, file.stat().st_mtime + 1))
 
     monkeypatch.setattr(kind, "__init__", open_then_touch)
-    percentiles = ["percentiles", "--columns", "x", "--scheduler", client.scheduler.address]
+    percentiles = [
+        "percentiles",
+        "--columns",
+        "x",
+        "--q",
+        "50",
+        "--scheduler",
+        client.scheduler.address,
+    ]
     for command in (percentiles, ["inspect"]):
         assert "changed while" in cli(*command, file, check=False).stderr
 

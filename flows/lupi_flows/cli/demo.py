@@ -13,7 +13,7 @@ from lupi_flows.errors import LupiError
 from lupi_flows.settings import Settings
 from lupi_flows.study.settings import StudySettings
 
-_GALAXIES, _SPLITS = 1500, 3
+_GALAXIES, _SPLITS = 1500, 4
 _TABLE, _MODEL, _LABELS = "galaxies.parquet", "model", "labels.parquet"
 
 

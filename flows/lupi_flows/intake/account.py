@@ -26,7 +26,7 @@ _COUNTS = {
     "with_gaps": "of them lacking a feature",
     "unlabelled": "unlabelled that can teach",
     "unused": "unlabelled and unused",
-    "filtered": "left out by --where",
+    "filtered": "filtered out",
     "weightless": "left out for a weight of 0",
     "bad_features": "left out for bad features",
 }

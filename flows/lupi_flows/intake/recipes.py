@@ -110,7 +110,6 @@ def on_fair_sample(table: Table, recipe: Recipe) -> Recipe:
     roles = known_roles(table)
     if not (roles.fair and {*recipe.votes.values()} & {*roles.votes.values()}):
         return recipe
-    log.info("The votes are taken from the catalogue's random sample, where %s.", roles.fair)
     return recipe.model_copy(update={"where": all_of([recipe.where, roles.fair])})
 
 
