@@ -189,8 +189,10 @@ class Explanation:
         return float(rows.weight @ losses + coefficients @ coefficients / 2)
 
     def _newton_step(self, residuals: Floats) -> tuple[Floats, float]:
-        scaled = self.slopes * np.sqrt(self.curvature)[:, None]
-        self.information = scaled.T @ scaled + np.eye(scaled.shape[1])
+        self.information, roots = np.eye(self.slopes.shape[1]), np.sqrt(self.curvature)[:, None]
+        for start in range(0, len(roots), 1024):  # so that the work stays in the cache
+            scaled = self.slopes[start : start + 1024] * roots[start : start + 1024]
+            self.information += scaled.T @ scaled
         gradient = residuals @ self.slopes - self.coefficients
         step = np.linalg.solve(self.information, gradient)
         return step, float(step @ gradient)

@@ -1,5 +1,7 @@
 """The `lupi` command. Commands import what they compute with, so that `--help` answers at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -51,6 +53,9 @@ def _options(
 
 
 def main() -> None:
+    # Collecting among the objects that imports make, and again at exit, takes half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     show_messages()
     # A batch system's SIGTERM must stop our workers and servers, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

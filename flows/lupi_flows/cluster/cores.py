@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import multiprocessing
+import os
 import signal
 import sys
 import traceback
@@ -39,11 +40,13 @@ def on_cores(
         yield from ((name, call()) for name, call in calls.items())
         return
     context = multiprocessing.get_context("fork")
-    taken, forks, said = context.Value("q", 0), {}, set()
+    # The next call's number goes round a pipe, and whoever holds it has the turn.
+    turn, forks, said = os.pipe(), {}, set()
+    os.write(turn[1], bytes(8))
     try:
         for _ in range(count):
             ours, theirs = context.Pipe(duplex=False)
-            fork = context.Process(target=_serve, args=(calls, taken, theirs), daemon=True)
+            fork = context.Process(target=_serve, args=(calls, turn, theirs), daemon=True)
             fork.start()
             theirs.close()
             forks[ours] = fork
@@ -69,9 +72,11 @@ def on_cores(
             fork.kill()
             fork.join()
             pipe.close()
+        os.close(turn[0])
+        os.close(turn[1])
 
 
-def _serve(calls: Mapping[str, Callable[[], Any]], taken: Any, pipe: Any) -> None:
+def _serve(calls: Mapping[str, Callable[[], Any]], turn: tuple[int, int], pipe: Any) -> None:
     """Take the next call until none is left. The parent alone hears Ctrl-C, and writes messages."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -82,8 +87,8 @@ def _serve(calls: Mapping[str, Callable[[], Any]], taken: Any, pipe: Any) -> Non
     logging.Logger.callHandlers = lambda _, record: pipe.send(portable(record))  # type: ignore[assignment,method-assign]
     try:
         while True:
-            with taken.get_lock():
-                place, taken.value = taken.value, taken.value + 1
+            place = int.from_bytes(os.read(turn[0], 8))
+            os.write(turn[1], (place + 1).to_bytes(8))
             if place >= len(names):
                 return pipe.send(None)  # type: ignore[no-any-return]
             pipe.send((names[place], calls[names[place]]()))
