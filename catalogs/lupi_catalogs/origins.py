@@ -9,6 +9,11 @@ from lupi_catalogs.tap.settings import QuerySettings
 AnyOrigin = CatalogSettings | QuerySettings | ImportSettings
 
 
-def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+def from_format_1(stored: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     """Restate the settings of a released manifest, so that they still give the same rows."""
-    return stored if "table" in stored else as_released(stored)
+    if "table" not in stored:
+        return as_released(stored)
+    # An import listed SDSS's ranges, whether or not it had those columns.
+    had, cleaning = {name.lower() for name in columns}, stored["cleaning"]
+    ranges = {name: span for name, span in cleaning["ranges"].items() if name.lower() in had}
+    return stored | {"cleaning": cleaning | {"ranges": ranges}}

@@ -1,4 +1,5 @@
 import decimal
+import json
 
 import astropy.table
 import astropy.units as u
@@ -57,6 +58,23 @@ def test_a_join_by_id_tells_neighbouring_ids_apart(tables, rows_of, tmp_path):
         f"{tables['table']} has changed",
         "changed values of x: 1, such as 4: 4.5 before, 5.5 now",
     ]
+
+
+def test_an_import_of_format_1_rebuilds_with_the_ranges_that_it_had(tmp_path):
+    table = written(tmp_path, "id,V_DISP\n1,900\n2,100\n")
+    cleaning = {"ranges": {"v_disp": (1, 849)}}
+    import_catalog(ImportSettings(table=table, cleaning=cleaning), tmp_path / "a")
+    manifest = json.loads((tmp_path / "a/manifest.json").read_text()) | {"format_version": 1}
+    manifest["settings"]["cleaning"]["ranges"]["dered_u"] = (5, 35)
+    (tmp_path / "a/manifest.json").write_text(json.dumps(manifest))
+    assert rebuild_catalog(tmp_path / "a", tmp_path / "b") == []
+
+
+def test_rebuild_names_a_changed_list(tmp_path):
+    pq.write_table(pa.table({"epochs": [[1], [2, 3]]}), table := tmp_path / "t.parquet")
+    import_catalog(ImportSettings(table=table), tmp_path / "a")
+    pq.write_table(pa.table({"epochs": [[1], [2, 4]]}), table)
+    assert "epochs: 1, such as 1" in rebuild_catalog(tmp_path / "a", tmp_path / "b")[1]
 
 
 def test_a_join_by_position_agrees_with_astropy(rows_of, tmp_path):

@@ -17,7 +17,7 @@ from lupi_catalogs.settings import ImportSettings, Join
 from lupi_catalogs.tables.angles import Positions
 from lupi_catalogs.tables.fields import described
 from lupi_catalogs.tables.ids import key_columns
-from lupi_catalogs.tables.limits import BATCH_ROWS
+from lupi_catalogs.tables.limits import BATCH_ROWS, rows_at_once
 from lupi_catalogs.tables.names import find_column
 from lupi_catalogs.tables.table import Table
 
@@ -94,7 +94,7 @@ class Partner:
         queries = []
         if self._carried:
             kinds = [_storable(field.type) for field in self._carried]
-            batches = self._other.batches([field.name for field in self._carried], _rows_for(names))
+            batches = self._other.batches([field.name for field in self._carried])
             stored = ([c.cast(k) for c, k in zip(b.columns, kinds, strict=True)] for b in batches)
             load(database, "other", pa.schema(zip(names, kinds, strict=True)), stored)
         for start in range(0, len(names), _COLUMNS_AT_ONCE):
@@ -103,7 +103,8 @@ class Partner:
         if self._settings.radius:
             queries.append("SELECT separation FROM pairs")
         for number, query in enumerate(queries):
-            ordered = batches_of(database.sql(f"{query} ORDER BY pairs.place"), _rows_for(names))
+            size = rows_at_once(len(names), BATCH_ROWS)
+            ordered = batches_of(database.sql(f"{query} ORDER BY pairs.place"), size)
             self._aligned.append(_Rows(ordered, scratch / f"{number}.arrow"))
 
         [(rows, matched, several, used, theirs, sharing)] = database.execute(f"""
@@ -148,11 +149,6 @@ class _Rows:
 
     def close(self) -> None:
         self._file.close()
-
-
-def _rows_for(columns: list[str]) -> int:
-    """Give a batch size that holds about as many cells for a wide table as for a narrow one."""
-    return max(2048, BATCH_ROWS * _COLUMNS_AT_ONCE // max(_COLUMNS_AT_ONCE, len(columns)))
 
 
 def _position(table: Table, names: tuple[str, str], or_its_own: bool) -> list[str]:

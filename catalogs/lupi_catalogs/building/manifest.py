@@ -58,7 +58,7 @@ def read_manifest(folder: Path) -> Manifest:
         content = json.loads(file.read_bytes())
         require_known_format(content["format_version"], folder)
         if content["format_version"] == 1:
-            content["settings"] = from_format_1(content["settings"])
+            content["settings"] = from_format_1(content["settings"], content["columns"])
         return Manifest.model_validate(content)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise CatalogError(f"{file} is damaged, or is not the manifest of a catalogue") from error

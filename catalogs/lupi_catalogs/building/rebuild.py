@@ -1,5 +1,6 @@
 """Making a catalogue again from its manifest, and saying how the two differ."""
 
+import operator
 from pathlib import Path
 
 import pyarrow as pa
@@ -120,6 +121,8 @@ def _distinct_ids(file: Path) -> pa.Array | None:
 
 
 def _unequal(then: pa.ChunkedArray, since: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_nested(then.type):
+        return pa.array(map(operator.ne, then.to_pylist(), since.to_pylist()))
     if then.type != pa.float64():
         return pc.not_equal(then, since)
     # Logarithms and roots differ in the last bit between libraries and between processors.

@@ -51,7 +51,7 @@ class ColumnSurvey:
 def survey_columns(table: Table) -> tuple[int, list[ColumnSurvey]]:
     """Return the number of rows, and a survey of each column."""
     n_rows, columns = 0, list(map(ColumnSurvey, table.schema))
-    for batch in table.batches(table.columns, max(1024, 4_000_000 // max(len(columns), 1))):
+    for batch in table.batches(table.columns):
         n_rows += len(batch)
         for column, array in zip(columns, batch.columns, strict=True):
             column.see(array)

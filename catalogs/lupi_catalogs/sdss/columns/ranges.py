@@ -13,7 +13,6 @@ RANGES = {
     "mCr4_i": (0.0, 100.0),
     # A failed fit of the velocity dispersion ends on one of its bounds, 0 and 850 km/s.
     "v_disp": (1.0, 849.0),
-    "velDisp": (1.0, 849.0),
 }
 
 
