@@ -145,7 +145,7 @@ def test_a_page_that_has_gone_is_not_blamed_on_the_list(sandbox, settings, tmp_p
 def test_an_unknown_column_is_not_taken_for_an_outage(sandbox, settings, release):
     query = Query("SELECT TOP 1 redness FROM PhotoObjAll", release, pa.schema({"redness": "int64"}))
     with pytest.raises(CatalogError, match=r"refused: Invalid column name 'redness'\.$"):
-        client.SkyServer(settings()).ask(query)
+        client.SkyServer(settings()).ask(query, len)
     assert len(sandbox.requests) == 1
 
 
