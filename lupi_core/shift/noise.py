@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
-from lupi_core.arrays import Floats, Ints
+from lupi_core.arrays import Floats
 from lupi_core.inputs import Inputs
 from lupi_core.shift.explanation import SCATTER, Explanation
 from lupi_core.shift.grid import Levels, counts_of
 from lupi_core.shift.overlap import summed
 
-_ROWS_A_BIN = 50  # of magnitude
+_NEIGHBOURS = 16
 _FLOOR = 0.02  # a fractional error below this changes nothing
 _NOISIER = 0.1  # the least rise that counts, in a band's mean log error
 _RIDGE = 0.02
@@ -17,35 +17,37 @@ _LEVEL = 0.002  # the chance of finding excess scatter where there is none
 
 
 def degraded(labelled: Inputs, table: Inputs) -> Inputs | None:
-    """Add noise until rows have the errors of the table's rows of their magnitude.
+    """Add noise until rows have the errors that the table has at their fluxes.
 
-    Returns None if the table's errors are no greater.
+    Returns None if those are no greater.
     """
-    fluxes, own = np.asarray(labelled.fluxes), np.asarray(labelled.errors)
-    theirs = np.asarray(table.errors)[_counterparts(labelled, table)]
-    floor = _FLOOR * abs(fluxes) + 1e-30
-    rises = np.nan_to_num(np.log(np.hypot(theirs, floor) / np.hypot(own, floor)))
-    chance = 3 * rises.std(axis=0) / np.sqrt(min(len(labelled), len(table)))
-    if not (rises.mean(axis=0) > np.maximum(_NOISIER, chance)).any():
+    rng, fluxes, own = np.random.default_rng(0), *np.array([labelled.fluxes, labelled.errors])
+    ranks, added = rng.random(len(own)), np.zeros(own.shape)  # a row is as deep in every band
+    for band, theirs in enumerate(np.array([table.fluxes, table.errors]).T):
+        flux, errors = fluxes[:, band], _errors_at(fluxes[:, band], theirs, ranks)
+        rises = np.log(np.divide(*np.hypot([errors, own[:, band]], _FLOOR * abs(flux) + 1e-30)))
+        rises = rises[np.isfinite(rises)]
+        count = min(len(rises), len(table))
+        if count > 1 and rises.mean() > max(_NOISIER, 3 * rises.std() / np.sqrt(count)):
+            added[:, band] = np.sqrt(np.fmax(errors**2 - own[:, band] ** 2, 0))
+    if not added.any():
         return None
-    added = np.sqrt(np.fmax(theirs**2 - own**2, 0))
-    noise = added * np.random.default_rng(0).standard_normal(added.shape)
+    noise = added * rng.standard_normal(added.shape)
     return Inputs.of_bands(fluxes + noise, np.hypot(own, added), labelled.others)
 
 
-def _counterparts(labelled: Inputs, table: Inputs) -> Ints:
-    """Give each labelled row a row of the table of like magnitude, and of its rank in noise."""
-    magnitudes = [np.nan_to_num(side.values[:, 0], nan=np.inf) for side in (labelled, table)]
-    n_bins = max(min(map(len, magnitudes)) // _ROWS_A_BIN, 1)
-    edges = np.sort(magnitudes[1])[len(table) * np.arange(n_bins) // n_bins]
-    own, theirs = (np.digitize(each, np.unique(edges)[1:]) for each in magnitudes)
-    noise = [np.nansum(np.log(np.clip(s.errors, 1e-30, None)), axis=1) for s in (labelled, table)]
-    found = np.empty(len(labelled), dtype=np.int64)
-    for each in np.unique(own):
-        mine, others = np.flatnonzero(own == each), np.flatnonzero(theirs == each)
-        mine, others = mine[np.argsort(noise[0][mine])], others[np.argsort(noise[1][others])]
-        found[mine] = others[(2 * np.arange(len(mine)) + 1) * len(others) // (2 * len(mine))]
-    return found
+def _errors_at(flux: Floats, pairs: Floats, ranks: Floats) -> Floats:
+    """Give the error of each rank among the (flux, error) pairs nearest to each flux."""
+    pairs = pairs[np.isfinite(pairs).all(axis=1)]
+    if not len(pairs):
+        return np.full(len(flux), np.nan)
+    fluxes, errors = pairs[np.argsort(pairs[:, 0], kind="stable")].T
+    count = min(2 + 2 * (len(pairs) // 100), _NEIGHBOURS, len(pairs))
+    first = (np.searchsorted(fluxes, flux) - count // 2).clip(0, len(pairs) - count)
+    near = np.sort(errors[first[:, None] + np.arange(count)])
+    found = near[np.arange(len(flux)), (ranks * count).astype(int)]
+    # Errors grow with flux, so the table says nothing of rows fainter than all of its own.
+    return np.where(flux < fluxes[0], np.nan, found)
 
 
 def scatter_of(levels: Levels) -> Floats:
