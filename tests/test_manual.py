@@ -128,6 +128,14 @@ def test_tutorial_votes(tutorial):
     assert read_summary("zoo").model.share_error < 0.3
 
 
+def test_tutorial_faint_sample(tutorial):
+    names = tutorial("faint-sample")
+    found, held_out = names["found"], read_summary("deep").model.intervals["error"]
+    assert held_out.high < names["error"] and found.error.low < names["error"] < found.error.high
+    assert names["purity"] > 0.75 and "favour bright mag_r" in found.difference
+    assert lupi.read_table("faint.fits")["pure_spiral"].sum() == found.pure["spiral"].rows > 1000
+
+
 def test_tutorial_few_labels(tutorial):
     found = tutorial("few-labels")
     assert [len(found[fit].heldout) for fit in ("first", "second")] == [30, 50]

@@ -66,3 +66,12 @@ for pixel, ra in ((5, 90), (6, 180)):
 Path("survey/hats.properties").write_text(
     "obs_collection=simulated\ndataproduct_type=object\nhats_col_ra=ra\nhats_col_dec=dec\n"
 )
+
+# A deep field, noisier and bluer toward its faint end, in which mostly bright rows have labels.
+mag_r = own.uniform(20, 24, 8000)
+elliptical = own.random(8000) < 0.55 - 0.08 * (mag_r - 20)
+u_g, g_r = own.normal([1.2 + 0.5 * elliptical, 0.6 + 0.3 * elliptical], 0.06 * (mag_r - 17.5))
+truth = np.where(elliptical, "elliptical", "spiral")
+hidden = own.random(8000) > 0.05 + 0.7 / (1 + np.exp(3 * (mag_r - 21)))
+deep = {"objid": 10_000 + np.arange(8000), "mag_r": mag_r, "u_g": u_g, "g_r": g_r}
+write(deep | {"kind": pa.array(truth, mask=hidden), "truth": truth}, Path("deep.parquet"))

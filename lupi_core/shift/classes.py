@@ -46,12 +46,12 @@ def rejudged(record: Record, clean: Judgement, noisy: Judgement) -> Values:
     The model that judged them was trained on them. What that gained it on the clean rows is taken
     back, in so far as noise leaves its opinions unchanged.
     """
-    logs = np.log(np.clip([record.values["p"], clean.p, noisy.p], 1e-6, 1))
-    held, before, after = logs - logs.mean(axis=2, keepdims=True)
-    kept = np.clip((after * before).sum() / max((before**2).sum(), 1e-12), 0, 1)
+    held, before, after = np.log(np.clip([record.values["p"], clean.p, noisy.p], 1e-6, 1))
+    doubts = [1 - side.p.max(axis=1).mean() + 1e-9 for side in (clean, noisy)]
+    kept = min(doubts[0] / doubts[1], 1) ** 2  # log odds shrink as the square of the blur
     p = softmax(after + kept * (held - before), axis=1)
-    moved = p.argmax(axis=1) != noisy.p.argmax(axis=1)
-    labels = np.where(moved & (noisy.labels == noisy.p.argmax(axis=1)), p.argmax(1), noisy.labels)
+    # A model of the least balanced error may not give the likeliest class.
+    labels = np.where(noisy.labels == noisy.p.argmax(axis=1), p.argmax(axis=1), noisy.labels)
     return record.values | {"label": labels, "p": p}
 
 

@@ -7,9 +7,11 @@ import pytest
 from scipy.special import expit, softmax
 
 from lupi_core.evaluation.heldout import HeldOut
+from lupi_core.inputs import Inputs
 from lupi_core.model.contract import Judgement
 from lupi_core.shift.bounds import Figure
 from lupi_core.shift.classes import ClassFigures, recorded
+from lupi_core.shift.noise import degraded
 from lupi_core.shift.record import MOST_ROWS, Record, Sample, recorded_rows
 
 NAMES = ["common", "faint", "rare"]
@@ -38,7 +40,7 @@ def compared(x, rows, labelled, others, weight=None, group=None):
     levels, judged = record.grid.levels(of(others)), Judgement(table.labels, table.p)
     known = np.ones(levels.shape[1], bool)
     sample = Sample(levels, np.zeros(len(table), bool), judged, len(table), known)
-    return ClassFigures(record, sample, NAMES), table
+    return ClassFigures(record, sample, NAMES[: held.p.shape[1]]), table
 
 
 def case(seed, selection="none", thinned=False, n=5000):
@@ -118,6 +120,51 @@ def test_known_chances_undo_a_selection_on_the_models_doubt():
     figures, table = compared(x, rows, labelled, slice(None), weight=1 / chance[labelled])
     assert covers(figures.stated()["error"], table.score("error"))
     assert rows[labelled].score("error") > figures.stated()["error"]["high"] + 0.05
+
+
+def test_labels_of_easy_rows_do_not_pass_for_a_change_of_mix():
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        x, rows = survey(6000, rng)
+        labelled = rng.random(6000) < np.where(rows.p.max(axis=1) > 0.99, 0.5, 0.05)
+        figures, table = compared(x, rows, labelled, ~labelled)
+        found = figures.stated()
+        covered += [covers(found["shares"]["faint"], np.mean(table.truth == 1))]
+        covered += [covers(found["error"], table.score("error"))]
+        assert figures.shift.on_doubt and found["error"]["high"] - found["error"]["low"] < 0.2
+    assert sum(covered) >= 11
+
+
+@pytest.mark.parametrize(("noise", "known"), [(0, True), (0.17, True), (0.6, False)])
+def test_unstated_noise_widens_the_intervals_and_then_withholds_them(noise, known):
+    rng, first = np.random.default_rng(0), np.arange(6000) < 2000
+    mag, colour = rng.normal(size=(2, 6000))
+    truth = (rng.random(6000) < expit(6 * colour)).astype(int)
+    x = {"g": mag + 0.4 * colour, "r": mag}
+    x = {name: band + noise * rng.normal(size=6000) * ~first for name, band in x.items()}
+    p = expit(np.outer(x["g"] - x["r"], [-15, 15]))
+    figures, table = compared(x, HeldOut(truth, p.argmax(axis=1), p), first, ~first)
+    assert (figures.shift.known, figures.shift.differs) == (known, noise > 0)
+    assert covers(figures.stated()["error"], table.score("error"))
+
+
+def test_only_the_bands_that_are_shallower_get_noise_and_just_enough():
+    rng = np.random.default_rng(0)
+
+    def observed(sky):
+        fluxes = 10 ** rng.uniform(0, 2, (3000, 2))
+        errors = np.hypot(sky, 0.05 * fluxes)
+        return Inputs.of_bands(fluxes + errors * rng.normal(size=(3000, 2)), errors)
+
+    deep = observed([0.1, 0.1])
+    assert degraded(deep, observed([0.1, 0.1])) is None
+    noisy = degraded(deep, observed([0.1, 1]))
+    moved = (noisy.fluxes - deep.fluxes)[deep.fluxes[:, 1] < 20]
+    assert moved.std(axis=0) == pytest.approx([0, 1], abs=0.06)
+    assert np.median(noisy.errors[:, 1] / np.hypot(1, 0.05 * deep.fluxes[:, 1])) == pytest.approx(
+        1, 0.02
+    )
 
 
 def test_a_poor_guess_of_a_figure_is_corrected_by_the_held_out_rows():

@@ -124,6 +124,43 @@ def test_a_sample_gives_the_same_figures_however_the_table_is_cut(
     assert_array_equal(labels, again)
 
 
+def test_a_hats_catalogue_has_the_figures_of_the_same_rows_in_one_frame(predict, tmp_path):
+    table = sky(3000, 6).assign(ra=90.0, dec=0.0)
+    (folder := tmp_path / "hats/dataset/Norder=0/Dir=0").mkdir(parents=True)
+    table[:1100].to_parquet(folder / "Npix=5.parquet", index=False)
+    table[1100:].to_parquet(folder / "Npix=6.parquet", index=False)
+    (tmp_path / "hats/hats.properties").write_text("hats_col_ra=ra\nhats_col_dec=dec\n")
+    found = predict(tmp_path / "hats", pure={"star": 0.8})[0]
+    assert found.error and found == predict(table, pure={"star": 0.8})[0]
+
+
+def photometry(n, noise, seed):
+    """Simulated fluxes, whose colours tell a redshift."""
+    rng = np.random.default_rng(seed)
+    z = rng.uniform(0.1, 1, n)
+    slopes = np.outer(z - 0.5, [-1, 0, 1]) + rng.normal(0, 0.03, (n, 3))
+    fluxes = 10 ** rng.uniform(0.7, 1.5, (n, 1)) * np.exp(slopes) + rng.normal(0, noise, (n, 3))
+    table = pd.DataFrame(fluxes, columns=[*"gri"]).assign(g_err=noise, r_err=noise, i_err=noise)
+    return table.assign(z=z, kind=np.where(z > 0.6, "far", "near"))
+
+
+def test_a_model_of_a_deep_field_has_true_figures_for_a_shallow_one(predict):
+    deep, wide = photometry(600, 0.1, 0), photometry(3000, 2.0, 1)
+    bands = {band: f"{band}_err" for band in "gri"}
+    trained = lupi.train(deep, "kind", fluxes=bands, folds=2)
+    found, labels = predict(wide, model=trained.model)
+    assert 2 * trained.summary.model.error < found.error.low
+    assert found.error.low < np.mean(labels["label"] != wide["kind"]) < found.error.high < 0.2
+    assert "photometry is noisier" in found.difference
+    assert not predict(photometry(3000, 0.1, 2), model=trained.model)[0].warnings
+
+    model = lupi.train(deep, quantity="z", fluxes=bands, folds=2).model
+    found, labels = predict(wide, model=model)
+    inside = np.mean((labels["z_p16"] < wide["z"]) & (wide["z"] < labels["z_p84"]))
+    assert found.coverage_68.low < inside < found.coverage_68.high
+    assert found.scatter.low > 2 * predict(deep, model=model)[0].scatter.high
+
+
 def test_the_command_states_what_python_does(trained, predict, cli, tmp_path):
     sky(3000, 7).to_parquet(tmp_path / "t.parquet")
     found = predict(tmp_path / "t.parquet", adapt=True)[0]
