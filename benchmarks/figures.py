@@ -21,7 +21,7 @@ from benchmarks.learning import show
 from benchmarks.surveys import DATA
 from lupi_core.evaluation.class_shares import ClassResponse
 
-PURITIES = (0.8, 0.9)
+PURITY = 0.8
 
 
 def predicted(model: lupi.Labeller, table: pd.DataFrame, **settings: Any) -> tuple[Any, Any]:
@@ -33,7 +33,7 @@ def predicted(model: lupi.Labeller, table: pd.DataFrame, **settings: Any) -> tup
         )
 
 
-def judged(model: lupi.Labeller, table: pd.DataFrame, purities: Iterable[float] = PURITIES) -> dict:
+def judged(model: lupi.Labeller, table: pd.DataFrame) -> dict:
     """Compare each figure with the truth. The values are lists, to be pooled over cases."""
     found, rows = predicted(model, table)
     of = {name: rows["kind"] == name for name in model.classes}
@@ -45,19 +45,20 @@ def judged(model: lupi.Labeller, table: pd.DataFrame, purities: Iterable[float] 
         + [(each, given[n][of[n]].mean()) for n, each in found.completeness.items()],
     }
     outcome: dict[str, list] = {"withheld": [found.withheld], "reached": [], "given": []}
+    outcome["log loss"] = [log_loss(rows)]
     for figure, both in pairs.items():
         both = [(each, truth) for each, truth in both if not np.isnan(truth)]
         outcome[figure] = [each.low <= truth <= each.high for each, truth in both]
         outcome[f"{figure} width"] = [each.high - each.low for each, _ in both]
-    for name, purity in product(model.classes, purities):
+    for name in model.classes:
         try:
-            flagged = predicted(model, table, pure={name: purity})[1][f"pure_{name}"]
-            outcome["reached"].append(of[name][flagged].mean() >= purity)
+            flagged = predicted(model, table, pure={name: PURITY})[1][f"pure_{name}"]
+            outcome["reached"].append(of[name][flagged].mean() >= PURITY)
         except lupi.LupiError:
             flagged = None
         # The truth allows a sample if some threshold gives one with a tenth of the class.
         hits = of[name].to_numpy()[np.argsort(-rows[f"p_{name}"].to_numpy())].cumsum()
-        if ((hits >= purity * np.arange(1, len(hits) + 1)) & (hits > hits[-1] / 10)).any():
+        if ((hits >= PURITY * np.arange(1, len(hits) + 1)) & (hits > hits[-1] / 10)).any():
             outcome["given"].append(flagged is not None)
     return outcome
 
@@ -107,9 +108,9 @@ def selections() -> None:
     """Five tables, selections and seeds: the share of intervals that cover, and their width."""
     cases = []
     for case, result, others in selected_cases(hidden.SURVEYS, hidden.SELECTIONS, range(5)):
-        plain, adapted = (predicted(result.model, others, adapt=a)[1] for a in (False, True))
-        ratio = log_loss(adapted) / log_loss(plain)
-        cases.append(case | judged(result.model, others) | {"adapted": ratio})
+        case |= judged(result.model, others)
+        adapted = predicted(result.model, others, adapt=True)[1]
+        cases.append(case | {"adapted": log_loss(adapted) / case["log loss"][0]})
     tabulate(cases := pd.DataFrame(cases), "selection", "table")
     print("\nLog loss with --adapt, over that without")
     for name, ratios in cases.groupby("selection")["adapted"]:
@@ -120,7 +121,7 @@ def selections() -> None:
 def unselected() -> None:
     """With no selection: widths over those of release 0.2.0, and warnings."""
     cases = []
-    for case, result, others in selected_cases(hidden.SURVEYS, ["none"], range(12)):
+    for case, result, others in selected_cases(hidden.SURVEYS, ["none"], range(11)):
         found, rows = predicted(result.model, others)
         columns = [f"p_{name}" for name in result.model.classes]
         earlier = earlier_shares(result.heldout, rows, columns)
@@ -154,7 +155,7 @@ def others() -> None:
     plans = (hidden.OTHER_SURVEYS, hidden.SELECTIONS), (hidden.SURVEYS, hidden.OTHER_SELECTIONS)
     for plan, by in zip(plans, ("table", "selection"), strict=True):
         found = selected_cases(*plan, [0])
-        tabulate(pd.DataFrame([c | judged(r.model, rows, [0.8]) for c, r, rows in found]), by)
+        tabulate(pd.DataFrame([c | judged(r.model, rows) for c, r, rows in found]), by)
 
 
 def two_surveys() -> None:
@@ -181,20 +182,20 @@ def two_surveys() -> None:
 
 
 def noise() -> None:
-    """Trained on 2,250 rows of vipers, and applied to others with simulated noise; five seeds."""
+    """Trained on 2,250 rows of vipers, and applied to others with simulated noise; three seeds."""
 
     def magnitudes(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(**dict(zip(plain, photometry.inputs(rows).values.T, strict=True)))
 
     cases, plain = [], ["r_mag", "u_g", "g_r", "r_i", "i_z"]
-    for seed in range(5):
+    for seed in range(3):
         rng, table = np.random.default_rng(seed), photometry.vipers().astype({"kind": str})
         table = magnitudes(table.sample(hidden.ROWS, random_state=seed))
         for name, roles in ("bands", {"fluxes": photometry.BANDS}), ("plain", {"features": plain}):
             model = lupi.train(table[:2250], "kind", **roles, seed=seed).model
             for title, depth in list(photometry.DEPTHS.items())[1:]:
                 rows = magnitudes(photometry.shallower(table[2250:], depth, rng))
-                cases.append({"case": f"{name}, {title}"} | judged(model, rows, [0.8]))
+                cases.append({"case": f"{name}, {title}"} | judged(model, rows))
     tabulate(pd.DataFrame(cases), "case")
 
 

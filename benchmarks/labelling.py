@@ -34,12 +34,11 @@ def shuffled(name: str, seed: int) -> tuple[pd.DataFrame, list[str]]:
 def gathered(whole: pd.DataFrame, features: list[str], batches: list[int], seed: int, folds=5):
     """Return the model after the first 30 labels and these rounds of suggestions."""
     table, sheets = whole.assign(kind=whole["kind"][:30]), []
-    model = lupi.train(table, "kind", features, folds=folds, seed=seed).model
     for count in batches:
+        model = lupi.train(table, "kind", features, answers=sheets, folds=2, seed=seed).model
         sheet = lupi.suggest(model, table, count, seed=seed)
         sheets.append(sheet.assign(answer=whole["kind"][sheet.index]))
-        model = lupi.train(table, "kind", features, answers=sheets, folds=folds, seed=seed).model
-    return model
+    return lupi.train(table, "kind", features, answers=sheets, folds=folds, seed=seed).model
 
 
 def coverage(draws: int = 20) -> None:

@@ -152,7 +152,7 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         low, high = centre + width * np.sinh((np.array([-FARTHEST, FARTHEST]) - shift) / gain)
         if least >= -NEARLY_ZERO * (most - least):
             low, high = max(low, min(least, 0)), min(high, 1) if 0.95 < most <= 1 else high
-        self.bounds_ = np.array([low, high])
+        self.bounds_ = np.array([low, high], float)
         return self._scaled(truth)
 
     def _scaled(self, truth: Floats) -> Floats:

@@ -19,8 +19,8 @@ from lupi_core.shift.search import explanations
 _FEWEST_LABELS = 5
 _DECISIVE = 3.0  # log odds against no shift
 _NOTABLE_SHARE = 0.02
-_MOST_UNCOVERED, _MOST_NOISIER, _LEAST_WORTH = 0.5, 0.3, 15  # for any figure to be given
-_SLACK = 0.3  # the most that excess scatter moved a figure in trials, for each unit of it
+_MOST_UNCOVERED, _MOST_NOISIER, _LEAST_WORTH = 0.5, 0.2, 15  # for any figure to be given
+_SLACK = 0.5  # the most that excess scatter moved a figure in trials, for each unit of it
 
 
 class Shift:
@@ -84,7 +84,7 @@ class Shift:
         if used.sum() >= _FEWEST_LABELS and inside.any():
             weight = self.record.weight[used]
             levels = np.vstack([self._labelled[used], self.sample.levels[inside]])
-            self._scatter = scatter_of(levels)
+            self._scatter = scatter_of(levels[:, self.record.grid.independent])
             derived = map(_ranked, (self._confidence[np.r_[used, inside]], self._scatter[:, -1]))
             rows = Pooled(
                 np.asfortranarray(np.column_stack([levels, *derived])),

@@ -43,6 +43,12 @@ class Grid:
     def titles(self) -> list[str]:
         return [" - ".join(names) for names in self.columns]
 
+    @property
+    def independent(self) -> list[int]:
+        """The places of the columns, less each that a difference makes redundant."""
+        redundant = [names[1:] for names in self.columns]
+        return [place for place, names in enumerate(self.columns) if names not in redundant]
+
     def values(self, covariates: Covariates, title: str) -> Floats:
         return _values(covariates, self.columns[self.titles.index(title)])
 

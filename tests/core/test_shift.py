@@ -136,7 +136,7 @@ def test_labels_of_easy_rows_do_not_pass_for_a_change_of_mix():
     assert sum(covered) >= 11
 
 
-@pytest.mark.parametrize(("noise", "known"), [(0, True), (0.17, True), (0.6, False)])
+@pytest.mark.parametrize(("noise", "known"), [(0, True), (0.2, True), (0.6, False)])
 def test_unstated_noise_widens_the_intervals_and_then_withholds_them(noise, known):
     rng, first = np.random.default_rng(0), np.arange(6000) < 2000
     mag, colour = rng.normal(size=(2, 6000))
