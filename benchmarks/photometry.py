@@ -71,18 +71,18 @@ def depths(seed: int = 0) -> None:
     deep_trees, all_trees = (
         catboost(with_errors(rows), rows.kind, seed) for rows in (train, pd.concat(copies))
     )
-    rivals = "For that depth", "Blind to errors", "CatBoost", "CatBoost on all four depths"
-    show("Depth", "One model", *rivals)
+    rivals = "For that depth", "Plain, for that depth", "Blind to errors", "CatBoost"
+    show("Depth", "One model", *rivals, "CatBoost on all four")
     for name, depth in DEPTHS.items():
         rows, own = shallower(test, depth, rng), copies[name]
-        # The better of two: the model of bands, and a plain one of the same numbers.
+        # The model of bands, and a plain one given the same numbers as CatBoost.
         specialists = (
             SoftGMLVQ(seed).fit(make(own), own.kind).predict_proba(make(rows))
             for make in (inputs, with_errors)
         )
         found = [
             one.predict_proba(rows),
-            min(specialists, key=lambda p: log_loss(rows.kind, p)),
+            *specialists,
             blind.predict_proba(inputs(rows).values),
             *(rival.predict_proba(with_errors(rows)) for rival in (deep_trees, all_trees)),
         ]

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t lupi:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t lupi:0.3.0 .
 # One image serves every role, since lupi refuses workers that run other code than the driver.
 FROM python:3.11.13-slim-bookworm
 

@@ -6,7 +6,7 @@
 name: lupi
 
 x-lupi: &lupi
-  image: lupi:0.2.0
+  image: lupi:0.3.0
   pull_policy: never
   init: true
   restart: unless-stopped

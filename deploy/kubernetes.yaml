@@ -1,5 +1,5 @@
 # The services of compose.yaml. Choose the secrets as its first lines do, push the image, put its
-# name in place of lupi:0.2.0, and then:
+# name in place of lupi:0.3.0, and then:
 #   kubectl create configmap lupi-settings --from-file=deploy/lupi.toml
 #   kubectl create secret generic lupi-database --from-file=password=<(printf %s "$POSTGRES_PASSWORD")
 #   kubectl create secret generic lupi-prefect --from-file=auth=<(printf %s "$PREFECT_API_AUTH_STRING")
@@ -107,7 +107,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: prefect-server
-          image: lupi:0.2.0
+          image: lupi:0.3.0
           command: [prefect, server, start, --host, 0.0.0.0]
           env:
             - {name: PREFECT_SERVER_DATABASE_DRIVER, value: postgresql+asyncpg}
@@ -145,7 +145,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: prefect-worker
-          image: lupi:0.2.0
+          image: lupi:0.3.0
           command: [prefect, worker, start, --pool, lupi, --type, process, --install-policy, never]
           env:
             - {name: PREFECT_API_URL, value: "http://prefect-server:4200/api"}
@@ -183,7 +183,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: deploy
-          image: lupi:0.2.0
+          image: lupi:0.3.0
           command:
             - sh
             - -c
@@ -223,7 +223,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: dask-scheduler
-          image: lupi:0.2.0
+          image: lupi:0.3.0
           command: [dask, scheduler, --port, "8786", --protocol, tls, --dashboard-address, "127.0.0.1:0"]
           args: [--tls-ca-file, /etc/dask-tls/dask.pem, --tls-cert, /etc/dask-tls/dask.pem]
           ports:
@@ -252,7 +252,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
       containers:
         - name: dask-worker
-          image: lupi:0.2.0
+          image: lupi:0.3.0
           command: [dask, worker, "tls://dask-scheduler:8786", --nthreads, "1", --memory-limit, 2GB,
                     --dashboard-address, "127.0.0.1:0"]
           args: [--tls-ca-file, /etc/dask-tls/dask.pem, --tls-cert, /etc/dask-tls/dask.pem]

@@ -74,7 +74,7 @@ def test_the_probabilities_imply_the_true_error_at_any_depth(trained, noise):
     table = magnitudes(fluxes(4000, noise, 1)).assign(radius=0.0)
     p = p_of(trained.model, table)
     error = np.mean((p > 0.5) != table.kind)
-    assert np.minimum(p, 1 - p).mean() == pytest.approx(error, abs=0.04)
+    assert np.minimum(p, 1 - p).mean() == pytest.approx(error, abs=0.06)  # from 400 labels
     np.testing.assert_allclose(trained.model.predict_proba(table)[:, 1], p, rtol=1e-6)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from lupi_catalogs import Table
 from lupi_flows.cluster.fingerprint import versions
 
-PREDICTIONS_FORMAT = 2
+PREDICTIONS_FORMAT = 3
 
 
 def table_name(table: Table) -> str:
