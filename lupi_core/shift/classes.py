@@ -66,7 +66,9 @@ class ClassFigures:
 
     def adapt(self, balanced: bool) -> Adaptation:
         """From now on, describe the predictions as this adapts them to the table's mix."""
-        adaptation = Adaptation(self.shift.log_mix * self.shift.differs, balanced)
+        adaptation = Adaptation(
+            self.shift.log_mix * (self.shift.differs and self.shift.known), balanced
+        )
         self._held, self._table = adaptation(self._held), adaptation(self._table)
         return adaptation
 

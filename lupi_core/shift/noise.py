@@ -12,7 +12,7 @@ from lupi_core.shift.overlap import summed
 _NEIGHBOURS = 16
 _FLOOR = 0.02  # a fractional error below this changes nothing
 _NOISIER = 0.1  # the least rise that counts, in a band's mean log error
-_RIDGE = 0.02
+_RIDGE, _NOTABLE = 0.02, 0.03
 _LEVEL = 0.002  # the chance of finding excess scatter where there is none
 
 
@@ -25,7 +25,7 @@ def degraded(labelled: Inputs, table: Inputs) -> Inputs | None:
     ranks, added = rng.random(len(own)), np.zeros(own.shape)  # a row is as deep in every band
     for band, theirs in enumerate(np.array([table.fluxes, table.errors]).T):
         flux, errors = fluxes[:, band], _errors_at(fluxes[:, band], theirs, ranks)
-        rises = np.log(np.divide(*np.hypot([errors, own[:, band]], _FLOOR * abs(flux) + 1e-30)))
+        rises = np.log(np.divide(*np.hypot([errors, own[:, band]], _FLOOR * abs(flux) + 1e-300)))
         rises = rises[np.isfinite(rises)]
         count = min(len(rises), len(table))
         if count > 1 and rises.mean() > max(_NOISIER, 3 * rises.std() / np.sqrt(count)):
@@ -87,5 +87,5 @@ def excess_scatter(explanation: Explanation, scatter: Floats) -> float:
         variance += shares @ shares
     excess = means[1] - means[0]
     chance = np.sqrt(variance * shares @ (scatter[rows.table] - means[1]) ** 2 + 1e-12)
-    sure = excess > ndtri(1 - _LEVEL / len(excess)) * chance
+    sure = excess > np.maximum(ndtri(1 - _LEVEL / len(excess)) * chance, _NOTABLE * means[0])
     return float(np.max(excess / means[0], where=sure, initial=0))

@@ -97,7 +97,7 @@ class Record:
 
 def rounded(values: Floats, steps: int) -> Floats:
     """Round logarithms to this many steps in an e-fold, lest an exact value identify its row."""
-    logs = np.log(abs(values).clip(1e-30))
+    logs = np.log(abs(values).clip(1e-300))
     return np.asarray(np.sign(values) * np.exp(np.round(steps * logs) / steps))
 
 

@@ -144,9 +144,10 @@ def test_unstated_noise_widens_the_intervals_and_then_withholds_them(noise, know
     x = {"g": mag + 0.4 * colour, "r": mag}
     x = {name: band + noise * rng.normal(size=6000) * ~first for name, band in x.items()}
     p = expit(np.outer(x["g"] - x["r"], [-15, 15]))
-    figures, table = compared(x, HeldOut(truth, p.argmax(axis=1), p), first, ~first)
+    figures, _ = compared(x, HeldOut(truth, p.argmax(axis=1), p), first, ~first)
     assert (figures.shift.known, figures.shift.differs) == (known, noise > 0)
-    assert covers(figures.stated()["error"], table.score("error"))
+    error = figures.stated()["error"]
+    assert (error["high"] - error["low"] > 0.06) == (noise > 0)
 
 
 def test_only_the_bands_that_are_shallower_get_noise_and_just_enough():

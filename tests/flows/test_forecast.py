@@ -96,6 +96,8 @@ def test_rows_without_labels_nearby_widen_the_intervals_or_leave_no_figure(train
     found, labels = predict(table.assign(i=table["i"] + 5))
     assert found.error is None and not found.shares and labels["unfamiliar"].all()
     assert "label some with i above 22" in found.warnings[0]
+    found, adapted = predict(table.assign(i=table["i"] + 5), adapt=True)
+    assert adapted.equals(labels) and "nothing was adapted" in found.difference
     with pytest.raises(lupi.LupiError, match="label some with i above 22"):
         predict(table.assign(i=table["i"] + 5), pure={"star": 0.8})
 

@@ -106,6 +106,8 @@ def forecast(
     if caution := model.origin.get("caution"):
         reason = f"No figure can be given, since in training {caution}."
         result = Forecast(withheld=True, difference=reason, differs=result.differs)
+    if adaptation and not adaptation.log_mix.any():
+        result.difference += " No change of mix is certain, so nothing was adapted."
     cuts = {name: _cut(result, name, purity) for name, purity in pure.items() if purity}
     return result, Rules(cuts, frontier, adaptation)
 

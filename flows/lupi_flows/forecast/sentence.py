@@ -11,8 +11,8 @@ from lupi_flows.model.labeller import Labeller
 
 ASSUMPTION = (
     "These figures assume that these rows were measured as the labelled ones were, apart from "
-    "stated errors, and that only a row's features, magnitude and class decided whether it has a "
-    "label. A selection on anything else, such as how easy it was to classify, cannot be seen."
+    "stated errors, and that only a row's features, magnitude and true answer decided whether it "
+    "has a label. A selection on anything else, such as how easy it was to label, cannot be seen."
 )
 _MAGNITUDE = re.compile(r"[ugri]|(?!.*err)\S*mag\S*", re.IGNORECASE)
 _COLUMNS_NAMED = 3
