@@ -77,7 +77,7 @@ class Unpacking:
         schema, wanted = self._plan(columns)
         if (stored := stored.replace_schema_metadata()).schema.equals(schema, check_metadata=True):
             return stored  # as most are, which matters with thousands of files
-        made = {}
+        made: dict[str, pa.Array] = {}
         for stem, own in wanted.items():
             values = self._values(stored, stem, own)
             made |= {f.name: values.slice(n * len(stored), len(stored)) for n, f in enumerate(own)}
