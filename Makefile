@@ -16,7 +16,9 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/lupi demo --out demo
 
+# Compiled beforehand, since the tests start many processes that may not write bytecode.
 test: $(READY)
+	$(BIN)/python -m compileall -q lupi_core catalogs flows
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)

@@ -31,6 +31,20 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="module")
+def blank_figures():
+    """Spare reports their figures, which cost seconds each time. The rest is drawn as ever."""
+
+    def draw_figures(summary, figures, folder):
+        folder.mkdir(exist_ok=True)
+        (folder / "errors.png").write_bytes(b"")  # Prefect's pages show this one
+        return {}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lupi_flows.report.page.draw_figures", draw_figures)
+        yield
+
+
 @pytest.fixture(scope="session")
 def client():
     from distributed import Client, LocalCluster

@@ -66,7 +66,7 @@ def write_settings(sandbox, tmp_path):
         sections = {
             "catalog": f'skyserver = "{sandbox.url}"\nmin_interval = 0\nretries = 0',
             "catalog.cuts": "mergers = false",
-            "study": 'variants = ["knn"]\nsplits = 2\ntune = false\ncontrols = false',
+            "study": 'variants = ["knn"]\nsplits = 2\nfolds = 2\ntune = false\ncontrols = false',
         }
         for name, more in lines.items():
             sections[name] = f"{sections.get(name, '')}\n{more}"

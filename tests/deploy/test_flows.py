@@ -24,6 +24,8 @@ from lupi_flows.study.outputs import read_summary
 from tests.catalogs.tap_service import TapService
 from tests.deploy.servers import environment, eventually, free_port
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 @pytest.fixture(scope="module")
 def lupi_on_prefect(api, prefect_home):
@@ -195,7 +197,7 @@ def test_only_a_whole_refresh_replaces_the_model(scheduled, on_cluster, sandbox,
 
 
 def test_a_refresh_publishes_a_model_of_the_random_sample(scheduled, on_cluster, out):
-    file = on_cluster(study="folds = 2", **{"catalog.cuts": "random_sample = 150"})
+    file = on_cluster(**{"catalog.cuts": "random_sample = 150"})
     assert scheduled.refresh(file, return_state=True).name == "Published"
     drawn = pq.read_table(out / "catalog/catalog.parquet")["in_random_sample"].to_pylist()
     model = load_model(out / "model.lupi")

@@ -6,6 +6,8 @@ import pytest
 
 import lupi
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = {"label": "kind", "features": ["x"], "model": "knn", "tune": False}
 FIRST_ID = 4_295_806_720_123_456_701
 

@@ -25,7 +25,7 @@ from tests.deploy.strangers import assert_strangers_are_refused, listening
 from tests.problems import hidden_subspace, write_problem
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-FITS = 3 * 12
+FITS = 3 * 8
 
 
 def wait_for(condition, seconds=300):
@@ -72,8 +72,8 @@ def study(tmp_path_factory):
     columns = write_problem(table, *hidden_subspace(1500, m=6))
     return [
         "study", table, "--label", "kind", "--features", ",".join(columns["features"]),
-        "--privileged", "s0,s1", "--variants", "gmlvq,it-ext,knn-mf-tb", "--splits", 12,
-        "--budget", 2, "--no-controls",
+        "--privileged", "s0,s1", "--variants", "gmlvq,it-ext,knn-mf-tb", "--splits", 8,
+        "--budget", 2, "--folds", 2, "--no-controls",
     ]  # fmt: skip
 
 
@@ -166,8 +166,10 @@ def test_data_that_workers_cannot_see_is_named(client):
 
 def test_workers_that_compile_say_so_once(study, lupi, tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
-    quick = [*study, "--variants", "knn", "--splits", 2, "--no-tune", "--out", tmp_path / "out"]
-    assert lupi(*quick, env=environment).stderr.count("lupi is compiling") == 1
+    # k-NN has few kernels to compile. A second --variants would add to the first.
+    quick = [*study[: study.index("--variants")], "--variants", "knn", "--no-tune", "--no-controls"]
+    done = lupi(*quick, "--splits", 2, "--out", tmp_path / "out", env=environment)
+    assert done.stderr.count("lupi is compiling") == 1
 
 
 def test_help_imports_nothing_heavy(lupi):

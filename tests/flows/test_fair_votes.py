@@ -11,6 +11,8 @@ from lupi_catalogs import CatalogSettings, Cuts, ImportSettings, build_catalog, 
 from lupi_catalogs.sandbox import Sandbox
 from lupi_catalogs.sdss.sampling import RandomSample
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = {"model": "knn", "tune": False, "folds": 2}
 
 

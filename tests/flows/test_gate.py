@@ -12,6 +12,8 @@ from lupi_flows.train.stage import run_train
 from lupi_flows.unattended.gate import contests
 from lupi_flows.unattended.publishing import Models
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FEATURES = ["a", "b", "c"]
 VOTES = {"votes": {"disc": "for_disc", "round": "for_round"}}
 

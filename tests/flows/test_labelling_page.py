@@ -15,6 +15,8 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import lupi
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 HOSTILE = '</script><img src=x onerror="document.title=1">'
 CLASSES = [HOSTILE, "=1+1 渦巻"]
 FIT = {"label": "kind", "features": ["<b>x</b>"], "model": "knn", "tune": False}

@@ -15,6 +15,8 @@ from lupi_flows.predict import pieces
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 X = np.random.default_rng(0).normal(size=120)
 ROWS = pd.DataFrame({"objid": np.arange(120), "x": X, "kind": np.where(X > 0, "high", "low")})
 ROWS.loc[80:, "kind"] = None

@@ -28,6 +28,8 @@ from lupi_flows.study.outputs import read_summary
 from lupi_flows.train.stage import run_train
 from tests.problems import as_table, hidden_subspace, with_column, write_problem
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"
 X, Y, Z = hidden_subspace(900, m=3, classes=3)
 

@@ -10,18 +10,25 @@ from lupi_flows.reproduce.uci import reproduce_uci
 from lupi_flows.study.outputs import read_summary
 from lupi_flows.study.settings import StudySettings
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FEATURES = "u_g,g_r,r_i,i_z,axis_ratio,sersic_g,sersic_r,mu_g,mag_r,concentration"
 PRIVILEGED = "v_disp,sigma,log_sfr,log_ssfr,log_mass"
-QUICK = {"tune": False, "controls": False, "splits": 1}
+QUICK = {"tune": False, "controls": False, "splits": 1, "folds": 2}
 
 
 @pytest.fixture
-def study(shared, cli, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("lupi_flows.run.run.draw_report", lambda *_: None)
-
+def study(shared, cli, client, tmp_path):
     def run(name, *flags):
         columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]
-        flags = ("--no-tune", "--no-controls", "--scheduler", client.scheduler.address, *flags)
+        flags += (
+            "--no-tune",
+            "--no-controls",
+            "--folds",
+            2,
+            "--scheduler",
+            client.scheduler.address,
+        )
         done = cli("study", shared / "data/galaxies" / name, *columns, "--out", tmp_path, *flags)
         return read_summary(tmp_path), done.stderr
 

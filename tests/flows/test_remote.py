@@ -21,6 +21,8 @@ from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
 from tests.web import TOKEN, serving
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 RANDOM = np.random.default_rng(0)
 ROWS = pd.DataFrame({"objid": 2**60 + np.arange(120), "x": RANDOM.normal(size=120)})
 ROWS["kind"] = np.where(ROWS.x + RANDOM.normal(0, 0.3, 120) > 0, "high", "low")

@@ -5,6 +5,8 @@ import pytest
 
 import lupi
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = {"label": "kind", "model": "knn", "tune": False, "folds": 2}
 
 

@@ -9,6 +9,8 @@ import pytest
 import lupi
 from lupi_core import save_model
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = {"label": "kind", "features": ["x"], "model": "knn", "tune": False, "folds": 2}
 RELEASED = Path(__file__).parents[1] / "fixtures/expressions-format-2"
 ROWS = np.arange(120)

@@ -17,6 +17,8 @@ from lupi_flows.fitting import folds
 from lupi_flows.intake import prepare, rows_file, scan
 from tests.problems import as_table, hidden_subspace
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FEATURES = ["u_g", "size"]
 RECIPE = {"label": "kind", "features": FEATURES, "define": {"u_g": "mag_u - mag_g"}}
 

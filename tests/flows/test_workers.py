@@ -22,6 +22,8 @@ from tests.deploy.servers import free_port
 from tests.deploy.strangers import assert_strangers_are_refused, listening
 from tests.problems import hidden_subspace, write_problem
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 BARE_SCRIPT = """
 import os, signal
 from lupi_flows.cluster import ClusterSettings, connect
