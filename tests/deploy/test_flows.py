@@ -114,6 +114,13 @@ def test_a_strangers_file_in_the_studys_folder_is_refused_before_any_fetch(
     assert not sandbox.requests
 
 
+def test_a_deployment_refuses_a_relative_sheet_of_answers(flows, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT__RUNTIME__DEPLOYMENT__ID", "any")
+    settings = TrainSettings(answers=["memory://first.csv", "next.csv"])
+    with pytest.raises(LupiError, match=r"answers must be an absolute path .* not next\.csv"):
+        flows.train(str(tmp_path / "table.csv"), tmp_path, settings)
+
+
 def test_an_outage_is_retried_twice_and_no_more(flows, write_settings, sandbox, out):
     settings = read_settings(write_settings()).catalog
     sandbox.inject("503", times=3)

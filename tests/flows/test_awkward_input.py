@@ -6,6 +6,8 @@ import pytest
 import lupi
 from lupi_flows.report.methods import paragraph
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = {"label": "kind", "features": ["x"], "model": "knn", "tune": False, "folds": 2}
 
 
@@ -73,10 +75,7 @@ def test_a_result_never_shows_the_rows_of_a_later_run(model, table, tmp_path):
         _ = first.heldout
 
 
-def test_results_with_no_model_leave_none_of_another_run_in_their_folder(
-    model, table, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("lupi_flows.report.page.draw_figures", lambda *_: {})
+def test_results_with_no_model_leave_none_of_another_run_in_their_folder(model, table, tmp_path):
     lupi.train(table, **QUICK, out=tmp_path / "saved")
     lupi.study(table, "kind", ["x"], variants=["majority"], splits=2).save(tmp_path / "saved")
     other = table.assign(x=table["x"] + 1)

@@ -19,16 +19,11 @@ QUICK = {"tune": False, "controls": False, "splits": 1, "folds": 2}
 
 @pytest.fixture
 def study(shared, cli, client, tmp_path):
+    address = client.scheduler.address
+
     def run(name, *flags):
         columns = ["--label", "zoo_class", "--features", FEATURES, "--privileged", PRIVILEGED]
-        flags += (
-            "--no-tune",
-            "--no-controls",
-            "--folds",
-            2,
-            "--scheduler",
-            client.scheduler.address,
-        )
+        flags += ("--no-tune", "--no-controls", "--folds=2", f"--scheduler={address}")
         done = cli("study", shared / "data/galaxies" / name, *columns, "--out", tmp_path, *flags)
         return read_summary(tmp_path), done.stderr
 

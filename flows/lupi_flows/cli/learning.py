@@ -32,11 +32,12 @@ def train(
     file: SettingsFile = None,
 ) -> None:
     """Train a model on a table, and measure it on rows that it did not see."""
+    settings, cluster = _over_file(file, options, cluster_options)
+
     from lupi_catalogs import open_table
     from lupi_flows.cluster.placement import client_for
     from lupi_flows.intake.recipes import training_recipe
 
-    settings, cluster = _over_file(file, options, cluster_options)
     source = open_table(table, settings.reading)
     training_recipe(source, settings)  # a misspelt name should not wait for a cluster
     placement = client_for(cluster, source, "train")
@@ -56,11 +57,12 @@ def study(
     file: SettingsFile = None,
 ) -> None:
     """Train and compare classifiers on a table, and say whether its spectra helped."""
+    settings, cluster = _over_file(file, options, cluster_options)
+
     from lupi_catalogs import open_table
     from lupi_flows.cluster import connect
     from lupi_flows.intake.recipes import training_recipe
 
-    settings, cluster = _over_file(file, options, cluster_options)
     source = open_table(table, settings.reading)
     recipe, _ = training_recipe(source, settings)  # a misspelt name should not wait for a cluster
 
