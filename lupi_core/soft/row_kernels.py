@@ -10,15 +10,27 @@ from typing import Any
 import numba
 import numpy as np
 
-import lupi_core.compiling.jit  # noqa: F401  # It announces the compilation.
 from lupi_core.arrays import Floats, Ints
+from lupi_core.compiling.jit import Function
 from lupi_core.compiling.lanes import LANES, load, spread, store, total, where_less
 from lupi_core.soft import kernels
 
 WAYS = 4 * LANES  # of completing a row; also the rows in a block
-_BARE = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_bare: Any = numba.njit(error_model="numpy", fastmath={"contract"}, **_BARE)
-_without_nan: Any = numba.njit(error_model="numpy", fastmath={"contract", "nnan"}, **_BARE)
+
+
+def _bare(function: Function, *more: str) -> Function:
+    """Compile without numba's runtime, and with fused multiplications but no other liberties."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled: Function = numba.njit(error_model="numpy", fastmath={"contract", *more}, **options)(
+        function
+    )
+    return compiled
+
+
+def _without_nan(function: Function) -> Function:
+    return _bare(function, "nnan")
+
+
 _exp, _log = (_without_nan(each.py_func) for each in (kernels._exp, kernels._log))  # type: ignore[attr-defined]
 
 
@@ -264,7 +276,7 @@ def judge(
         for k in range(len(rows)):
             for place in range(len(own)):
                 x = rows[k, np.uint64(own[place])]
-                gappy |= np.int64(x != x) << place
+                gappy |= int(x != x) << place
                 values[k, place] = x if x == x else 0.0
         _masses(maps, maps[:, len(rows)], every, values, along, masses)
         for place, i in enumerate(own):

@@ -34,9 +34,9 @@ def learned_cleaning(
     if not (names := [name for name in view.inputs if not view.cleaning.raw_column(name)]):
         return cleaning
     sample, counts = _surveyed(names, cleaning, [])
-    for own, found in in_shares(client, table, _surveyed, names, cleaning):
+    for own, more in in_shares(client, table, _surveyed, names, cleaning):
         sample.merge(own)
-        counts += found
+        counts += more
     if not (sampled := sample.table()):
         return cleaning
     columns = dict(cleaning.columns)
@@ -64,7 +64,7 @@ def _surveyed(
     for source in sources:
         for first_row, batch in numbered(source, names, BATCH_ROWS):
             values = np.array([numbers_in(batch[name], name, cleaning) for name in names])
-            counts += [candidate_counts(column) for column in values]
+            counts += np.array([candidate_counts(column) for column in values], np.int64)
             wanted = np.flatnonzero(sample.wants(first_row + np.arange(len(batch))))
             sample.add(pa.table({"": matrix_column(values[:, wanted].T)}), first_row + wanted)
     return sample, counts
