@@ -8,6 +8,8 @@ from lupi_core.soft.codebook import Codebook
 
 # Steps between two returns to Python.
 ROUND = 40
+# With more coordinates, steps of the usual length in all of them would throw the scores about.
+FULL_RATE_WIDTH = 110
 SHARED, LINEAR, METRIC = range(3)
 
 
@@ -51,7 +53,7 @@ class Chain:
             int(self.rng.integers(len(self._rows))),
             self._noise,
             self.rng.integers(len(self._noise) - self.parameters.size, size=ROUND),
-            rate,
+            rate * min(1, FULL_RATE_WIDTH / self.parameters.shape[1]),
             temperature,
             self._steps,
         )

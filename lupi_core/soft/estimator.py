@@ -153,9 +153,11 @@ class SoftGMLVQ(ClassifierMixin, BaseEstimator):
             total = float(examples.evidence.sum())
             self.fitted_weight_ = total / self.encoder_.row_weight
             space = Space.of(examples.X, examples.weights, total, rng)
-            validated = needs_validation(examples.evidence, examples.X.shape[1])
-            committee = Committee.of(examples, space, rng, validated=validated)
-            self.maps_, self.owners_ = compress(committee, examples, space, rng)
+            narrow, basis = space.narrowed(examples.X, examples.evidence)
+            validated = needs_validation(examples.evidence, basis.shape[1] - 1)
+            committee = Committee.of(examples, narrow, rng, validated=validated)
+            maps, self.owners_ = compress(committee, examples, narrow, rng)
+            self.maps_ = maps @ basis.T
         self.scaling_, self.projection_ = np.array(space.scaling), space.projection
         self.mixture_shares_, self.mixture_means_, self.mixture_precisions_ = space.mixture
         return self

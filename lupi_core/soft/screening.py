@@ -1,8 +1,9 @@
-"""Regression tests that decide, before any fit, which privileged columns and gaps to use."""
+"""Regression tests that decide, before any fit, which columns, gaps and directions to use."""
 
 from collections import defaultdict
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import chdtrc, fdtrc
 
 from lupi_core.arrays import Bools, Floats, Ints
@@ -11,6 +12,7 @@ from lupi_core.soft.scaling import Scaling
 
 # The chance that either test finds something in pure noise.
 FALSE_ALARM = 0.001
+MOST_AXES = 50  # of each kind, in `telling_directions`
 
 
 def related_columns(X: Floats, privileged: Floats) -> Bools:
@@ -62,6 +64,42 @@ def telling_gaps(X: Floats, gaps: Bools, targets: Floats) -> Ints:
     chances = chdtrc(1, (flags.T @ left) ** 2 / (variances + 1e-12))
     telling: Ints = columns[chances.min(axis=1) < FALSE_ALARM / chances.size]
     return telling
+
+
+def telling_directions(coordinates: Floats, evidence: Floats) -> Floats | None:
+    """Return a few orthonormal directions that hold all that wide rows show of their classes.
+
+    They are the leading principal axes, the coordinates whose mean or spread differs by class,
+    and any strong difference in the means of the rest. None means that the rest tell too, but
+    so faintly that fitting a direction to them would overfit.
+    """
+    (n_rows, width), weights = coordinates.shape, evidence.sum(axis=1)
+    centred = coordinates - np.average(coordinates, axis=0, weights=weights)
+    contrasts = evidence - np.outer(weights, evidence.sum(axis=0) / weights.sum())
+    contrasts /= np.linalg.norm(contrasts, axis=0).clip(1e-300)
+    covariance = centred.T @ centred / n_rows
+    variances, axes = np.linalg.eigh(covariance)
+    # Pure noise gives variances up to this edge (Marchenko & Pastur 1967).
+    edge = np.median(variances[-n_rows:]) * (1 + np.sqrt(min(width / n_rows, n_rows / width))) ** 2
+    leading = axes[:, -int(np.clip((variances > 1.2 * edge).sum(), 1, MOST_AXES)) :]
+
+    powers = centred, np.abs(centred)
+    scores = [
+        (contrasts.T @ (p - np.average(p, 0, weights)) / p.std(axis=0).clip(1e-9)) for p in powers
+    ]
+    squares = (np.vstack(scores) ** 2).max(axis=0)
+    best = np.argsort(-squares, kind="stable")[:MOST_AXES]
+    best = best[chdtrc(1, squares[best]) < 0.05 / np.size(scores)]
+    basis = orth(np.hstack([leading, np.eye(width)[:, best]]))
+
+    outside = np.eye(width) - basis @ basis.T
+    rest, differences = outside @ covariance @ outside, contrasts.T @ centred @ outside
+    # By chance alone, each squared difference has the trace as its mean.
+    excess = (differences**2).sum(axis=1) - np.trace(rest)
+    strong = excess > 3 * np.trace(rest)
+    if (excess[~strong] > 4 * np.sqrt(2) * np.linalg.norm(rest) + 1e-9).any():
+        return None
+    return np.asarray(orth(np.hstack([basis, differences[strong].T])))
 
 
 def _design(scaled: Floats) -> Floats:

@@ -3,13 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from lupi_core.arrays import Floats
 from lupi_core.soft.gaps import Mixture
 from lupi_core.soft.scaling import Scaling
+from lupi_core.soft.screening import telling_directions
 
 # Whitening sets in at about this many labels.
 WHITENING_LABELS = 100
+WIDE = 150  # features
 
 
 class Space(NamedTuple):
@@ -41,6 +44,17 @@ class Space(NamedTuple):
         """Gather the fitted attributes in which an estimator keeps it."""
         mixture = Mixture(model.mixture_shares_, model.mixture_means_, model.mixture_precisions_)
         return cls(Scaling(*model.scaling_), mixture, model.projection_)
+
+    def narrowed(self, X: Floats, evidence: Floats) -> tuple["Space", Floats]:
+        """Keep only the telling directions of a wide space, and give them as columns too."""
+        basis, found = np.eye(len(self.projection)), None
+        if X.shape[1] > WIDE:
+            coordinates = self.project(self.mixture.fill(self.scaling(X)))
+            found = telling_directions(coordinates[:, :-1], evidence)
+        if found is None:
+            return self, basis
+        basis = block_diag(found, 1)
+        return self._replace(projection=self.projection @ basis), basis
 
     def project(self, scaled: Floats) -> Floats:
         """Return the coordinates of scaled rows."""

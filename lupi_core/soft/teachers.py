@@ -33,6 +33,7 @@ def teach(
     for inputs in list(views.values())[: 1 + validated]:
         space = Space.of(inputs, np.ones(len(inputs)), evidence.sum(), rng)
         examples = Examples.of(inputs, evidence, folds)
+        space = space.narrowed(examples.X, examples.evidence)[0]
         committee = Committee.of(examples, space, rng, validated=validated, effort=EFFORT)
         if validated:
             committee = committee._replace(sharpness=SHARPENING * committee.sharpness)

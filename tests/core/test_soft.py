@@ -117,6 +117,14 @@ def test_many_classes_of_two_rows():
     assert np.mean(fitted.predict(centres) == np.arange(40)) > 0.9
 
 
+def test_three_features_are_found_among_hundreds_of_noise():
+    X, y, truth = curved(4000, 0)
+    X = np.hstack([np.random.default_rng(0).normal(size=(4000, 300)), X])
+    fitted = SoftGMLVQ(0).fit(X[:2000], y[:2000])
+    assert rms(fitted.predict_proba(X[2000:])[:, 1], truth[2000:]) < 0.07
+    fitted.check_fitted_arrays()
+
+
 def test_a_missing_feature_is_averaged_over(model):
     X = curved(400, 1)[0]
     first = 0.8 * X[:, 2:] + 0.6 * np.random.default_rng(0).normal(size=4000)

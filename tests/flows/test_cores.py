@@ -8,11 +8,17 @@ import sys
 import time
 from functools import partial
 
+import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lupi_flows.cluster.cores import CAN_FORK, n_cores, on_cores
 from lupi_flows.errors import LupiError
+from lupi_flows.fitting.settings import TrainSettings
+from lupi_flows.intake import sharing
+from lupi_flows.train.stage import run_train
 
 pytestmark = pytest.mark.skipif(not CAN_FORK, reason="only Linux forks")
 
@@ -49,3 +55,22 @@ def test_forks_do_not_outlive_a_killed_parent():
         assert parent.stdout.read(2) == b"\n\n"
         parent.kill()
         assert parent.communicate(timeout=30)[0] == b""  # a fork would hold the pipe open
+
+
+def test_a_table_trains_alike_however_its_reading_is_shared(tmp_path, client, monkeypatch):
+    monkeypatch.setattr(sharing, "PIECE_ROWS", 70)
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 600))
+    kind = pa.array((x + z > 0).astype(int), mask=rng.random(600) < 0.3)
+    columns = {"x": np.where(z > 1.5, -999, x), "same": np.where(z > 1.5, -999, x), "y": -x, "z": z}
+    table = pa.table(columns | {"kind": kind, "objid": np.arange(600) // 2})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=35)
+    settings = TrainSettings(label="kind", features=["x", "same", "y"], where="z > -2", folds=2)
+    runs = {"whole": (table, None), "cores": (tmp_path / "t.parquet", None)}
+    runs["workers"] = tmp_path / "t.parquet", client
+    found = [run_train(t, tmp_path / n, settings, c, report=False) for n, (t, c) in runs.items()]
+    held = [pq.read_table(tmp_path / name / "heldout.parquet") for name in runs]
+    assert found[0].rows.columns.features == ["x", "y"] and found[0].rows.counts["filtered"]
+    for summary, predictions in zip(found[1:], held[1:], strict=True):
+        assert (summary.rows, summary.forecast) == (found[0].rows, found[0].forecast)
+        assert predictions.equals(held[0])
