@@ -8,6 +8,7 @@ from .classes import Variant as Variant
 from .files import load_model as load_model
 from .files import read_table as read_table
 from .labelling import class_shares as class_shares
+from .labelling import densities as densities
 from .labelling import predict as predict
 from .labelling import suggest as suggest
 from .learning import evaluate as evaluate

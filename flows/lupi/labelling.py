@@ -3,8 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import ArrayLike
+
+from lupi_core.arrays import Floats
+from lupi_flows.intake.settings import TableSettings
 from lupi_flows.model.labeller import Labeller
 from lupi_flows.options import settings_from
+from lupi_flows.predict.densities import GriddedDensities, densities_file
 from lupi_flows.predict.settings import PredictSettings
 from lupi_flows.predict.stage import run_predict
 from lupi_flows.python.calls import labelled_table, like_input, shares_table
@@ -22,6 +27,8 @@ def predict(
     table: Any,
     *,
     out: str | Path | None = None,
+    densities: str | Path | None = None,
+    grid: ArrayLike | str | None = None,
     client: "Client | None" = None,
     **settings: Any,
 ) -> Any:
@@ -32,12 +39,16 @@ def predict(
     out : str or path, optional
         Write the labels here, in the format of its suffix, and never hold them all in memory.
         A folder, or a name that ends in "/", gets Parquet files that the workers write.
+    densities : str or path, optional
+        Also stream a quantity's densities to this .hdf5 file, which qp and RAIL read.
+    grid : array-like or str, optional
+        Their points, as for `densities`. By default they span the training values.
 
     Returns
     -------
     DataFrame, astropy Table or Labelled
-        A row for each input row, with its label, probabilities and flags. A DataFrame keeps the
-        input's index. With `out`, the counts and class shares instead.
+        A row for each input row, with its label and probabilities, or its quantiles, and flags. A
+        DataFrame keeps the input's index. With `out`, the table's counts and figures instead.
 
     Examples
     --------
@@ -48,16 +59,50 @@ def predict(
     ['low', 'high']
     """
     wanted = settings_from(PredictSettings, **settings)
+    gridded = densities_file(model, table, wanted, grid, densities)
     if out is None:
-        return labelled_table(model, table, wanted, client)
-    return run_predict(model, table, out, wanted, client)
+        found = labelled_table(model, table, wanted, client)
+    else:
+        found = run_predict(model, table, out, wanted, client)
+    if gridded:
+        gridded.write()
+    return found
+
+
+@keywords_of(TableSettings)
+def densities(
+    model: Labeller | str | Path, table: Any, grid: ArrayLike | str, **settings: Any
+) -> Floats:
+    """Give the probability density of a quantity for every row of a table.
+
+    Parameters
+    ----------
+    grid : array-like or str
+        Rising values of the quantity, or "LOW:HIGH:POINTS".
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_points)
+        The mean density around each point, so that the trapezoid rule gives the probability that
+        the grid spans, however narrow a peak. An unusable row is NaN.
+
+    Examples
+    --------
+    >>> import lupi, numpy as np
+    >>> table = {"x": np.arange(40.0), "y": np.arange(40) + np.tile([-1.0, 1.0], 20)}
+    >>> model = lupi.train(table, quantity="y", features=["x"], folds=2).model
+    >>> lupi.densities(model, {"x": [10, 30]}, [0, 10, 20, 30, 40]).argmax(axis=1).tolist()
+    [1, 3]
+    """
+    wanted = PredictSettings(**dict(settings_from(TableSettings, **settings)))
+    return GriddedDensities(model, table, wanted, grid).array()
 
 
 @keywords_of(PredictSettings)
 def class_shares(
     model: Labeller | str | Path, table: Any, *, client: "Client | None" = None, **settings: Any
 ) -> Any:
-    """Estimate each class's true share of a table, whatever the mix in the training set.
+    """Estimate each class's true share of a table or, with `bins`, each range's, as in n(z).
 
     The table needs no labels.
 

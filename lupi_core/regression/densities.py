@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lupi_core.arrays import Bools, Floats, Ints
 
 FRAME = 4  # columns of a table before its components
+_LEAST_MASS = 1e-5
 
 
 def _mixtures() -> Any:
@@ -46,14 +47,11 @@ class Densities:
 
     def cdf(self, points: ArrayLike) -> Floats:
         """Return the probability below each point. Each row may have points of its own."""
-        warped = self._warped(self._for_each(points))
-        return np.asarray(_mixtures().evaluate(*self._compiled, warped)[0])
+        return self._evaluated(points)[0]
 
     def pdf(self, points: ArrayLike) -> Floats:
         """Return the density at each point. Each row may have points of its own."""
-        warped = self._warped(self._for_each(points))
-        heights = _mixtures().evaluate(*self._compiled, warped)[1]
-        return np.asarray(heights / (self.table[:, 1:2] * np.cosh(warped)))
+        return self._evaluated(points)[1]
 
     def between(self, edges: ArrayLike) -> Floats:
         """Return the probabilities below, between and above rising edges."""
@@ -69,7 +67,11 @@ class Densities:
         if points.ndim != 1 or len(points) < 2 or not (np.diff(points) > 0).all():
             raise ValueError("a grid must be two or more numbers, each above the one before")
         edges = np.r_[points[0], (points[1:] + points[:-1]) / 2, points[-1]]
-        return np.asarray(np.diff(self.cdf(edges)).clip(0) / np.diff(edges))
+        below, heights = self._evaluated(edges)
+        masses = np.diff(below)
+        # In a far tail, the difference of two probabilities is mostly rounding.
+        is_slight = masses < _LEAST_MASS
+        return np.where(is_slight, (heights[:, 1:] + heights[:, :-1]) / 2, masses / np.diff(edges))
 
     def peaks(self) -> tuple[Floats, Bools]:
         """Return each row's mode, and whether a deep valley cuts off a tenth of its density."""
@@ -92,16 +94,24 @@ class Densities:
     def _compiled(self) -> tuple[NDArray[np.float32], Floats]:
         shape = len(self), 3, (self.table.shape[1] - FRAME) // 3
         parts = self.table[:, FRAME:].astype(np.float32, order="C").reshape(shape)
-        limits = self._warped(self.table[:, 2:FRAME])
+        centre, scale = self.table[:, :2].T[:, :, None]
+        limits = np.ascontiguousarray(np.arcsinh((self.table[:, 2:FRAME] - centre) / scale))
         _mixtures().restore_shares(parts, limits)
         return parts, limits
+
+    def _evaluated(self, points: ArrayLike) -> tuple[Floats, Floats]:
+        frames = self.table[:, :2]
+        # One model gives all its rows one curve, so common points are warped once.
+        centre, scale = (frames[:1] if (frames == frames[:1]).all() else frames).T[:, :, None]
+        offsets = np.asarray(points, float) - centre
+        warped = self._for_each(np.arcsinh(offsets / scale))
+        below, heights = _mixtures().evaluate(*self._compiled, warped)
+        heights /= np.hypot(offsets, scale)
+        return below, heights
 
     def _for_each(self, values: ArrayLike) -> Floats:
         values = np.atleast_1d(np.asarray(values, float))
         return np.array(np.broadcast_to(values, (len(self), values.shape[-1])), order="C")
-
-    def _warped(self, values: Floats) -> Floats:
-        return np.ascontiguousarray(np.arcsinh((values - self.table[:, :1]) / self.table[:, 1:2]))
 
     def _unwarped(self, warped: Floats) -> Floats:
         centre, scale, low, high = self.table[:, :FRAME].T[:, :, None]

@@ -211,5 +211,5 @@ def import_extra(module: str, extra: str, source: str) -> Any:
         return import_module(module)
     except ImportError:
         raise CatalogError(
-            f"reading {source} needs {module}; install it with: pip install 'lupi[{extra}]'"
+            f"{source} needs {module}; install it with: pip install 'lupi[{extra}]'"
         ) from None

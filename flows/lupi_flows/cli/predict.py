@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 _SUFFIXES = "Ends in .parquet, .fits, .csv, .ecsv, .vot or .mrt."
 OutFile = Annotated[Path, Option(metavar="PATH", help=_SUFFIXES)]
 
+DensitiesFile = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="Also write a quantity's densities, as .hdf5 for qp and RAIL."),
+]
+Grid = Annotated[
+    str | None,
+    Option(metavar="LOW:HIGH:POINTS", help="For --densities. By default, the training range."),
+]
+
 
 def predict(
     model: Model,
@@ -26,6 +35,8 @@ def predict(
     out: Annotated[str, Option(metavar="PATH", help=f"{_SUFFIXES} Or in /, for Parquet parts.")],
     settings: PredictSettings,
     cluster: ClusterSettings,
+    densities: DensitiesFile = None,
+    grid: Grid = None,
 ) -> None:
     """Label every row of a table from its photometry. HATS in, and --out NAME.hats, gives HATS."""
     from lupi_catalogs import open_table
@@ -37,12 +48,17 @@ def predict(
     placement = client_for(cluster, source, "predict")
 
     from lupi_flows.model.opening import open_model
+    from lupi_flows.predict.densities import densities_file
     from lupi_flows.predict.stage import run_predict
 
     opened = open_model(model)
+    gridded = densities_file(opened, source, settings, grid, densities)
     with placement as client, progress_bars() as progress:
         found = run_predict(opened, source, out, settings, client, progress)
     print_labelled(found, Path(out))
+    if gridded:
+        gridded.write()
+        stdout.print(f"Wrote their densities at {len(gridded.grid):,} points to {densities}.")
 
 
 def print_labelled(found: "Labelled", out: Path) -> None:
@@ -59,8 +75,11 @@ def print_labelled(found: "Labelled", out: Path) -> None:
         stdout.print(f"The error to expect on this table is {found.error}.", style="bold")
     if found.outliers:
         scatter = f"a scatter of {found.scatter}, " if found.scatter else ""
-        stdout.print(f"On this table, expect {scatter}{found.outliers} outliers,", style="bold")
-        stdout.print(f"and {found.coverage_68} of the truths inside their 68% intervals.")
+        stdout.print(
+            f"On this table, expect {scatter}{found.outliers} outliers, and {found.coverage_68} "
+            "of the truths inside their 68% intervals.",
+            style="bold",
+        )
     for name, sample in found.pure.items():
         stdout.print(
             f"pure_{name} flags {sample.rows:,} rows with p_{name} >= {sample.threshold:g}. Here "

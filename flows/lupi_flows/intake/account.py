@@ -83,20 +83,21 @@ def account_of(
     fields = {name: scan.view.field(scan.view.add(name)) for name in scan.names[n_bands:]}
     units = dict.fromkeys(scan.names[:n_bands], "mag")
     units |= {name: description_of(field).get("unit", "") for name, field in fields.items()}
+    magnitude = recipe.magnitude or (recipe.input_names[0] if recipe.fluxes else None)
     return Account(
         columns=Columns(
             label=target.name(recipe),
             features=recipe.input_names,
             privileged=recipe.privileged,
             id=recipe.id,
-            magnitude=recipe.magnitude,
+            magnitude=magnitude,
             units={name: unit for name, unit in units.items() if unit},
         ),
         classes=target.strata,
         class_sizes=list(file.class_sizes),
         counts=counts,
         bad_values=bad_values,
-        magnitude_edges=_magnitude_edges(file, scan.unlabelled.table()) if recipe.magnitude else [],
+        magnitude_edges=_magnitude_edges(file, scan.unlabelled.table()) if magnitude else [],
         notes=notes,
         content=file.content,
     )

@@ -119,6 +119,8 @@ class Scan:
         privileged, spectra = self._privileged(batch)
         self.bad_values += bad
         columns = self._descriptors(batch) | self.target.read(batch, recipe)
+        if recipe.fluxes and not recipe.magnitude:
+            columns["magnitude"] = inputs.values[:, 0].copy()
         if self.answers:
             columns = self.target.answered(columns, self.answers.at(rows)[0], recipe)
         columns["row"] = rows

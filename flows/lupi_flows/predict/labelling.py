@@ -103,7 +103,7 @@ class Labelling:
         model, text, flag = self.model, pa.string(), pa.bool_()
         own = [
             ("prototype", pa.int32(), "The nearest prototype, as lupi inspect numbers them"),
-            ("uncertain", flag, f"The label's probability is below {self._uncertain_below:g}"),
+            ("uncertain", flag, f"{model.target.confidence} is below {self._uncertain_below:g}"),
             ("unfamiliar", flag, "Far from the training rows, or where there are no labels"),
             ("unusable", flag, "No label could be given"),
             ("reason", text, "Why the row is unusable"),
@@ -184,7 +184,10 @@ class Labelling:
         answers = model.target.columns(found)
         answers.append(pa.nulls(len(X)) if found.nearest is None else pa.array(found.nearest))
         if unusable.any():
-            answers = [pc.if_else(unusable, None, column) for column in answers]
+            # FITS readers take a null flag badly.
+            answers = [
+                pc.if_else(unusable, False if c.type == "bool" else None, c) for c in answers
+            ]
         columns: list[Any] = [
             *([] if self.id else [first_row + places]),
             *carried.values(),

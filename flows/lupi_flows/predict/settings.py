@@ -14,7 +14,10 @@ class PredictSettings(TableSettings, title="Labelling"):
     """How a table is labelled."""
 
     uncertain_below: float = Field(
-        default=0.8, ge=0, le=1, description="Flag a label whose probability is below this."
+        default=0.8,
+        ge=0,
+        le=1,
+        description="Flag a prediction that is less likely than this to be right.",
     )
     keep: list[str] = Field(default=[], description="Columns to carry to the output.")
     pure: Annotated[dict[str, Purity], Flag("CLASS=PURITY,...")] = Field(

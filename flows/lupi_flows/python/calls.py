@@ -69,10 +69,12 @@ def shares_table(model: Any, table: Any, settings: PredictSettings, client: "Cli
     from lupi_flows.predict.stage import forecast_table
 
     opened = open_model(model)
+    if not (opened.labeller.classes or settings.bins):
+        raise LupiError("a quantity has no classes; give the edges of its ranges as bins")
     found, simulated = forecast_table(opened, table, settings, client)
     if not found.shares:
         raise LupiError(found.difference or "none of the rows is usable, so there are no shares")
-    classes = pa.array(opened.labeller.classes)
+    classes = pa.array(opened.labeller.classes or list(found.shares))
     about = {
         "share": "Estimated share of the usable rows",
         "low": "Lower end of its 95% interval",

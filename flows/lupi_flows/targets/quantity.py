@@ -31,6 +31,7 @@ from lupi_flows.targets.target import Target
 QUANTILES = {"p50": 0.5, "p16": 0.16, "p84": 0.84, "p2p5": 0.025, "p97p5": 0.975}
 FEWEST_ROWS = 10
 _STRATA, _ROWS_A_STRATUM = 4, 10
+_GRID_POINTS, _GRID_MARGINS, _MOST_WIDTHS = 501, np.array([-0.25, 0.25]), 30
 _REDSHIFT = re.compile(
     r"(?!.*(log|ln))(.*redshift.*|(.*_)?(spec|phot|photo|true|best)?z(s|sp|spec|phot|best|true)?(_.*)?)"
 )
@@ -63,6 +64,7 @@ class Quantity(Target):
     sections: ClassVar[tuple[str, ...]] = ("quantity", "prototypes")
     goals: ClassVar[tuple[Goal, ...]] = ("crps", "scatter", "outliers", "log_loss")
     learners: ClassVar[str] = "regressors"
+    confidence: ClassVar[str] = "The probability that the median is no outlier"
 
     @classmethod
     def like(cls, known: Target) -> Self:
@@ -163,6 +165,16 @@ class Quantity(Target):
 
     def binned(self, edges: Sequence[float], estimator: Any, record: Any) -> dict[str, Any]:
         return in_ranges(edges, estimator, record)
+
+    def grid(self, estimator: Any) -> Floats:
+        """Reach a little beyond the training values: evenly, unless they span decades."""
+        centre, width = estimator.target_scaling_[:2]
+        ends = np.arcsinh((np.array([self.edges[0], self.edges[-1]]) - centre) / width)
+        low, high = (centre + width * np.sinh(ends + _GRID_MARGINS)).clip(*estimator.bounds_)
+        if self.redshift or high - low < _MOST_WIDTHS * width:
+            return np.linspace(low, high, _GRID_POINTS)
+        ends = np.arcsinh((np.array([low, high]) - centre) / width)
+        return np.asarray(centre + width * np.sinh(np.linspace(*ends, _GRID_POINTS)))
 
     def portrait(
         self,

@@ -41,6 +41,7 @@ class Target(ABC):
     sections: ClassVar[tuple[str, ...]]
     goals: ClassVar[tuple[Goal, ...]]
     learners: ClassVar[str]
+    confidence: ClassVar[str] = "The label's probability"  # what `uncertain` compares
 
     # Reading
 
@@ -169,6 +170,10 @@ class Target(ABC):
     def binned(self, edges: Sequence[float], estimator: Any, record: Any) -> dict[str, Any]:
         """Give the parts of a model whose classes are the ranges between these edges."""
         raise LupiError("--bins is for a model of a quantity, and this one predicts classes")
+
+    def grid(self, estimator: Any) -> Floats:
+        """Give the points at which densities are written, unless others are asked for."""
+        raise LupiError("densities are for a model of a quantity, and this one predicts classes")
 
     # Output columns
 
