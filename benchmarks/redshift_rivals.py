@@ -7,7 +7,8 @@ They need flexcode, xgboost and catboost, but not lupi, so they can have their o
 
 import json
 import sys
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
 from time import process_time
 
@@ -141,24 +142,14 @@ def _network(X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[np.
 
 
 def main(path: Path) -> None:
-    """Add to a file the scores that it lacks. FlexZBoost gets more cosines while they help."""
+    """Add to a file the scores that it lacks."""
     found = json.loads(path.read_text()) if path.exists() else {}
-
-    def scores(survey: str, name: str, rival, *options) -> dict[str, float]:
-        if name not in (own := found.setdefault(survey, {})):
-            own[name] = rival(*galaxies(survey), *options)
+    rivals = {"CatBoost": catboost, "three networks": networks}
+    rivals |= {f"FlexZBoost, {n} cosines": partial(flexzboost, cosines=n) for n in COSINES}
+    for (name, rival), survey in product(rivals.items(), BANDS):
+        if name not in found.setdefault(survey, {}):
+            found[survey][name] = rival(*galaxies(survey))
             path.write_text(json.dumps(found, indent=1, default=float))
-        return own[name]
-
-    for survey in BANDS:
-        scores(survey, "CatBoost", catboost)
-        scores(survey, "three networks", networks)
-        best = np.full(2, np.inf)
-        for cosines in COSINES:
-            own = scores(survey, f"FlexZBoost, {cosines} cosines", flexzboost, cosines)
-            if not (better := np.array([own["scatter"], own["CDE loss"]]) < best).any():
-                break
-            best[better] = np.array([own["scatter"], own["CDE loss"]])[better]
 
 
 if __name__ == "__main__":

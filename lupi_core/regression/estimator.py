@@ -19,12 +19,13 @@ from lupi_core.model.contract import Judgement
 from lupi_core.regression import kernels, training
 from lupi_core.regression.densities import Densities
 from lupi_core.regression.kernels import LINE, METRIC, SCORE, WIDTH
+from lupi_core.regression.lesson import Lesson, folds_of, log_noise
 from lupi_core.regression.teaching import taught
-from lupi_core.regression.training import Lesson, singles
+from lupi_core.regression.training import singles
 from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.encoder import Encoder, as_inputs
 from lupi_core.soft.estimator import one_thread
-from lupi_core.soft.examples import checked_weights
+from lupi_core.soft.examples import checked_groups, checked_weights
 from lupi_core.soft.scaling import FARTHEST
 from lupi_core.soft.soundness import checked_space, sound_array
 from lupi_core.soft.space import Space
@@ -97,6 +98,7 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         privileged: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the prototypes.
 
@@ -117,29 +119,29 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         rows, truth = as_inputs(X, values), column_or_1d(y, warn=True)
         weights = checked_weights(sample_weight, len(rows))
         extra = check_privileged(privileged if np.size(privileged) else None, len(rows))[0]
+        given = checked_groups(groups, len(rows))
         # Equal rows are merged and the rest sorted, so that a weight of two is a repeated row.
         keys = np.nan_to_num(np.column_stack([values, truth, extra]), nan=np.inf)
         _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         weights = np.bincount(which, weights)
         kept, weights = first[weights > 0], weights[weights > 0]
         rows, truth, extra = rows[kept], truth[kept], extra[kept]
+        numbers = np.cumsum(~np.isnan(truth)) if given is None else given[kept]
         if not (seen := ~np.isnan(truth)).any():
             raise ValueError("no labelled row has a weight above zero")
 
         scaled = self._fit_target(truth, weights)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self.fitted_weight_ = total = float(weights[seen].sum())
+        self.fitted_weight_ = float(weights[seen].sum())
         with one_thread():
             self.encoder_ = Encoder.of(rows[seen], scaled[seen, None])
-            lesson = Lesson.of(self.encoder_, rows[seen], scaled[seen], weights[seen], rng)
-            space = Space.of(lesson.X, lesson.weights, total, rng)
-            members = training.posterior(lesson, space, rng)
-            better = taught(self.encoder_, rows, extra, scaled, weights, rng.spawn(1)[0])
-            self.teaching_ = "none" if better is None else "distillation"
-            if better is not None:
-                lesson, space = better, Space.of(better.X, better.weights, better.n_labels, rng)
-                members = training.posterior(lesson, space, rng)
-            self.maps_ = training.distilled(members, lesson, space, rng)
+            folds = folds_of(numbers[seen], rng)
+            lesson = taught(self.encoder_, rows, extra, scaled, weights, folds, rng.spawn(1)[0])
+            self.teaching_ = "distillation" if lesson else "none"
+            labelled = rows[seen], scaled[seen], weights[seen]
+            lesson = lesson or Lesson.of(self.encoder_, *labelled, rng, folds)
+            space = lesson.space(rng)
+            self.maps_ = training.learned(lesson, space, rng)
         self.scaling_, self.projection_ = np.array(space.scaling), space.projection
         self.mixture_shares_, self.mixture_means_, self.mixture_precisions_ = space.mixture
         return self
@@ -175,7 +177,7 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         table[:] = np.r_[centre, width, self.bounds_, np.repeat([0, 1, 0], table.shape[1] // 3 - 1)]
         own = table[:, 4:].reshape(len(rows), 3, table.shape[1] // 3 - 1)[:, :, :count]
         with one_thread():
-            encoded, maps = self.encoder_(rows), singles(self.maps_)
+            encoded, maps = log_noise(self.encoder_(rows), self.encoder_), singles(self.maps_)
             for start in range(0, len(rows), BLOCK):
                 parts = _components(maps, space, encoded[start : start + BLOCK])
                 parts[:, LINE] -= shift

@@ -1,15 +1,13 @@
 """Draw prototypes from their posterior by SGHMC, and distil the draws into one small set."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
-from lupi_core.inputs import Inputs
 from lupi_core.regression import kernels
+from lupi_core.regression.calibration import calibrated
 from lupi_core.regression.kernels import BLOCK, LINE, METRIC, SCORE, WIDTH
+from lupi_core.regression.lesson import Lesson
 from lupi_core.soft.compression import jittered
-from lupi_core.soft.encoder import Encoder
 from lupi_core.soft.gaps import choose
 from lupi_core.soft.kernels import Singles
 from lupi_core.soft.space import Space
@@ -17,11 +15,12 @@ from lupi_core.soft.space import Space
 ROUND = 40  # steps between two returns to Python
 RANK, STUDENT_RANK = 2, 3
 MOST_PROTOTYPES, MOST_KEPT = 24, 32
-CHAINS, MEMBERS, BURN_IN = 2, 24, 0.4
-STEPS_PER_ROOT, FEWEST_STEPS, MOST_STEPS = 150, 2000, 20_000
+CHAINS, MEMBERS, TRIAL_MEMBERS = 4, 12, 6
+# Shares of a chain: its burn-in, the end of its trial without some rows, and its first member.
+BURN_IN, TRIAL_END, FIRST_MEMBER = 0.3, 0.45, 0.55
+STEPS_PER_ROOT, FEWEST_STEPS, MOST_STEPS = 240, 2000, 20_000
 # Beyond this many labels the step size falls, or minibatch noise would raise the temperature.
 RATE, FULL_RATE_LABELS = 0.015, 1000
-TEMPERATURE = 1.0
 LINE_PACE = 1.5
 # Prior precisions of a prototype's own line, log width, score and metric, and then of the line and
 # the log width that all share: the means for weights, and fixed ones for offsets.
@@ -30,30 +29,7 @@ OFFSET_PRECISIONS = np.array([2.0, 2.0, 1.0, 1.0, 0.3, 0.1])
 PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.01, 0.05
 JITTER = 0.5
 COMPLETIONS = 6
-MULT = 2.5
-
-
-class Lesson(NamedTuple):
-    """Encoded rows, with NaN for gaps; their scaled targets; and weights that sum to `n_labels`."""
-
-    X: Floats
-    y: Floats
-    weights: Floats
-    n_labels: float
-
-    @classmethod
-    def of(
-        cls,
-        encoder: Encoder,
-        rows: Inputs,
-        y: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-        copies: int | None = None,
-    ) -> "Lesson":
-        """Encode rows. Any noisier copies share their row's weight."""
-        X, source, share = encoder.copies(rows, rng, copies)
-        return cls(X, y[source], weights[source] * share / encoder.row_weight, float(weights.sum()))
+MOST_JUDGES = 10_000
 
 
 class Chain:
@@ -107,45 +83,62 @@ def singles(values: Floats | Singles) -> Singles:
     return np.ascontiguousarray(values, np.float32)
 
 
-def posterior(lesson: Lesson, space: Space, rng: np.random.Generator) -> list[Singles]:
-    """Return maps drawn from the posterior."""
-    n_labels = lesson.n_labels * MULT
-    count = int(np.clip(np.sqrt(n_labels) / 2, 2, MOST_PROTOTYPES))
+def learned(lesson: Lesson, space: Space, rng: np.random.Generator) -> Floats:
+    """Sample the posterior, distil it, and set the widths."""
+    members, trials = posterior(lesson, space, rng)
+    # One guess at a missing feature would make a row's error seem larger than it is.
+    whole = lesson.own & (lesson.folds >= 0) & ~np.isnan(lesson.X).any(axis=1)
+    judges = rng.permutation(np.flatnonzero(whole))[:MOST_JUDGES]
+    rows = singles(space.draw(lesson.X[judges], rng))
+    known = lesson.y[judges], lesson.weights[judges], lesson.folds[judges]
+    return calibrated(distilled(members, lesson, space, rng), trials, rows, *known).astype(float)
+
+
+def posterior(
+    lesson: Lesson, space: Space, rng: np.random.Generator
+) -> tuple[list[Singles], list[list[Singles]]]:
+    """Return maps drawn from the posterior, and each chain's from before it saw one fold."""
+    n_labels = lesson.n_labels
+    count = int(np.clip(0.8 * np.sqrt(n_labels), 2, MOST_PROTOTYPES))
     rounds = int(_steps(n_labels)) // ROUND
-    rate = RATE * min(1, FULL_RATE_LABELS / n_labels) ** 0.5
-    kept = np.linspace(BURN_IN * rounds, rounds - 1, MEMBERS).astype(int)
+    rate = RATE * min(1, FULL_RATE_LABELS / lesson.evidence) ** 0.5
+    tried = np.linspace(BURN_IN * rounds, TRIAL_END * rounds, TRIAL_MEMBERS).astype(int)
+    kept = np.linspace(FIRST_MEMBER * rounds, rounds - 1, MEMBERS).astype(int)
     coordinates, gappy = space.draw(lesson.X, rng), np.isnan(lesson.X).any(axis=1)
     ways = np.stack([space.draw(lesson.X[gappy], rng) for _ in range(COMPLETIONS)], axis=1)
+    trials: list[list[Singles]] = [[] for _ in range(CHAINS)]
     members = []
-    for _ in range(CHAINS):
-        order = _resampled(lesson.weights, rng)
+    for fold in range(CHAINS):
+        order = _resampled(lesson.weights * (lesson.folds != fold), rng)
         chain = Chain(coordinates[order], lesson.y[order], count, RANK, rng)
-        prior = _Prior(chain, n_labels)
+        prior = _Prior(chain, lesson.evidence)
         for done in range(rounds):
-            if done == 0 or (gappy.any() and done % (rounds // 6) == 0):
+            if rejoined := done == tried[-1] + 1:
+                order = _resampled(lesson.weights, rng)
+            if rejoined or done == 0 or (gappy.any() and done % (rounds // 6) == 0):
                 coordinates[gappy] = _imputed(chain, ways, lesson.y[gappy])
-                chain.load(coordinates[order], lesson.y[order], n_labels)
+                chain.load(coordinates[order], lesson.y[order], lesson.evidence)
             pace = float(np.interp(done / rounds, [0, BURN_IN], [RATE, rate]))
-            chain.advance(prior.precision(), pace, TEMPERATURE)
-            if done / rounds > BURN_IN / 6:
+            chain.advance(prior.precision(), pace, temperature=1.0)
+            if done / rounds > BURN_IN / 5:
                 prior.redraw()
-            if done in kept:
-                members.append(chain.maps())
-    return members
+            trials[fold] += [chain.maps()] if done in tried else []
+            members += [chain.maps()] if done in kept else []
+    return members, trials
 
 
 def distilled(
     members: list[Singles], lesson: Lesson, space: Space, rng: np.random.Generator
-) -> Floats:
+) -> Singles:
     """Return maps that imitate the members' mean density, on and around the training rows."""
-    n_labels = lesson.n_labels * MULT
+    n_labels = lesson.n_labels
     steps = int(1.5 * _steps(n_labels))
     rows = space.draw(lesson.X[_resampled(lesson.weights, rng)], rng)
     size = PROBES_PER_STEP * steps
     probes = rows[rng.integers(len(rows), size=size)]
-    moved = rng.random(size) < min(1, JITTER * (100 / n_labels) ** 0.25)
-    probes[moved] = jittered(rows, int(moved.sum()), n_labels, rng)
-    count = int(np.clip(np.sqrt(n_labels) / 1.5, 3, MOST_KEPT))
+    moved = rng.random(size) < min(1, JITTER * (100 / lesson.evidence) ** 0.25)
+    probes[moved] = jittered(rows, int(moved.sum()), lesson.evidence, rng)
+    count = int(np.clip(np.sqrt(n_labels), 3, MOST_KEPT))
     y = simulated(members, probes, rng)
     chain = Chain(probes, y, count, STUDENT_RANK, rng)
     chain.load(probes, y, size)
@@ -153,7 +146,7 @@ def distilled(
     precision[:SCORE, :-1] = STRENGTHS[0] / 10
     for rate in np.linspace(STUDENT_RATE, 0, steps // ROUND, endpoint=False):
         chain.advance(precision, rate, temperature=0.0)
-    return chain.maps().astype(float)
+    return chain.maps()
 
 
 def simulated(members: list[Singles], rows: Floats, rng: np.random.Generator) -> Floats:

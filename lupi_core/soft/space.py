@@ -32,12 +32,21 @@ class Space(NamedTuple):
     projection: Floats
 
     @classmethod
-    def of(cls, X: Floats, weights: Floats, n_labels: float, rng: np.random.Generator) -> "Space":
-        """Fit to raw rows, which need no labels."""
+    def of(
+        cls,
+        X: Floats,
+        weights: Floats,
+        n_labels: float,
+        rng: np.random.Generator,
+        power: float = 0.25,
+    ) -> "Space":
+        """Fit to raw rows, which need no labels. A `power` of 0.5 whitens them fully."""
         scaling = Scaling.of(X, weights)
         scaled = scaling(X)
         mixture = Mixture.of(scaled, weights, rng)
-        return cls(scaling, mixture, _whitening(mixture.fill(scaled, rng), weights, n_labels))
+        return cls(
+            scaling, mixture, _whitening(mixture.fill(scaled, rng), weights, n_labels, power)
+        )
 
     @classmethod
     def stored_in(cls, model: Any) -> "Space":
@@ -67,13 +76,13 @@ class Space(NamedTuple):
         return self.project(self.mixture.fill(self.scaling(X), rng))
 
 
-def _whitening(scaled: Floats, weights: Floats, n_labels: float) -> Floats:
-    """Whiten halfway, and less with few labels, which would overfit low-variance directions."""
+def _whitening(scaled: Floats, weights: Floats, n_labels: float, power: float) -> Floats:
+    """Whiten in part, and less with few labels, which would overfit low-variance directions."""
     mean = np.average(scaled, axis=0, weights=weights)
     centred = scaled - mean
     variances, axes = np.linalg.eigh((centred.T * weights) @ centred / weights.sum())
     floor = 0.01 + (WHITENING_LABELS / n_labels) ** 2
     result = np.eye(len(mean) + 1)
-    result[:-1, :-1] = (axes * ((variances + floor) / (1 + floor)) ** -0.25) @ axes.T
+    result[:-1, :-1] = (axes * ((variances + floor) / (1 + floor)) ** -power) @ axes.T
     result[-1, :-1] = -mean @ result[:-1, :-1]
     return result

@@ -1,9 +1,11 @@
 """A quantity, from a table's column to its densities and reports. All rows are simulated."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from astropy.table import Table
+from scipy.integrate import cumulative_trapezoid
 from scipy.stats import median_abs_deviation
 from sklearn.linear_model import LinearRegression
 
@@ -59,6 +61,80 @@ def test_the_command_and_python_give_the_same_honest_quantiles(trained, cli, tmp
     assert inside.mean() == pytest.approx(0.68, abs=0.06)
     assert np.array_equal(trained.model.predict(table[1:]), found.redshift_p50)
     assert "scatter" in cli("inspect", trained.folder).stdout
+
+
+def test_densities_agree_with_the_quantiles_and_the_file_with_the_array(trained, cli, tmp_path):
+    table = galaxies(300, 1).assign(objid=2**60 + np.arange(300))
+    table.loc[0, list(BANDS)] = np.nan
+    table.to_parquet(source := tmp_path / "new.parquet")
+    out = ("--out", tmp_path / "z.parquet", "--densities", tmp_path / "pz.hdf5")
+    cli("predict", trained.folder, source, *out, "--where", "objid % 2 = 0")
+    found = pd.read_parquet(out[1])
+    with h5py.File(out[3]) as file:
+        (grid,), heights = file["meta/xvals"][:], file["data/yvals"][:]
+        assert file["meta/pdf_name"][0] == b"interp"
+        assert file["ancil/object_id"][:].tolist() == table.objid[::2].tolist()
+        assert np.array_equal(file["ancil/zmode"], found.redshift_mode, equal_nan=True)
+    array = lupi.densities(trained.model, table, grid)[::2]
+    assert heights == pytest.approx(array, nan_ok=True)
+    assert grid[0] == 0 and np.isnan(array[0]).all() and (array[1:] > 0).all()
+    below = cumulative_trapezoid(array[1:], grid, initial=0)
+    ends = [np.interp(0.84, row, grid) for row in below]
+    assert ends == pytest.approx(found.redshift_p84[1:], abs=0.002)
+
+
+def test_figures_are_true_of_a_table_that_is_fainter_than_the_labels(tmp_path):
+    table, edges = galaxies(5000, 4), [0.4, 0.6, 0.9]
+    table[[*BANDS]] += np.random.default_rng(0).normal(0, 2 * table[[*BANDS.values()]])
+    chance = 0.04 + 0.5 / (1 + np.exp((table.r.rank(pct=True) - 0.25) / 0.08))
+    known = np.random.default_rng(1).random(len(table)) < chance
+    result = lupi.train(table[known], quantity="redshift", features=[*BANDS], folds=3)
+    table, truth = table[~known], table.redshift[~known]
+    found = lupi.predict(result.model, table, out=tmp_path / "z.parquet")
+    errors = (pd.read_parquet(tmp_path / "z.parquet").redshift_p50 - truth.values) / (
+        1 + truth.values
+    )
+    scatter = median_abs_deviation(errors, scale="normal")
+    assert result.summary.model.scatter < found.scatter.low < scatter < found.scatter.high
+    assert found.outliers.low <= (errors.abs() > 0.15).mean() <= found.outliers.high
+
+    shares = lupi.class_shares(result.model, table, bins=edges)
+    assert shares["class"].tolist() == ["below_0.4", "0.4_to_0.6", "0.6_to_0.9", "above_0.9"]
+    real = np.bincount(np.digitize(truth, edges)) / len(truth)
+    assert ((shares.low < real) & (real < shares.high)).sum() >= 3
+    assert (shares.high - shares.low).max() < 0.15
+    labels = lupi.predict(result.model, table, bins=[0.7], pure={"above_0.7": 0.85})
+    assert (truth[labels["pure_above_0.7"]] >= 0.7).mean() > 0.85
+
+
+def test_suggestions_find_a_range_and_their_answers_teach(trained, tmp_path):
+    table = galaxies(400, 5)
+    blank = table.assign(redshift=table.redshift.where(table.index < 30))
+    listed = lupi.suggest(trained.model, blank, count=20, find="0.9:")
+    expected, members = listed.attrs["expected"], (table.redshift[listed.row] >= 0.9).sum()
+    assert members >= 17 and expected["low"] <= members <= expected["high"]
+    sheet = lupi.suggest(trained.model, blank, count=15)
+    sheet.assign(answer=table.redshift[sheet.row]).to_csv(tmp_path / "next.csv", index=False)
+    again = lupi.train(
+        blank, quantity="redshift", mags=BANDS, folds=2, answers=[tmp_path / "next.csv"]
+    )
+    assert np.sort(again.heldout.truth) == pytest.approx(
+        np.sort(table.redshift[[*range(30), *sheet.row]])
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bins": [0.8, 0.5]}, "each above the one before"),
+        ({"pure": {"x": 0.9}}, "give the ranges with --bins"),
+        ({"densities": "pz.fits"}, "ends in .hdf5"),
+        ({"densities": "pz.hdf5", "grid": "0:3"}, "LOW:HIGH:POINTS"),
+    ],
+)
+def test_mistakes_in_predicting_are_named(trained, options, message):
+    with pytest.raises(LupiError, match=message):
+        lupi.predict(trained.model, galaxies(10, 0), **options)
 
 
 def test_a_mass_keeps_its_unit_and_its_own_scale():
