@@ -147,7 +147,9 @@ def main(path: Path) -> None:
     rivals = {"CatBoost": catboost, "three networks": networks}
     rivals |= {f"FlexZBoost, {n} cosines": partial(flexzboost, cosines=n) for n in COSINES}
     for (name, rival), survey in product(rivals.items(), BANDS):
-        if name not in found.setdefault(survey, {}):
+        tried = [v["CDE loss"] for n, v in found.setdefault(survey, {}).items() if "cosines" in n]
+        # FlexZBoost gets more cosines for as long as they help it.
+        if name not in found[survey] and (not tried or tried[-1] == min(tried)):
             found[survey][name] = rival(*galaxies(survey))
             path.write_text(json.dumps(found, indent=1, default=float))
 

@@ -26,7 +26,7 @@ LINE_PACE = 1.5
 # the log width that all share: the means for weights, and fixed ones for offsets.
 STRENGTHS = np.array([30.0, 30.0, 2.0, 6.0, 3.0, 30.0])
 OFFSET_PRECISIONS = np.array([2.0, 2.0, 1.0, 1.0, 0.3, 0.1])
-PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.01, 0.05
+PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.018, 0.05
 JITTER = 0.5
 COMPLETIONS = 6
 MOST_JUDGES = 10_000
@@ -132,7 +132,7 @@ def distilled(
 ) -> Singles:
     """Return maps that imitate the members' mean density, on and around the training rows."""
     n_labels = lesson.n_labels
-    steps = int(1.5 * _steps(n_labels))
+    steps = int(2 * _steps(n_labels))
     rows = space.draw(lesson.X[_resampled(lesson.weights, rng)], rng)
     size = PROBES_PER_STEP * steps
     probes = rows[rng.integers(len(rows), size=size)]
@@ -144,7 +144,7 @@ def distilled(
     chain.load(probes, y, size)
     precision = np.full(chain.parameters.shape, STUDENT_PRECISION)
     precision[:SCORE, :-1] = STRENGTHS[0] / 10
-    for rate in np.linspace(STUDENT_RATE, 0, steps // ROUND, endpoint=False):
+    for rate in STUDENT_RATE * np.linspace(1, 0, steps // ROUND, endpoint=False) ** 2:
         chain.advance(precision, rate, temperature=0.0)
     return chain.maps()
 

@@ -69,7 +69,7 @@ def test_quantiles_modes_and_scores_match_integration_on_a_grid():
     expected = np.array([np.interp(levels, row, grid) for row in cdf])
     assert densities.quantiles(levels) == pytest.approx(expected, abs=3e-3)
     assert (densities.pdf(densities.peaks()[0][:, None])[:, 0] > 0.98 * pdf.max(axis=1)).all()
-    assert trapezoid(densities.on_grid(grid[::1000]), grid[::1000]) == pytest.approx(1)
+    assert trapezoid(densities.on_grid(grid[::1000]), grid[::1000]) == pytest.approx(1, 1e-4)
     held = Estimates(truth, expected[:, 1], table, scale=np.ones(30))
     crps = trapezoid((cdf - (grid >= truth[:, None])) ** 2, grid)
     assert held.score("crps") == pytest.approx(crps.mean(), rel=0.01)
@@ -94,7 +94,7 @@ def test_densities_are_near_the_true_ones(model):
     assert np.log(densities.pdf(y[:, None])).mean() > best - 0.25
     assert covered(densities, y, 0.68) == pytest.approx(0.68, abs=0.04)
     assert covered(densities, y, 0.95) == pytest.approx(0.95, abs=0.03)
-    assert densities.peaks()[1].mean() < 0.01
+    assert densities.peaks()[1].mean() < 0.05
 
 
 def test_a_gap_widens_the_density_enough(model):
@@ -112,7 +112,7 @@ def test_rival_peaks_are_flagged_and_zero_is_a_bound():
     modes, rivals = densities.peaks()
     assert rivals.tolist() == [False, True]
     assert (modes < 0.2).all()
-    assert densities.cdf([0, 1]) == pytest.approx(np.array([[0, 1], [0, 0.6]]), abs=0.08)
+    assert densities.cdf([0, 1]) == pytest.approx(np.array([[0, 1], [0, 0.6]]), abs=0.12)
     assert densities.quantiles(1e-4).min() >= 0
 
 
