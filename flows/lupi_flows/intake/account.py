@@ -18,7 +18,7 @@ from lupi_flows.targets import Target
 
 log = logging.getLogger(__name__)
 
-_MAGNITUDE_BINS = 6
+_MAGNITUDE_BINS, _COLUMNS_LISTED = 6, 30
 _ALWAYS_COUNTED = ("read", "bad_features", "unused", "labelled", "unlabelled")
 _COUNTS = {
     "labelled": "labelled",
@@ -70,11 +70,13 @@ def account_of(
     counts = dict.fromkeys(_ALWAYS_COUNTED, 0) | +scan.counts
     counts["labelled_with_spectra"] = _labelled_with_spectra(file) if recipe.privileged else 0
 
-    for column, causes in bad_values.items():
+    for column, causes in list(bad_values.items())[:_COLUMNS_LISTED]:
         known = recipe.cleaning.raw_column(column)
         noted = [f"code {code}" for code in known.found] if known and learning else []
         if said := [f"{n:,} {cause}" for cause, n in causes.items() if cause not in noted]:
             log.info("%s: %s", column, ", ".join(said))
+    if (more := len(bad_values) - _COLUMNS_LISTED) > 0:
+        log.info("%s more columns have bad values; summary.json counts them.", f"{more:,}")
     for note in notes:
         log.warning("%s", note)
     said = [f"{counts[key]:,} {words}" for key, words in _COUNTS.items() if counts.get(key)]
