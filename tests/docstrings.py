@@ -31,10 +31,12 @@ def public():
 
 
 def needs_no_sections(thing):
-    """A method may say all in one line, and a record may describe its fields as attributes."""
+    """A method or an error may say all in one line, and a record in its attributes."""
     text = inspect.getdoc(thing) or ""
     if not inspect.isclass(thing):
         return "." in thing.__qualname__ and "\n" not in text
+    if issubclass(thing, Exception):
+        return True
     entries = NumpyDocString(text)["Attributes"]
     described = {name for each in entries for name in (each.name or each.type).split(", ")}
     described |= {name for name, f in getattr(thing, "model_fields", {}).items() if f.description}

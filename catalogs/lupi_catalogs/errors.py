@@ -27,13 +27,7 @@ def changed(source: object) -> CatalogError:
 
 
 class ArchiveUnavailable(CatalogError):
-    """The archive failed in a way that may pass, so the same call is worth making later.
-
-    Parameters
-    ----------
-    *message : object
-        The cause.
-    """
+    """The archive failed in a way that may pass, so the same call is worth making later."""
 
 
 @contextmanager

@@ -62,8 +62,8 @@ def options_of(kind: type[BaseModel]) -> dict[str, Option]:
     for name, field in kind.model_fields.items():
         declarer: Any = [c for c in kind.__mro__ if name in getattr(c, "model_fields", {})][-1]
         own[name] = Option(name, field, declarer.model_config.get("title"))
-        inner: Any = field.annotation
-        if nested_settings(inner) is inner and inner.model_config.get("title"):
+        inner: Any = nested_settings(field.annotation)
+        if inner == field.annotation and inner.model_config.get("title"):
             nested |= {n: replace(o, section=name) for n, o in options_of(inner).items()}
     return own | {name: option for name, option in nested.items() if name not in own}
 

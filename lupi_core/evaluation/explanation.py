@@ -72,7 +72,8 @@ def explain_quantity(
     values = np.sort(data.y)
 
     def ranks(rows: Inputs) -> Floats:
-        return np.interp(regressor.predict(rows), values, np.linspace(0, 1, len(values)))
+        places = np.linspace(0, 1, len(values))
+        return np.asarray(np.interp(regressor.predict(rows), values, places))
 
     found = _portrait(ranks, nearest, members, region, data, name)
     for each, own in zip(found.prototypes, members, strict=True):

@@ -148,7 +148,8 @@ def _judged(
     if trainer.data.quantity is not None:
         if variant.probabilities == "none":
             return Judgement(classifier.predict(inputs).astype(float))
-        return replace(classifier.judge(inputs), nearest=None)
+        judged: Judgement = classifier.judge(inputs)
+        return replace(judged, nearest=None)
     if variant.probabilities == "calibrated":
         found = trainer.calibrated(variant, classifier, parameters).judge(inputs)
         return Judgement(found.labels.astype(np.int8), found.p)

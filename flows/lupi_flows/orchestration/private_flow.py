@@ -12,7 +12,8 @@ from prefect.context import FlowRunContext
 
 from lupi_flows.orchestration.server import configured_api, prefect_api
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class PrivateFlow(Flow[P, R]):

@@ -63,11 +63,11 @@ def findings(summary: Summary) -> list[str]:
     compared = [forecast.difference if forecast else selection_warning(summary)]
     compared += [ASSUMPTION] if forecast and not forecast.withheld else []
     if summary.kind == "study":
-        saved = model and _saved_by_study(summary, model)
+        saved = _saved_by_study(summary, model) if model else None
         sentences = [_test_rows(summary), *verdicts.details(summary), two_samples(summary)]
         sentences += [saved, expected(summary), *compared]
     else:
-        sentences = [*compared, model and _other_scores(summary, model)]
+        sentences = [*compared, _other_scores(summary, model) if model else None]
     if model:
         sentences += [say(summary, model) for say in (_never_called, _rows_left_out, _untaught)]
         sentences += [*_vote_shares(summary, model), *of_densities(summary, model)]
