@@ -20,7 +20,7 @@ class Aligned:
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
-    def __getitem__(self, rows: Bools | Ints | slice) -> Self:
+    def __getitem__(self, rows: Bools | np.bool | Ints | slice) -> Self:
         places = np.arange(len(self))[rows]  # `take` is several times faster than a mask
 
         def taken(part: Any) -> Any:

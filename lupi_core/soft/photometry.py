@@ -50,7 +50,7 @@ class Photometry:
         widest = max(signal.max() / LOWEST_SIGNAL, 3)
         sky = np.outer([1, widest], np.where(signal > 0, typical, 0))
         magnitudes = _asinh_magnitudes(fluxes, _usable(errors, typical, least))
-        centre = np.ma.median(np.ma.masked_invalid(magnitudes), axis=0).filled(0)
+        centre = np.nanmedian(np.where(np.isnan(magnitudes).all(axis=0), 0, magnitudes), axis=0)
         offsets, rng = (magnitudes - centre).clip(-10, 10), np.random.default_rng(0)
         offsets = Mixture.of(offsets, np.ones(len(offsets)), rng).fill(offsets, rng)
         mean = offsets.mean(axis=0)
@@ -81,7 +81,8 @@ class Photometry:
         rows = len(fluxes), 1
         depth, scatter = rng.random(rows), np.exp(rng.normal(0, BAND_SCATTER, fluxes.shape))
         sky = self.sky[0] ** (1 - depth) * self.sky[1] ** depth * scatter
-        fraction = np.exp(rng.uniform(*np.log(PROPORTIONAL_NOISE), rows)) * (self.sky[0] > 0)
+        least, most = np.log(PROPORTIONAL_NOISE)
+        fraction = np.exp(rng.uniform(least, most, rows)) * (self.sky[0] > 0)
         added = np.where(rng.random(rows) < PROPORTIONAL_SHARE, fraction * np.abs(fluxes), sky)
         lost = rng.random(fluxes.shape) < UNOBSERVED_SHARE
         # Deep tables lack bands too.
@@ -107,9 +108,9 @@ def _depth(fluxes: Floats, errors: Floats) -> tuple[float, float, float]:
         return typical, least, float(np.median(np.abs(fluxes[known]) / errors[known]))
     # Without errors, only a scale for the asinh magnitudes is needed.
     if (fluxes < 0).sum() >= 5:
-        guess = -1.48 * np.median(fluxes[fluxes < 0])
+        guess = -1.48 * float(np.median(fluxes[fluxes < 0]))
     elif (fluxes > 0).any():
-        guess = np.quantile(fluxes[fluxes > 0], 0.05) / (3 if (fluxes <= 0).any() else 30)
+        guess = float(np.quantile(fluxes[fluxes > 0], 0.05)) / (3 if (fluxes <= 0).any() else 30)
     else:
         guess = 1.0
     return guess, guess, 0.0

@@ -30,7 +30,7 @@ def credentials(tls: Tls | None) -> "Security":
 @contextmanager
 def shared_certificate(folder: str | Path) -> Iterator[Tls]:
     """Make a certificate for one run's batch jobs, in a file that only its owner can read."""
-    new = credentials(None)
+    new: Any = credentials(None)
     with NamedTemporaryFile(
         "w", prefix=".lupi-", suffix=".pem", dir=Path(folder).expanduser()
     ) as file:

@@ -105,7 +105,8 @@ def _labelled(prepared: Prepared) -> tuple[Any, Any]:
     """Give the labelled rows' IDs and checksums, as a model keeps them."""
     if sum(prepared.file.class_sizes) > MAX_STORED_IDS:
         return None, None
-    ids, sums = [], []
+    ids: list[pa.Array] = []
+    sums = []
     for batch in prepared.file.batches(["id", "code", "features"]):
         rows = pa.table(batch.filter(batch["code"].to_numpy() >= 0))
         ids += rows["id"].chunks if prepared.recipe.id else []

@@ -19,6 +19,7 @@ from lupi_flows.intake.recipes import ROW
 from lupi_flows.intake.rows_file import BATCH_ROWS
 from lupi_flows.intake.sheets import Entry, comparable, entries_of
 from lupi_flows.targets import Target
+from lupi_flows.targets.classes import counts_of
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +92,8 @@ def _placed(
         batch, rows = view.apply(stored)[0], first + np.arange(len(stored))
         truth, first = target.truth(batch, recipe), first + len(stored)
         if pa.types.is_string(truth.type):
-            known.update(dict(map(dict.values, truth.drop_null().value_counts().tolist())))
-        keys = [(place, int(rows[place])) for place in np.flatnonzero(np.isin(rows, numbers))]
+            known.update(counts_of(truth))
+        keys: list[Any] = [(p, int(rows[p])) for p in np.flatnonzero(np.isin(rows, numbers))]
         if len(ids):
             own = exact_ids(batch[recipe.id], str(recipe.id)).cast(pa.string())
             own = pc.replace_substring_regex(own, r"^0+(\d+)$", r"\1")

@@ -40,4 +40,4 @@ def _ranks(columns: Floats) -> Floats:
     from scipy.stats import rankdata
 
     ranks: Floats = rankdata(np.nan_to_num(columns), axis=0) - (len(columns) + 1) / 2
-    return ranks / np.linalg.norm(ranks, axis=0).clip(1e-300)
+    return np.asarray(ranks / np.linalg.norm(ranks, axis=0).clip(1e-300))

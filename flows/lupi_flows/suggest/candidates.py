@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
 
     sample: pa.Table
     likeliest: pa.Table
-    count: int  # in the whole table
+    total: int  # in the whole table
 
 
 def candidates_in(

@@ -53,4 +53,5 @@ def _scarcity(model: Labeller, rows: pa.Table) -> Floats | None:
         return None
     scarcity = shift.scarcity(shift.sample.levels, shift.sample.outlying)
     # Rows with no labels nearby come first, but not so far ahead that they take every draw.
-    return np.minimum(scarcity, np.max(scarcity, where=np.isfinite(scarcity), initial=0) + 1)
+    most = np.max(scarcity, where=np.isfinite(scarcity), initial=0) + 1
+    return np.asarray(np.minimum(scarcity, most))

@@ -62,7 +62,7 @@ def run_suggest(
     else:
         rows, expected = found.likeliest, expected_members(judge, code, found)
         drawn = [FIND] * len(rows)
-    sheet, view = sheet_of(rows, drawn, found.count, labelling, source)
+    sheet, view = sheet_of(rows, drawn, found.total, labelling, source)
     simulated = trained.origin["simulated"] or source.simulated
     if target:
         notes = provenance(

@@ -94,7 +94,7 @@ class Classes(Target):
     def surveyed(self, rows: Iterable[pa.RecordBatch], recipe: Recipe) -> Self:
         found = Counter[str]()
         for batch in rows:
-            found.update(dict(map(dict.values, batch["truth"].drop_null().value_counts().tolist())))
+            found.update(counts_of(batch["truth"]))
             _require_few(len(found), recipe)
         if not self.names:
             return replace(self, names=typed_classes(commonest_spellings(found)))
@@ -248,7 +248,7 @@ class Classes(Target):
         if isinstance(record, Record):
             truth, label, p = (record.values[name] for name in ("truth", "label", "p"))
             codes = truth.dtype == label.dtype == np.int8 and truth.ndim == label.ndim == 1
-            codes = codes and np.isin([truth, label], range(n_classes)).all()
+            codes = codes and bool(np.isin([truth, label], range(n_classes)).all())
             chances = p.shape == (len(record), n_classes) and ((p >= 0) & (p <= 1)).all()
             require(record, codes and chances, "a value is out of range")
         if not isinstance(record, ClassRecord):
@@ -292,6 +292,10 @@ class Classes(Target):
 
 def _are_fractions(texts: list[str]) -> bool:
     return all(map(_NUMBER.fullmatch, texts)) and any(float(text) % 1 for text in texts)
+
+
+def counts_of(labels: pa.Array) -> dict[Any, int]:
+    return {each["values"]: each["counts"] for each in labels.drop_null().value_counts().tolist()}
 
 
 def _require_few(n_classes: int, recipe: Recipe) -> None:
