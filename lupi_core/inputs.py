@@ -90,7 +90,7 @@ class Inputs(Aligned):
 
 
 def flux_of(magnitudes: Floats) -> Floats:
-    return np.asarray(10 ** (-0.4 * (magnitudes - ZERO_POINT)))
+    return np.asarray(np.exp((ZERO_POINT - magnitudes) / POGSON))
 
 
 def colours(magnitudes: Floats) -> Floats:

@@ -65,7 +65,7 @@ class Photometry:
         or unobserved band leans on the others. Noise is the root of the fractional error.
         """
         errors, unobserved = _usable(errors, self.typical, self.least), np.isnan(fluxes)
-        fractional = errors / np.hypot(fluxes, errors)
+        fractional = 1 / np.sqrt(1 + (fluxes / errors).clip(-1e100, 1e100) ** 2)
         variances = np.where(unobserved, UNOBSERVED_VARIANCE, (POGSON * fractional) ** 2)
         offsets = np.nan_to_num(_asinh_magnitudes(fluxes, errors) - self.mean, copy=False)
         arrays = [np.ascontiguousarray(a, float) for a in (offsets.T, variances.T, self.covariance)]

@@ -68,7 +68,7 @@ class InputReader:
         if not recipe.bands:
             return Inputs(values), bad
         clean = {n: x * self._scales.get(n, 1) for n, x in zip(names, values.T, strict=True)}
-        fluxes, errors = np.empty((2, len(batch), len(recipe.bands)))
+        fluxes, errors = np.empty((2, len(recipe.bands), len(batch))).mT  # each band is contiguous
         for place, (band, error) in enumerate(recipe.bands.items()):
             value, sigma = clean[band], clean[error] if error else np.full(len(batch), np.nan)
             sigma = np.where(sigma >= 0, sigma, np.nan)
