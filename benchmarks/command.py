@@ -81,7 +81,7 @@ def run_python(*arguments: object, python: object = sys.executable, **options: A
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=said, **options)
         cpu_before, polls = _children_cpu(), 0
         while process.status() != psutil.STATUS_ZOMBIE:  # whose own CPU time can still be read
-            if (polls := polls + 1) % 10 == 0:
+            if (polls := polls + 1) % 15 == 0:
                 with suppress(psutil.Error):
                     driver = max(driver, process.memory_info().rss)
                     children = process.children(recursive=True)

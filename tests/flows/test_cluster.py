@@ -100,7 +100,7 @@ def test_killing_one_of_two_workers_changes_no_number(study, on_one_worker, tmp_
 
 
 def test_training_out_of_core_survives_losing_a_worker_with_the_same_result(tmp_path):
-    rows = 4 * BATCH_ROWS + 1000  # shared among two jobs inline, and among four on two workers
+    rows = 4 * BATCH_ROWS + 1000  # one job's on a core, and shared on two workers
     columns = write_problem(tmp_path / "t.parquet", *hidden_subspace(rows, m=2))
     settings = TrainSettings(**columns | {"privileged": []}, folds=2)
     run_train(tmp_path / "t.parquet", tmp_path / "inline", settings, report=False)

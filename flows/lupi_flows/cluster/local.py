@@ -104,6 +104,8 @@ def local_config() -> dict[str, Any]:
         "distributed.worker.memory.pause": False,
         # Dask's sampling profiler takes the GIL a hundred times a second.
         "distributed.worker.profile.enabled": False,
+        # So would its check of each event loop, fifty times.
+        "distributed.admin.tick.interval": "500ms",
     }
 
 

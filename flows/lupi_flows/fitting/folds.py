@@ -16,7 +16,6 @@ from lupi_flows.intake.rows_file import RowsFile
 
 # A method that refines is tuned and taught on a sample this large, and then sees every row.
 SAMPLE_ROWS = 100_000
-_JOBS_A_WORKER = 2  # in each pass
 NO_FOLD = -2  # held out by the fit on all rows; -1 marks the rows that are in no fold
 
 Fit = tuple[Any, FitRecord]  # an `Estimator`, and how it came about
@@ -63,7 +62,7 @@ def _refine(executor: Executor, rows: RowsFile, fit: Fit, fold: int) -> Fit:
     estimator, record = fit
 
     def summed(function: Any, *arguments: Any) -> Floats:
-        count = min(rows.n_batches, _JOBS_A_WORKER * executor.n_workers)
+        count = min(rows.n_batches, executor.n_workers)
         runs = [run.tolist() for run in np.array_split(np.arange(rows.n_batches), count)]
         jobs = [
             Job(f"batches from {run[0]}", None, (rows, run, fold, function, arguments))

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -210,15 +211,17 @@ def _write(batches: Iterator[dict[str, Any]], folder: str) -> tuple[str, str]:
     partial, hasher = f"{root}/rows-{'0' * 32}.arrow.{uuid.uuid4().hex[:12]}", hashlib.sha256()
     with ExitStack() as stack:
         file, writer = stack.enter_context(storage.open(partial, "wb")), None
+        hashing = stack.enter_context(ThreadPoolExecutor(1))  # while the batch is written
         for columns in batches:
             for name in (name for name in LEARNED_FROM if name in columns):
                 values = np.ascontiguousarray(columns[name])
-                hasher.update(f"{name}{values.shape}".encode())
-                hasher.update(values.data)
+                for part in (f"{name}{values.shape}".encode(), values.data):
+                    hashed = hashing.submit(hasher.update, part)
                 columns[name] = matrix_column(values) if values.ndim == 2 else values
             batch = pa.record_batch(columns)
             writer = writer or stack.enter_context(pa.ipc.new_file(file, batch.schema))
             writer.write_batch(batch)
+            hashed.result()
     content = hasher.hexdigest()[:32]
     storage.mv(partial, f"{root}/rows-{content}.arrow")
     return f"{folder}/rows-{content}.arrow", content
