@@ -67,10 +67,11 @@ def test_too_many_columns(tmp_path):
     for source in (
         written(tmp_path, ",".join(names) + "\n" + "1," * limits.MAX_COLUMNS + "1\n"),
         written(tmp_path, VOTABLE_START + fields.encode(), "t.vot"),
-        pa.table(dict.fromkeys("abcde", arrays)),
     ):
         with pytest.raises(CatalogError, match="columns, and the limit is 20,000"):
             open_table(source)
+    columns = open_table(pa.table(dict.fromkeys("abcde", arrays))).columns
+    assert columns[-3:] == ["c[4999]", "d", "e"]
 
 
 def test_sizes_that_a_file_only_claims(tmp_path):

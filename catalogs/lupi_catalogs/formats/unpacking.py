@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lupi_catalogs.errors import CatalogError
 from lupi_catalogs.tables.arrow_types import decoded_type
-from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, check_columns
+from lupi_catalogs.tables.limits import MAX_ARRAY_ELEMENTS, MAX_COLUMNS
 
 Shape = tuple[int, ...]
 
@@ -43,8 +43,10 @@ class Unpacking:
                 continue
             shape = shapes.get(field.name) or _fixed_shape(field.type)
             self._sizes[field.name] = size = math.prod(shape)
-            if shape and 0 < size <= MAX_ARRAY_ELEMENTS:
-                check_columns(len(fields) + size, source)
+            room = (
+                MAX_COLUMNS - len(fields) - len(stored)
+            )  # spectra come with errors, masks and more
+            if shape and 0 < size <= min(MAX_ARRAY_ELEMENTS, room):
                 for element, index in enumerate(np.ndindex(shape)):
                     name = f"{field.name}[{','.join(map(str, index))}]"
                     fields.append(pa.field(name, _element_type(field.type), True, field.metadata))
