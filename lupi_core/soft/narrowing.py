@@ -1,6 +1,6 @@
 """Reducing wide privileged data, such as spectra, to a few columns, without labels."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -68,7 +68,7 @@ class Factors(NamedTuple):
         products = (self.loadings[:, None] * self.loadings).reshape(-1, width).T
         factors, size = np.full((len(values), count), np.nan), 1 + BLOCK_VALUES // width
         for start in range(0, len(values), size):
-            block = values[start : start + size].astype(np.float32)
+            block: Any = values[start : start + size].astype(np.float32)
             seen = np.isfinite(block)
             scaled = (_standardised(block, self.centre, self.spread) - self.mean) * seen
             precisions = (seen @ products).reshape(-1, count, count) + np.eye(count)
@@ -99,7 +99,7 @@ class Narrowing(NamedTuple):
             scaled = _standardised(values, *_centre_and_spread(values))
             chances = chances_unrelated(X[rows], scaled)
             columns = np.flatnonzero(chances < FALSE_ALARM / len(chances))
-            columns = columns if len(columns) else chances.argmin(keepdims=True)
+            columns = columns if len(columns) else chances.argsort()[:1]
         of_columns = Factors.of(privileged[:, columns]) if len(columns) > WIDE else None
         return cls(columns, of_columns, None if spectra is None else Factors.of(spectra))
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lupi_catalogs.recipe.cleaning import to_floats
-from lupi_catalogs.recipe.missing import USUAL_CODES, Cleaning
+from lupi_catalogs.recipe.missing import USUAL_CODES, LearnedCleaning
 from lupi_catalogs.tables.limits import MAX_PIXELS
 from lupi_core.arrays import Floats
 from lupi_core.soft.narrowing import LEAST_SEEN, quantiles_of_rows
@@ -29,7 +29,7 @@ def uneven(name: str) -> LupiError:
 
 
 def read_spectra(
-    column: pa.Array, name: str, size: int, cleaning: Cleaning
+    column: pa.Array, name: str, size: int, cleaning: LearnedCleaning
 ) -> tuple[Floats, Floats]:
     """Give each spectrum's log level, and its shape: good pixels' means in bins, over the level.
 
