@@ -81,11 +81,11 @@ def bounded(
     guess = top.table.sum(axis=0) / np.maximum(bottom.table.sum(axis=0), _TINY)
     if not weightings:
         return Bounds(guess, np.zeros(len(guess)), np.ones(len(guess)))
-    inner = [Figure(f.observed[used], f.held[used], f.table[~beyond]) for f in (top, bottom)]
-    found = np.array([_ratio(*inner, each, len(beyond) / size, tail) for each in weightings])
+    above, below = (Figure(f.observed[used], f.held[used], f.table[~beyond]) for f in (top, bottom))
+    found = np.array([_ratio(above, below, by, len(beyond) / size, tail) for by in weightings])
     value, low, high = found[0, 0], found[:, 1].min(axis=0), found[:, 2].max(axis=0)
 
-    inside = np.maximum(inner[1].table.sum(axis=0), _TINY)
+    inside = np.maximum(below.table.sum(axis=0), _TINY)
     likely = bottom.table[beyond].sum(axis=0)
     most = likely if bottom.most is None else bottom.most[beyond].sum(axis=0)
     value = (value * inside + top.table[beyond].sum(axis=0)) / (inside + likely)

@@ -79,7 +79,7 @@ class ClassFigures:
         own, table = one_hot[self._held.labels], one_hot[self._table.labels]
         right = Figure(members.observed & own, shift.held * own, shift.table * table)
         wrong = Figure(
-            ~right.observed.any(axis=1, keepdims=True),
+            (self._held.labels != self._truth)[:, None],
             *(1 - chances.sum(axis=1, keepdims=True) for chances in (right.held, right.table)),
         )
         shares = shift.mean(members)
@@ -100,7 +100,7 @@ class ClassFigures:
 
     def labelled_shares(self) -> Floats:
         weight = self.shift.record.weight
-        return np.bincount(self._truth, weight, len(self.names)) / weight.sum()
+        return np.asarray(np.bincount(self._truth, weight, len(self.names)) / weight.sum())
 
     def purity(self, code: int, thresholds: Floats, tail: float = 0.025) -> Bounds:
         """Estimate a class's share of the familiar rows that reach each threshold."""

@@ -201,7 +201,7 @@ def _ranked(values: Floats) -> Levels:
 def _outruns(labelled: Floats, table: Floats) -> bool:
     """Tell whether more of the table's values exceed all the labelled ones than by chance."""
     in_table = np.argsort(-np.r_[labelled, table], kind="stable") >= len(labelled)
-    return empty_end(1.0 * ~in_table, 1.0 * in_table) > 0
+    return empty_end((~in_table).astype(float), in_table.astype(float)) > 0
 
 
 def _calibration(logs: Floats, truth: Ints, weight: Floats) -> tuple[float, Floats]:

@@ -58,7 +58,7 @@ class Pooled:
 
     @cached_property
     def in_table(self) -> Floats:
-        return 1.0 * (np.arange(len(self.weight)) >= len(self.truth))
+        return (np.arange(len(self.weight)) >= len(self.truth)).astype(np.float64)
 
 
 class Term(NamedTuple):
@@ -110,7 +110,7 @@ class Explanation:
 
     @property
     def columns(self) -> list[int]:
-        return [int(term.column) for term in self.terms]
+        return [term.column for term in self.terms]
 
     @property
     def log_mix(self) -> Floats:
@@ -131,11 +131,11 @@ class Explanation:
     @property
     def misses(self) -> Floats:
         """The residuals of the logistic regression."""
-        return self.rows.weight * (self.rows.in_table - self._chance)
+        return np.asarray(self.rows.weight * (self.rows.in_table - self._chance))
 
     @property
     def curvature(self) -> Floats:
-        return self.rows.weight * self._chance * (1 - self._chance)
+        return np.asarray(self.rows.weight * self._chance * (1 - self._chance))
 
     @property
     def imbalances(self) -> Floats:

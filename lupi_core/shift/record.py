@@ -83,9 +83,11 @@ class Record:
                 len(names) in (1, 2) and {*map(type, names)} == {str} for names in self.grid.columns
             )
             and self.grid.edges.shape == (width, N_LEVELS - 2)
-            and (self.levels.dtype, self.levels.shape) == (np.uint8, (count, width))
+            and self.levels.dtype == np.uint8
+            and self.levels.shape == (count, width)
             and self.levels.max() < N_LEVELS
-            and (self.outlying.dtype, self.group.dtype) == (bool, np.int64)
+            and self.outlying.dtype == bool
+            and self.group.dtype == np.int64
             and self.outlying.shape == self.weight.shape == self.group.shape == (count,)
             and ((self.weight > 0) & (self.weight < np.inf)).all()
             and np.isin(self.group, range(count)).all()

@@ -61,6 +61,8 @@ class _Candidates:
         self.prices[DOUBT] += 2 * _MISMATCH + _MISMATCH_A_ROW / sum(
             1 / counts[0].sum() for counts in sides
         )
+        if (shares[0, DOUBT] - shares[1, DOUBT]) @ np.arange(N_LEVELS) < 0:
+            self.prices[DOUBT] = np.inf  # fits to fewer rows are less sure, whatever the selection
         cells = rows.levels[:, self.columns] + N_LEVELS * np.arange(len(self.columns))
         starts = np.arange(0, cells.size + 1, len(self.columns))
         shape = (N_LEVELS * len(self.columns), len(cells))
@@ -78,7 +80,10 @@ class _Candidates:
             place, roughness = np.unravel_index(gains.argmax(), gains.shape)
             if gains.max() < 0:
                 break
-            terms = [*explanation.terms, Term(self.columns[place], self.bases[place, roughness])]
+            terms = [
+                *explanation.terms,
+                Term(int(self.columns[place]), self.bases[place, roughness]),
+            ]
             explanation = Explanation(explanation.rows, terms, explanation.mixed, explanation)
         return explanation
 
@@ -92,7 +97,7 @@ class _Candidates:
         information = across @ (sums[..., 1:2] * self.bases) + np.eye(self.bases.shape[3])
         information -= shared @ np.linalg.inv(known.information) @ shared.swapaxes(2, 3)
         fit = (scores * np.linalg.solve(information, scores)).sum(axis=(2, 3))
-        return np.asarray(fit - np.linalg.slogdet(information)[1]) / 2
+        return np.asarray((fit - np.linalg.slogdet(information)[1]) / 2)
 
 
 def _bases(shares: Floats) -> Floats:

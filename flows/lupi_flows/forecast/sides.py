@@ -76,7 +76,8 @@ def _as_noisy_as(model: Labeller, table: Inputs) -> Record:
     if record.photometry is None or not table.n_bands:
         return record
     others = record.grid.middles(record.levels)[:, table.n_bands : table.shape[1]]
-    clean = Inputs.of_bands(*record.photometry.astype(np.float64), others)
+    fluxes, errors = record.photometry.astype(np.float64)
+    clean = Inputs.of_bands(fluxes, errors, others)
     if (noisy := degraded(clean, table)) is None:
         return record
     judged = (model.estimator.judge(inputs) for inputs in (clean, noisy))

@@ -110,8 +110,9 @@ def findings(
     model: Labeller, tally: Tally, expected: Forecast, rules: Rules, simulated: bool
 ) -> Labelled:
     rows, names = Counter(tally["rows"]), list(map(str, model.classes))
+    flags = "uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on"
     return Labelled(
-        **dict(expected),
+        **dict(expected) | {flag: rows[flag] for flag in flags},
         rows=rows["all"],
         labels=dict(zip(names, tally["labels"].tolist(), strict=True)),
         unusable={
@@ -122,5 +123,4 @@ def findings(
         simulated=model.origin["simulated"] or simulated,
         warnings=cautions(model, expected, simulated),
         pure={n: PureSample(rows=rows[f"pure_{n}"], **dict(c)) for n, c in rules.cuts.items() if c},
-        **{n: rows[n] for n in ("uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on")},
     )
