@@ -120,6 +120,8 @@ def test_tutorial_own_table(tutorial):
     assert written["p_elliptical"].tolist() == labels["p_elliptical"].tolist()
     summary = read_summary("model")
     assert summary.simulated and summary.model.error < 0.15
+    bright = labels["objid"][labels["mag_r"] < 17.7]
+    assert lupi.read_table("labels.hats")["objid"].tolist() == bright.tolist()
 
 
 def test_tutorial_votes(tutorial):
@@ -147,13 +149,7 @@ def test_tutorial_spectra(tutorial):
     assert loss["best", ""] < min(loss["best", "shuffled"], loss["soft-gmlvq", ""])
 
 
-def test_tutorial_survey_ids(tutorial):
-    tutorial("survey-ids")
-    asked = sorted(map(int, Path("ids.txt").read_text().split()))
-    assert lupi.read_table("mine.csv")["dr7objid"].tolist() == asked and len(asked) > 30
-
-
-def test_tutorial_tap(tutorial, monkeypatch):
+def test_tutorial_archives(tutorial, monkeypatch):
     rng = np.random.default_rng(0)
     red, g = rng.random(400) < 0.5, rng.uniform(15, 20, 400)
     sky = {"ra": rng.normal(150.1, 0.4, 400), "dec": rng.normal(2.2, 0.4, 400)}
@@ -164,17 +160,12 @@ def test_tutorial_tap(tutorial, monkeypatch):
     sources = pa.table(sky | {"source_id": 2**62 + 1 + np.arange(400)})
     with TapService({"gaiadr3.gaia_source": sources}) as mock:
         monkeypatch.setitem(SERVICES, "gaia", mock.url)
-        tutorial("tap")
+        tutorial("archives")
+    asked = sorted(map(int, Path("ids.txt").read_text().split()))
+    assert lupi.read_table("classes.csv")["dr7objid"].tolist() == asked and len(asked) > 30
     labels = lupi.read_table("labels.fits")
     truth = mine["kind"][np.asarray(labels["source_id"]) - 2**62 - 1]
     assert len(labels) > 150 and labels["label"].tolist() == truth.tolist()
-
-
-def test_tutorial_hats(tutorial):
-    tutorial("hats")
-    survey = lupi.read_table("survey")
-    bright = survey["objid"][survey["mag_r"] < 17.7]
-    assert lupi.read_table("labels.hats")["objid"].tolist() == bright.tolist()
 
 
 def test_tutorial_new_method(tutorial):
