@@ -42,7 +42,7 @@ CONTENTS = {
         "Reference": "api settings reference/index limits glossary architecture ../CHANGELOG",
     },
     "docs/tutorials/index": {
-        "": "own-table votes few-labels spectra survey-ids hats new-method",
+        "": "own-table redshifts faint-sample votes few-labels spectra archives new-method",
     },
 }
 
