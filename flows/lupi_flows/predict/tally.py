@@ -111,8 +111,9 @@ def findings(
 ) -> Labelled:
     rows, names = Counter(tally["rows"]), list(map(str, model.classes))
     flags = "uncertain", "unfamiliar", "filtered", "with_gaps", "trained_on"
+    stated: dict[str, Any] = dict(expected) | {flag: rows[flag] for flag in flags}
     return Labelled(
-        **dict(expected) | {flag: rows[flag] for flag in flags},
+        **stated,
         rows=rows["all"],
         labels=dict(zip(names, tally["labels"].tolist(), strict=True)),
         unusable={
