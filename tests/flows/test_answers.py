@@ -77,6 +77,7 @@ def test_rounded_ids_are_refused_and_the_answers_can_be_rescued(table, sheet, tm
     [
         ({"answer": None}, "has no answers"),
         ({"answer": "eliptical"}, "'eliptical' looks like a misspelling of 'elliptical'"),
+        ({"drawn": "hard"}, "has 'hard' in its column drawn"),
         ({"answer": "sprial"}, "misspelling of 'spiral'"),
         ({"source_id": np.arange(10)}, "10 of the answers name no row"),
         ({"source_id": FIRST_ID + 100}, f"source_id {FIRST_ID + 100} has conflicting answers"),
@@ -113,3 +114,12 @@ def test_rows_that_the_model_chose_count_only_for_themselves(table, sheet):
     whole_table = (mistaken[chosen].sum() + 190 * mistaken[~chosen].mean()) / 200
     assert result.summary.model.error == pytest.approx(whole_table)
     assert whole_table < mistaken.mean() - 0.05
+
+
+def test_grouped_thousands_in_a_sheet_change_no_score(table, sheet):
+    chosen = sheet.assign(answer="spiral", drawn="doubt")
+    errors = {
+        lupi.train(table, answers=chosen.assign(among=among), **QUICK).summary.model.error
+        for among in (17_000, 17_000.0, "17,000", "17.000", "17 000,00")
+    }
+    assert len(errors) == 1

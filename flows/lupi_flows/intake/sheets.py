@@ -59,8 +59,13 @@ def entries_of(sheet: Any, recipe: Recipe) -> Iterator[Entry]:
             continue
         if own is None:
             raise LupiError(f"{name} has the answer {text!r} on a line with no {id or number}")
-        way, pool = str(cells.get(drawn)).strip().lower(), str(cells.get(among))
-        count = int(float(pool)) if re.fullmatch(r"\d+(\.0*)?", pool) else 0
+        way = str(cells.get(drawn) or RANDOM).strip().lower()  # a row of the user's own has none
+        if way not in (RANDOM, SCARCE, DOUBT, FIND):
+            raise LupiError(
+                f"{name} has {way!r} in its column {drawn}; leave that as lupi wrote it"
+            )
+        # A spreadsheet may group the thousands.
+        count = int(re.sub(r"[.,]0{1,2}$|\D", "", str(cells.get(among))) or 0)
         yield Entry(name, own, text, way in (DOUBT, FIND), count, cells)
 
 
