@@ -137,3 +137,15 @@ def test_the_rival_is_whichever_version_was_copied_in(train, published, tmp_path
     shutil.copy(withheld / "model.lupi", models.published)
     assert models.objection("second") is None
     assert models.heldout(published) == withheld / "heldout.parquet"
+
+
+def test_a_quantity_is_withheld_if_its_new_values_are_spoiled(train):
+    def masses(rows, spoiled=0.0):
+        rng = np.random.default_rng(len(rows))
+        return rows.assign(mass=rows.b + rng.normal(0, 0.1, len(rows)) + spoiled)
+
+    roles = {"label": None, "quantity": "mass", "model": "best", "folds": 2}
+    earlier = masses(sky(0, 150))
+    old = train(earlier, **roles)
+    assert not is_withheld(old, train(earlier, masses(sky(1, 100)), **roles))
+    assert is_withheld(old, train(earlier, masses(sky(1, 300), spoiled=2), **roles))

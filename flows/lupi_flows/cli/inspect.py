@@ -111,6 +111,8 @@ def _show_model(opened: "OpenModel") -> None:
         print_table([{"column": name, "relevance": f"{value:.3f}"} for name, value in ranked])
         rows = []
         for number, each in enumerate(portrait.prototypes):
+            if model.recipe.quantity and not each.quantity:
+                continue  # it only shapes the tails of densities
             values = ("" if value is None else f"{value:.3g}" for value in each.typical)
             about = (
                 f"at {each.quantity[1]:.3g}" if each.quantity else model.target.strata[each.code]

@@ -1,5 +1,6 @@
 """A quantity's densities on a grid: as an array, or streamed to a file that qp and RAIL read."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,10 @@ from lupi_flows.predict.labelling import Labelling
 from lupi_flows.predict.sampling import CovariateReader
 from lupi_flows.predict.settings import PredictSettings
 
+log = logging.getLogger(__name__)
+
 _BATCH_VALUES, _CHUNK_BYTES = 2_000_000, 2**18
+_LEAST_ON_GRID = 0.9
 _SUFFIXES = (".hdf5", ".h5")
 
 
@@ -70,10 +74,18 @@ class GriddedDensities:
             # Single precision would lose the densities of a luminosity, which are near 1e-42.
             precision = np.float32 if 1e-20 < np.ptp(self.grid) < 1e20 else np.float64
             _append(file, "data/yvals", np.empty((0, len(self.grid))), precision)
+            cut_off = 0
             for batch in self._batches():
+                cut_off += int((batch["ancil/on_grid"] < _LEAST_ON_GRID).sum())
                 for name, values in batch.items():
                     kind = h5py.string_dtype() if values.dtype == object else values.dtype
                     _append(file, name, values, kind)
+        if cut_off:
+            log.warning(
+                "%s rows have over a tenth of their probability off the grid, and qp will spread "
+                "it over the grid; widen --grid, or select by ancil/on_grid",
+                f"{cut_off:,}",
+            )
 
     def _batches(self) -> Iterator[dict[str, NDArray[Any]]]:
         reader, first_row, size = self._reader, 0, 1 + _BATCH_VALUES // len(self.grid)
@@ -89,6 +101,7 @@ class GriddedDensities:
                 heights[usable], modes[usable] = found.on_grid(self.grid), found.peaks()[0]
                 ids = _plain(exact_ids(batch[self._id], self._id)) if self._id else rows
                 about = {"zmode": modes, "object_id": ids, "row": rows, "unusable": ~usable}
+                about["on_grid"] = np.trapezoid(heights, self.grid)
                 yield {"data/yvals": heights} | {f"ancil/{n}": each for n, each in about.items()}
 
 

@@ -15,7 +15,7 @@ _FIGURES = (
 _TABLES = (
     "results gains controls label_curve forecast selection recalibration "
     "classes confusion class_magnitude pure_samples thresholds mistakes prototypes rows "
-    "scores by_magnitude by_prediction outliers"
+    "scores by_magnitude by_prediction outliers expected"
 )
 # Every file that a report can have, so that a clash with a user's file is found before any work.
 REPORT_FILES = (

@@ -64,7 +64,8 @@ _SECTIONS = {
     ),
     "recalibration": Section([model.recalibration], {}),
     "unlabelled": Section(
-        [classes.forecast, model.selection], {"selection": model_figures.selection}
+        [classes.forecast, quantity.forecast, model.selection],
+        {"selection": model_figures.selection},
     ),
     "record": Section([model.rows], {}),
 }

@@ -9,6 +9,7 @@ from lupi_flows.report.summary import Summary
 from lupi_flows.report.tables.quantity import bands_of
 
 _GUIDE = "#555555"
+_DECADES = 30  # times from the median to the highest value, beyond which axes are logarithmic
 
 
 def against_truth(summary: Summary) -> Figure | None:
@@ -18,7 +19,9 @@ def against_truth(summary: Summary) -> Figure | None:
     truth, medians = np.array(found.points)
     size = float(np.clip(100 / np.sqrt(len(truth)), 2, 5))
     axes.plot(truth, medians, "o", ms=size, mew=0, alpha=0.45, color=COLOURS[0], rasterized=True)
-    ends = np.array([truth.min(), truth.max()])
+    ends = np.unique(truth)
+    if min(ends[0], medians.min()) > 0 and ends[-1] > _DECADES * np.median(truth):
+        axes.set(xscale="log", yscale="log")
     for side, line in ((0, "-"), (-1, ":"), (1, ":")):
         reach = found.outlier * (1 + found.redshift * ends)
         axes.plot(ends, ends + side * reach, line, color=_GUIDE, linewidth=0.8)

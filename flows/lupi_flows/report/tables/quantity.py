@@ -25,6 +25,19 @@ def scores(summary: Summary) -> Table:
     return Table("scores", caption, [Column("Score"), Column("Value")], rows)
 
 
+def forecast(summary: Summary) -> Table:
+    goals = [
+        g for g in ("scatter", "outliers", "coverage_68") if getattr(summary.forecast, g, None)
+    ]
+    return Table(
+        "expected",
+        "The scores to expect on the unlabelled rows, with 95% intervals.",
+        list(map(score_column, goals)),
+        [[getattr(summary.forecast, goal).interval for goal in goals]] if goals else [],
+        keys=0,
+    )
+
+
 def bands(summary: Summary, kind: str) -> Table:
     name, found = bands_of(summary, kind)
     return Table(
