@@ -12,10 +12,11 @@ from lupi_core.regression import kernels, mixtures
 from lupi_core.regression.kernels import SCORE, WIDTH
 from lupi_core.soft.kernels import Singles
 
-# The logarithms of the factors that the widths may be multiplied by, and their prior spread.
-STRETCHES, STRETCH_SPREAD = np.linspace(-0.8, 0.8, 65), 0.25
+# Prior spreads of the log factor on the widths, and of its slope from sharp rows to vague ones.
+SPREADS = np.array([0.25, 0.12])
 # One chain, on four fifths of the rows, overfits more than all do together on all of them.
 OPTIMISM_KEPT = 0.6
+STEPS = 4
 
 
 def calibrated(
@@ -25,20 +26,35 @@ def calibrated(
     y: Floats,
     weights: Floats,
     folds: Ints,
+    n_labels: float,
 ) -> Singles:
-    """Return `maps` with new widths. The members of trial k have not seen the rows of fold k."""
+    """Return `maps` with new widths. The members of trial k have not seen the rows of fold k.
+
+    The rows, which may include noisier copies, are worth `n_labels` independent ones.
+    """
     unseen = folds == np.arange(len(trials))[:, None]
     if not unseen.any():
         return maps
-    levels = np.array([_levels(_mean_of(members, rows), y) for members in trials])
-    excess = levels.T[unseen.T] - np.mean(levels, axis=0, where=~unseen)[unseen.any(axis=0)]
-    optimism = OPTIMISM_KEPT * np.average(excess, weights=weights[unseen.any(axis=0)])
-    parts = kernels.components(maps, rows)
-    found = np.average([_levels(parts, y, stretch) for stretch in STRETCHES], 1, weights)
-    variance = (weights @ weights) / weights.sum() ** 2 / 12  # of a mean of uniform levels
-    squares = (found + optimism - 0.5) ** 2 / variance + (STRETCHES / STRETCH_SPREAD) ** 2
+    tried = np.array([_levels(_mean_of(members, rows), y) for members in trials])
+    excess = np.sum(tried * unseen, axis=0) - np.mean(tried, axis=0, where=~unseen)
+    optimism = OPTIMISM_KEPT * excess * unseen.any(axis=0) / unseen.any(axis=0).mean()
+    parts, shares = kernels.components(maps, rows), weights / weights.sum()
+    # Both terms of a row's stretch are linear in its coordinates, and so fit into the maps.
+    vagueness = (parts[:, SCORE] * np.log(parts[:, WIDTH])).sum(axis=1).astype(float)
+    trend = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T @ vagueness)
+    trend[-1] -= shares @ (rows @ trend)
+    trend /= max(np.sqrt(shares @ (rows @ trend) ** 2), 0.1)
+    directions = np.array([np.eye(len(trend))[-1], trend])
+    terms, found = rows @ directions.T, np.zeros(2)
+    # Newton's method on the two moments. A uniform level has a variance of a twelfth.
+    for _ in range(STEPS):
+        low, high = (_levels(parts, y, terms @ found + side) for side in (-0.1, 0.1))
+        misses = (shares * ((low + high) / 2 + optimism - 0.5)) @ terms
+        slopes = (terms.T * shares * (high - low) / 0.2) @ terms
+        information = 12 * n_labels * slopes.T @ slopes + np.diag(SPREADS**-2)
+        found -= np.linalg.solve(information, 12 * n_labels * misses @ slopes + found / SPREADS**2)
     maps = maps.copy()
-    maps[WIDTH, :, -1] += np.average(STRETCHES, weights=np.exp((squares.min() - squares) / 2))
+    maps[WIDTH] += found.clip(-4 * SPREADS, 4 * SPREADS) @ directions
     return maps
 
 
@@ -48,7 +64,9 @@ def _mean_of(members: list[Singles], rows: Singles) -> Singles:
     return parts
 
 
-def _levels(parts: Singles, y: Floats, stretch: float = 0) -> Floats:
-    stretched = parts * np.exp([[0], [stretch], [0]], dtype=np.float32)
+def _levels(parts: Singles, y: Floats, stretch: Floats | None = None) -> Floats:
+    stretched = parts.copy()
+    if stretch is not None:
+        stretched[:, WIDTH] *= np.exp(stretch.clip(-3, 3))[:, None]
     below = mixtures.evaluate(stretched, np.tile([-1e4, 1e4], (len(y), 1)), y[:, None].copy())[0]
     return np.asarray(abs(2 * below[:, 0] - 1))

@@ -154,6 +154,8 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         low, high = centre + width * np.sinh((np.array([-FARTHEST, FARTHEST]) - shift) / gain)
         if least >= -NEARLY_ZERO * (most - least):
             low, high = max(low, min(least, 0)), min(high, 1) if 0.95 < most <= 1 else high
+        elif most <= 0:
+            high = min(high, 0)
         self.bounds_ = np.array([low, high], float)
         return self._scaled(truth)
 
@@ -252,6 +254,8 @@ def _curve(y: Floats, weights: Floats) -> Floats:
     centre, width = middle, (high - low) or np.ptp(y) or 1e-6
     if low > 0 and high - middle > SKEWED * (middle - low):
         centre, width = 0, low
+    elif high < 0 and middle - low > SKEWED * (high - middle):
+        centre, width = 0, -high
     curved = np.arcsinh((y - centre) / width)
     mean = np.average(curved, weights=weights)
     gain = 1 / max(np.sqrt(np.average((curved - mean) ** 2, weights=weights)), 0.3)

@@ -29,7 +29,7 @@ OFFSET_PRECISIONS = np.array([2.0, 2.0, 1.0, 1.0, 0.3, 0.1])
 PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.018, 0.05
 JITTER = 0.5
 COMPLETIONS = 6
-MOST_JUDGES = 10_000
+MOST_JUDGES = 20_000
 
 
 class Chain:
@@ -87,10 +87,13 @@ def learned(lesson: Lesson, space: Space, rng: np.random.Generator) -> Floats:
     """Sample the posterior, distil it, and set the widths."""
     members, trials = posterior(lesson, space, rng)
     # One guess at a missing feature would make a row's error seem larger than it is.
-    whole = lesson.own & (lesson.folds >= 0) & ~np.isnan(lesson.X).any(axis=1)
-    judges = rng.permutation(np.flatnonzero(whole))[:MOST_JUDGES]
+    whole = (lesson.folds >= 0) & ~np.isnan(lesson.X).any(axis=1)
+    own = lesson.weights[whole & lesson.own]
+    n_labels = min(own.sum() ** 2 / max(own @ own, 1e-300), MOST_JUDGES / 2)
+    judges = np.flatnonzero(whole)
+    judges = judges[rng.random(len(judges)) * len(judges) < MOST_JUDGES]
     rows = singles(space.draw(lesson.X[judges], rng))
-    known = lesson.y[judges], lesson.weights[judges], lesson.folds[judges]
+    known = lesson.y[judges], lesson.weights[judges], lesson.folds[judges], n_labels
     return calibrated(distilled(members, lesson, space, rng), trials, rows, *known).astype(float)
 
 
