@@ -36,8 +36,8 @@ html_copy_source = False
 CONTENTS = {
     "README": {
         "Start": "tutorials/index",
-        "Guide": "tables catalogues tap photometry recipes training prediction labelling studies "
-        "reports deployment",
+        "Guide": "tables catalogues tap photometry recipes training prediction quantities "
+        "labelling studies reports deployment",
         "Methods and results": "model methods svm results performance",
         "Reference": "api settings reference/index limits glossary architecture ../CHANGELOG",
     },

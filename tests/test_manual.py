@@ -138,6 +138,18 @@ def test_tutorial_faint_sample(tutorial):
     assert lupi.read_table("faint.fits")["pure_spiral"].sum() == found.pure["spiral"].rows > 1000
 
 
+def test_tutorial_redshifts(tutorial):
+    found = tutorial("redshifts")
+    truth, written = found["unlabelled"]["true_redshift"], lupi.read_table("redshifts.fits")
+    assert (
+        0.6 < np.mean((written["redshift_p16"] < truth) & (truth < written["redshift_p84"])) < 0.76
+    )
+    assert np.mean(truth[found["distant"]["pure_above_0.7"]] > 0.7) > 0.8
+    summary = read_summary("photoz")
+    assert summary.forecast.scatter.value > summary.model.scatter
+    assert "scores to expect" in Path("photoz/report.html").read_text()
+
+
 def test_tutorial_few_labels(tutorial):
     found = tutorial("few-labels")
     assert [len(found[fit].heldout) for fit in ("first", "second")] == [30, 50]

@@ -75,3 +75,15 @@ truth = np.where(elliptical, "elliptical", "spiral")
 hidden = own.random(8000) > 0.05 + 0.7 / (1 + np.exp(3 * (mag_r - 21)))
 deep = {"objid": 10_000 + np.arange(8000), "mag_r": mag_r, "u_g": u_g, "g_r": g_r}
 write(deep | {"kind": pa.array(truth, mask=hidden), "truth": truth}, Path("deep.parquet"))
+
+# A deeper field, in which mostly the bright galaxies have a redshift.
+n, own = 3000, np.random.default_rng(2)
+redshift = own.gamma(5, 0.12, n)
+mag_i = 21.5 + redshift + own.normal(0, 0.7, n)
+field = {"objid": 10_000 + np.arange(n)}
+for band, colour in (("g", 0.9 * redshift + np.sin(2 * redshift)), ("r", 0.9 * redshift), ("i", 0)):
+    error = 0.04 * 10 ** (0.3 * (mag_i + colour - 22.5))
+    field |= {band: own.normal(mag_i + colour, np.hypot(error, 0.03)), f"{band}_err": error}
+unknown = own.random(n) > 0.05 + 0.5 / (1 + np.exp(5 * (field["r"] - 22)))
+field |= {"redshift": pa.array(redshift, mask=unknown), "true_redshift": redshift}
+write(field, Path("field.parquet"))

@@ -149,6 +149,20 @@ def test_a_mass_keeps_its_unit_and_its_own_scale():
     assert result.summary.model.outliers == pytest.approx(np.average(wrong, weights=table["w"]))
 
 
+def test_workers_give_the_same_model_and_a_hats_catalogue_keeps_its_form(client, tmp_path):
+    table, roles = galaxies(80, 6), {"quantity": "redshift", "mags": BANDS, "folds": 2}
+    inline, shared = (lupi.train(table, **roles, client=each) for each in (None, client))
+    assert inline.heldout.equals(shared.heldout)
+    partition = tmp_path / "sky/dataset/Norder=0/Dir=0/Npix=5.parquet"
+    partition.parent.mkdir(parents=True)
+    table.assign(ra=90.0, dec=0.0).to_parquet(partition)
+    properties = "obs_collection=sky\ndataproduct_type=object\nhats_col_ra=ra\nhats_col_dec=dec\n"
+    (tmp_path / "sky/hats.properties").write_text(properties)
+    lupi.predict(shared.model, tmp_path / "sky", out=tmp_path / "z.hats", client=client)
+    written = lupi.read_table(tmp_path / "z.hats")
+    assert np.array_equal(written["redshift_p50"], inline.model.predict(table))
+
+
 def test_recalibration_mends_an_offset(trained):
     other, later = (galaxies(n, n).eval("r = r + 0.1").eval("g = g + 0.15") for n in (150, 1000))
     adapted = lupi.evaluate(trained.model, other, recalibrate=True).model
