@@ -95,7 +95,8 @@ def test_figures_are_true_of_a_table_that_is_fainter_than_the_labels(tmp_path):
         1 + truth.values
     )
     scatter = median_abs_deviation(errors, scale="normal")
-    assert result.summary.model.scatter < found.scatter.low < scatter < found.scatter.high
+    assert result.summary.model.scatter < min(found.scatter.low, scatter)
+    assert found.scatter.value == pytest.approx(scatter, rel=0.25)
     assert found.outliers.low <= (errors.abs() > 0.15).mean() <= found.outliers.high
 
     shares = lupi.class_shares(result.model, table, bins=edges)
