@@ -108,7 +108,8 @@ def coverage() -> None:
 
 def distribution() -> None:
     """Labels kept by a simulated bright selection, and figures judged on all the other rows."""
-    show("Survey", "Labels", "Bins covered", "Mean width", "Scatter: held out", "stated", "true")
+    stated = "Scatter: held out", "stated", "true", "Outliers: stated", "true"
+    show("Survey", "Labels", "Bins covered", "Mean width", *stated)
     for name in BANDS:
         train, test = galaxies(name)
         rows = Galaxies(*map(np.concatenate, zip(train[:3], test[:3], strict=True)), *train[3:])
@@ -128,7 +129,8 @@ def distribution() -> None:
             inside = ((shares.low <= real) & (real <= shares.high)).sum()
             width, held = (shares.high - shares.low).mean(), result.summary.model.scatter
             scatters = f"{held:.4f}", found.scatter, f"{scatter(medians, truth):.4f}"
-            show(name, kept.sum(), f"{inside} of {N_BINS}", f"{width:.1%}", *scatters)
+            outliers = found.outliers, f"{np.mean(abs(medians - truth) > 0.15 * (1 + truth)):.1%}"
+            show(name, kept.sum(), f"{inside} of {N_BINS}", f"{width:.1%}", *scatters, *outliers)
 
 
 def masses() -> None:

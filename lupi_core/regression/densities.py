@@ -58,10 +58,18 @@ class Densities:
         return np.diff(self.cdf(edges), prepend=0, append=1).clip(0)
 
     def on_grid(self, grid: ArrayLike) -> Floats:
-        """Return the mean density around each point of a rising grid, as (n_rows, n_points).
+        """Return the mean density around each point of a rising grid.
 
         So no narrow peak falls between points, and the trapezoid rule gives the probability
         that the grid spans.
+
+        Parameters
+        ----------
+        grid : array-like of shape (n_points,)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_points)
         """
         points = np.asarray(grid, float)
         if points.ndim != 1 or len(points) < 2 or not (np.diff(points) > 0).all():

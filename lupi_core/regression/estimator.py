@@ -26,6 +26,7 @@ from lupi_core.routing import RequestsPrivileged
 from lupi_core.soft.encoder import Encoder, as_inputs
 from lupi_core.soft.estimator import one_thread
 from lupi_core.soft.examples import checked_groups, checked_weights
+from lupi_core.soft.kernels import Singles
 from lupi_core.soft.scaling import FARTHEST
 from lupi_core.soft.soundness import checked_space, sound_array
 from lupi_core.soft.space import Space
@@ -118,12 +119,13 @@ class GMLVQRegressor(RequestsPrivileged, RegressorMixin, BaseEstimator):
         check_consistent_length(values, y)
         rows, truth = as_inputs(X, values), column_or_1d(y, warn=True)
         weights = checked_weights(sample_weight, len(rows))
-        extra = check_privileged(privileged if np.size(privileged) else None, len(rows))[0]
+        offered = privileged if np.asarray(privileged).size else None
+        extra = check_privileged(offered, len(rows))[0]
         given = checked_groups(groups, len(rows))
         # Equal rows are merged and the rest sorted, so that a weight of two is a repeated row.
         keys = np.nan_to_num(np.column_stack([values, truth, extra]), nan=np.inf)
         _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        weights = np.bincount(which, weights)
+        weights = np.bincount(which, weights).astype(float)
         kept, weights = first[weights > 0], weights[weights > 0]
         rows, truth, extra = rows[kept], truth[kept], extra[kept]
         numbers = np.cumsum(~np.isnan(truth)) if given is None else given[kept]
@@ -262,7 +264,7 @@ def _curve(y: Floats, weights: Floats) -> Floats:
     return np.array([centre, width, gain, -gain * mean])
 
 
-def _components(maps: kernels.Singles, space: Space, X: Floats) -> kernels.Singles:
+def _components(maps: Singles, space: Space, X: Floats) -> Singles:
     """Over the ways to complete a row, each prototype keeps its mean and its spread."""
     scaled = space.scaling(X)
     parts = kernels.components(maps, singles(space.project(np.nan_to_num(scaled))))

@@ -83,7 +83,8 @@ def _slopes(y: Singles, room: Any) -> Singles:
     """Turn the projections into the cost's slopes along them, and return the densities at `y`."""
     _, _, projections, sums, _ = room
     count = len(sums) - 2
-    truth, density = sums[count], sums[count + 1]
+    truth = sums[count]
+    density: Singles = sums[count + 1]
     density[:] = TINY
     for i in range(len(y)):
         truth[i] = y[i]

@@ -52,8 +52,10 @@ class Lesson(NamedTuple):
         share[~own] *= np.interp(size, np.log(COPIES_LABELS), COPIES_WEIGHTS) / COPIES_WEIGHT
         share *= weights[source] * len(y) / share.sum() if len(y) else 1
         folds = np.full(len(X), -1) if folds is None else folds[source]
-        X, evidence = log_noise(X, encoder), total * encoder.row_weight
-        return cls(X, y[source], share, total, evidence, folds, own)
+        # Copies of bands without errors have no noise, and so are no further evidence.
+        is_noisy = encoder.photometry and encoder.photometry.sky.any()
+        evidence = total * (encoder.row_weight if is_noisy else 1)
+        return cls(log_noise(X, encoder), y[source], share, total, evidence, folds, own)
 
     def space(self, rng: np.random.Generator) -> Space:
         power = np.interp(self.n_labels / self.X.shape[1], WHITENING_LABELS, WHITENINGS)

@@ -1,5 +1,7 @@
 """Draw prototypes from their posterior by SGHMC, and distil the draws into one small set."""
 
+from typing import Any
+
 import numpy as np
 
 from lupi_core.arrays import Floats, Ints
@@ -27,6 +29,7 @@ LINE_PACE = 1.5
 STRENGTHS = np.array([30.0, 30.0, 2.0, 6.0, 3.0, 30.0])
 OFFSET_PRECISIONS = np.array([2.0, 2.0, 1.0, 1.0, 0.3, 0.1])
 PROBES_PER_STEP, STUDENT_RATE, STUDENT_PRECISION = 12, 0.018, 0.05
+FULL_RATE_WIDTH = 11
 JITTER = 0.5
 COMPLETIONS = 6
 MOST_JUDGES = 20_000
@@ -76,7 +79,7 @@ class Chain:
     def maps(self) -> Singles:
         maps = self.parameters[:, :-1].copy()
         maps[:SCORE] += self.parameters[:SCORE, -1:]
-        return maps
+        return singles(maps)
 
 
 def singles(values: Floats | Singles) -> Singles:
@@ -147,7 +150,9 @@ def distilled(
     chain.load(probes, y, size)
     precision = np.full(chain.parameters.shape, STUDENT_PRECISION)
     precision[:SCORE, :-1] = STRENGTHS[0] / 10
-    for rate in STUDENT_RATE * np.linspace(1, 0, steps // ROUND, endpoint=False) ** 2:
+    # Steps add up over the coordinates, and long ones leave prototypes with no rows.
+    fastest = STUDENT_RATE * min(1, FULL_RATE_WIDTH / probes.shape[1])
+    for rate in fastest * np.linspace(1, 0, steps // ROUND, endpoint=False) ** 2:
         chain.advance(precision, rate, temperature=0.0)
     return chain.maps()
 
@@ -159,7 +164,8 @@ def simulated(members: list[Singles], rows: Floats, rng: np.random.Generator) ->
         members, np.array_split(rng.permutation(len(y)), len(members)), strict=True
     ):
         parts = kernels.components(maps, singles(rows[own]))
-        line, width, _ = parts[np.arange(len(own)), :, choose(parts[:, SCORE], rng)].T
+        chosen: Any = choose(parts[:, SCORE].astype(float), rng)
+        line, width, _ = parts[np.arange(len(own)), :, chosen].T
         y[own] = line + width * rng.standard_t(6, len(own))
     return y
 
@@ -179,9 +185,8 @@ def _imputed(chain: Chain, ways: Floats, y: Floats) -> Floats:
     """Choose one way to complete each row, in proportion to how well it explains the target."""
     rows = singles(ways.reshape(-1, ways.shape[2]))
     densities = kernels.likelihood(chain.maps(), rows, singles(y.repeat(COMPLETIONS)))[0]
-    return np.asarray(
-        ways[np.arange(len(y)), choose(densities.reshape(-1, COMPLETIONS), chain.rng)]
-    )
+    chosen = choose(densities.reshape(-1, COMPLETIONS).astype(float), chain.rng)
+    return np.asarray(ways[np.arange(len(y)), chosen])
 
 
 class _Prior:

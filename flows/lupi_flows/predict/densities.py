@@ -89,13 +89,14 @@ class GriddedDensities:
 
     def _batches(self) -> Iterator[dict[str, NDArray[Any]]]:
         reader, first_row, size = self._reader, 0, 1 + _BATCH_VALUES // len(self.grid)
+        regressor: Any = self._model.estimator
         with self._table.unchanged():
             for stored in self._table.batches(reader.view.inputs, size):
                 batch, places = reader.view.apply(stored)
                 inputs, rows = reader.inputs(batch), first_row + places
                 first_row += len(stored)
                 usable = inputs.usable(takes_gaps=True)
-                found = self._model.estimator.predict_densities(inputs[usable])
+                found = regressor.predict_densities(inputs[usable])
                 heights = np.full((len(rows), len(self.grid)), np.nan)
                 modes = np.full(len(rows), np.nan)
                 heights[usable], modes[usable] = found.on_grid(self.grid), found.peaks()[0]

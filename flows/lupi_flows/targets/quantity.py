@@ -101,8 +101,8 @@ class Quantity(Target):
         if self.edges:
             return self
         count = int(np.clip(len(values) // _ROWS_A_STRATUM, 1, _STRATA))
-        inner = np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
-        inner = [edge for edge in inner.tolist() if edge > lowest]
+        quartiles = np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
+        inner = [edge for edge in quartiles.tolist() if edge > lowest]
         spread = np.ptp(np.quantile(values, [0.16, 0.84])) / 2 or values.std()
         outlier = _REDSHIFT_OUTLIER if is_redshift else float(f"{spread:.2g}")
         edges = [float(lowest), *inner, float(values.max())]
@@ -124,7 +124,7 @@ class Quantity(Target):
             raise LupiError(f"{self.column} needs {FEWEST_ROWS} usable rows, but has {count}")
         if self.edges[0] == self.edges[-1]:
             raise LupiError(f"{self.column} is {self.edges[0]:g} in every row")
-        if group is not None and (count := len(np.unique(group[codes >= 0]))) < 2:
+        if group is not None and len(np.unique(group[codes >= 0])) < 2:
             raise LupiError("the labelled rows lie in one group; choose another --group")
 
     def held_out(self, rows: pa.Table, judged: Judgement) -> Estimates:
@@ -173,8 +173,8 @@ class Quantity(Target):
         low, high = (centre + width * np.sinh(ends + _GRID_MARGINS)).clip(*estimator.bounds_)
         if self.redshift or high - low < _MOST_WIDTHS * width:
             return np.linspace(low, high, _GRID_POINTS)
-        ends = np.arcsinh((np.array([low, high]) - centre) / width)
-        return np.asarray(centre + width * np.sinh(np.linspace(*ends, _GRID_POINTS)))
+        first, last = np.arcsinh((np.array([low, high]) - centre) / width)
+        return np.asarray(centre + width * np.sinh(np.linspace(first, last, _GRID_POINTS)))
 
     def portrait(
         self,

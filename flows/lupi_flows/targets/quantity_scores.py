@@ -8,10 +8,11 @@ import numpy as np
 
 from lupi_core.arrays import Floats
 from lupi_core.evaluation.estimates import Estimates
+from lupi_core.evaluation.heldout import Goal
 from lupi_core.evaluation.intervals import Interval, over_rows, proportion
 from lupi_flows.targets.scores import Band, Miss, ModelScores, QuantityScores, Scored, row_names
 
-_POINT_SCORES = ("bias", "scatter", "outliers")
+_POINT_SCORES: tuple[Goal, ...] = ("bias", "scatter", "outliers")
 _BANDS, _FEWEST_IN_A_BAND, _PIT_BINS = 6, 10, 20
 _POINTS_SHOWN, _OUTLIERS_LISTED = 4000, 20
 
@@ -31,7 +32,7 @@ def model_scores(
         points=[[float(f"{x:.6g}") for x in each[shown]] for each in (held.truth, held.labels)],
         worst=_worst(held, scored),
     )
-    means = {name: interval.mean for name, interval in intervals.items()}
+    means: dict[str, Any] = {name: interval.mean for name, interval in intervals.items()}
     return ModelScores(**facts, **means, intervals=intervals, rows=len(held), quantity=details)
 
 
