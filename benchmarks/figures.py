@@ -189,7 +189,8 @@ def noise() -> None:
 
     cases, plain = [], ["r_mag", "u_g", "g_r", "r_i", "i_z"]
     for seed in range(3):
-        rng, table = np.random.default_rng(seed), photometry.vipers().astype({"kind": str})
+        rng, table = np.random.default_rng(seed), photometry.vipers()
+        table["kind"] = np.where(table["kind"], "far", "near")
         table = magnitudes(table.sample(hidden.ROWS, random_state=seed))
         for name, roles in ("bands", {"fluxes": photometry.BANDS}), ("plain", {"features": plain}):
             model = lupi.train(table[:2250], "kind", **roles, seed=seed).model
