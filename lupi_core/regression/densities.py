@@ -66,6 +66,7 @@ class Densities:
         Parameters
         ----------
         grid : array-like of shape (n_points,)
+            Values of the quantity.
 
         Returns
         -------
