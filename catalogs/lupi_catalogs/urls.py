@@ -3,7 +3,7 @@
 import re
 
 # `pathlib` leaves a URL one slash. A password may hold any character, even a slash.
-_USERINFO = re.compile(r"(\w:/{1,2})(?:[^/?#\s:@\[]*:(?!\d+[/?#])[^\s=]*@|[^/?#\s]*@)")
+_USERINFO = re.compile(r"(\w:/{1,2})(?:[^/?#\s:@\[]*:(?!\d+[/?#]|:\w+:/)[^\s=]*@|[^/?#\s]*@)")
 _QUERY = re.compile(
     r"(\w:/[^\s?#]*)[?#]"
     r"(?:(?:(?!:/).)*&[\w.-]+=)?"  # up to the last parameter, past any spaces in earlier ones

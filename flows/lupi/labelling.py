@@ -88,10 +88,10 @@ def densities(
 
     Examples
     --------
-    >>> import lupi, numpy as np
-    >>> table = {"x": np.arange(40.0), "y": np.arange(40) + np.tile([-1.0, 1.0], 20)}
+    >>> import lupi, pandas as pd
+    >>> table = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) + np.tile([-1.0, 1.0], 20)})
     >>> model = lupi.train(table, quantity="y", features=["x"], folds=2).model
-    >>> lupi.densities(model, {"x": [10, 30]}, [0, 10, 20, 30, 40]).argmax(axis=1).tolist()
+    >>> lupi.densities(model, table[10::20], [0, 10, 20, 30, 40]).argmax(axis=1).tolist()
     [1, 3]
     """
     wanted = PredictSettings(**dict(settings_from(TableSettings, **settings)))

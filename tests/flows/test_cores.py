@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import lupi
 from lupi_flows.cluster.cores import CAN_FORK, n_cores, on_cores
 from lupi_flows.errors import LupiError
 from lupi_flows.fitting.settings import TrainSettings
@@ -57,6 +58,17 @@ def test_forks_do_not_outlive_a_killed_parent():
         assert parent.communicate(timeout=30)[0] == b""  # a fork would hold the pipe open
 
 
+def test_only_the_command_forks(command, tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=200)
+    pq.write_table(pa.table({"x": x, "kind": x > 0}), file := tmp_path / "t.parquet")
+    command("train", file, "--label=kind", "--features=x", "--out", tmp_path / "forked")
+    monkeypatch.delattr(os, "fork")
+    alone = lupi.train(file, "kind", ["x"]).heldout
+    assert lupi.read_table(tmp_path / "forked/heldout.parquet")["p_true"].tolist() == list(
+        alone["p_true"]
+    )
+
+
 def test_a_table_trains_alike_however_its_reading_is_shared(tmp_path, client, monkeypatch):
     monkeypatch.setattr(sharing, "PIECE_ROWS", 70)
     rng = np.random.default_rng(0)
@@ -66,7 +78,7 @@ def test_a_table_trains_alike_however_its_reading_is_shared(tmp_path, client, mo
     table = pa.table(columns | {"kind": kind, "objid": np.arange(600) // 2})
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=35)
     settings = TrainSettings(label="kind", features=["x", "same", "y"], where="z > -2", folds=2)
-    runs = {"whole": (table, None), "cores": (tmp_path / "t.parquet", None)}
+    runs = {"whole": (table, None), "pieces": (tmp_path / "t.parquet", None)}
     runs["workers"] = tmp_path / "t.parquet", client
     found = [run_train(t, tmp_path / n, settings, c, report=False) for n, (t, c) in runs.items()]
     held = [pq.read_table(tmp_path / name / "heldout.parquet") for name in runs]

@@ -315,7 +315,7 @@ def test_a_singular_covariance_is_reported(study, table):
         ("objid", np.arange(200) + 5.8e17, {"id": "objid"}, "floating-point"),
         (None, None, {"features": ["f9"]}, "no column 'f9'"),
         (None, None, {"features": ["f0", "s0"]}, "s0 cannot be both a feature and privileged"),
-        (None, None, {"label": None}, "give --label"),
+        (None, None, {"label": None}, "--label or --votes"),
         (None, None, {"privileged": []}, "knn-mf-tb cannot run without privileged data"),
         (None, None, {"variants": ["gmlqv"]}, "no variant 'gmlqv'; try gmlvq"),
         (None, None, {"model": "boosted-trees"}, "cannot be saved"),

@@ -372,8 +372,10 @@ def test_a_catalogue_read_into_memory_keeps_its_columns_and_stays_simulated():
         lupi.predict(result.model, catalogue).meta["simulated"] and result.heldout.meta["simulated"]
     )
     frame = catalogue.to_pandas().drop(columns=["label", "dr7objid"])
-    for use in (lupi.predict, lupi.class_shares, lupi.suggest):
+    for use in (lupi.predict, lupi.suggest):
         assert use(result.model, frame).attrs["simulated"]
+    with pytest.raises(lupi.LupiError, match="only galaxies whose votes agree"):
+        lupi.class_shares(result.model, frame)
 
 
 @pytest.mark.parametrize("useless", [np.nan, 1.0])

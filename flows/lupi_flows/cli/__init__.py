@@ -17,6 +17,7 @@ from lupi_flows.cli.flags import add_commands
 from lupi_flows.cli.inspect import inspect
 from lupi_flows.cli.percentiles import percentiles
 from lupi_flows.cli.terminal import show_messages, stderr, stdout
+from lupi_flows.cluster.cores import is_command
 from lupi_flows.errors import LupiError, explain
 
 app = typer.Typer(
@@ -56,6 +57,7 @@ def main() -> None:
     # Collecting among the objects that imports make, and again at exit, takes half a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    is_command.set(True)
     show_messages()
     # A batch system's SIGTERM must stop our workers and servers, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

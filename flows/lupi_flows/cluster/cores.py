@@ -1,6 +1,11 @@
-"""Using every core of this machine without a cluster. A fork has its imports done already."""
+"""Using every core of this machine for a job that would end before Dask's workers had started.
+
+A fork has its imports done already. Only lupi's own commands fork: another program's threads and
+connections might not survive it.
+"""
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import os
@@ -8,6 +13,8 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from logging.handlers import QueueHandler
 from multiprocessing.connection import wait
 from typing import Any
@@ -22,13 +29,27 @@ _SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
 _KEEP_FREED_MEMORY = (-1, 128 << 20), (-3, 32 << 20)
 
 
+is_command = ContextVar("is_command", default=False)  # whether the process is lupi's own
+_may_fork = ContextVar("may_fork", default=False)
+
+
+@contextmanager
+def forking() -> Iterator[None]:
+    """Let a block of a command that has no cluster share its jobs among forks."""
+    token = _may_fork.set(CAN_FORK and is_command.get())
+    try:
+        yield
+    finally:
+        _may_fork.reset(token)
+
+
 def n_cores() -> int:
-    """Count the cores that affinity, quota and memory allow us; one in another process's worker."""
+    """Count the cores that affinity, quota and memory allow us, or give 1 if we may not fork."""
+    if not _may_fork.get():
+        return 1
     import joblib
     import psutil
 
-    if not CAN_FORK or multiprocessing.current_process().daemon:
-        return 1
     return int(max(1, min(joblib.cpu_count(), psutil.virtual_memory().total // LEAST_WORKER_BYTES)))
 
 
@@ -78,6 +99,8 @@ def on_cores(
 
 def _serve(calls: Mapping[str, Callable[[], Any]], turn: tuple[int, int], pipe: Any) -> None:
     """Take the next call until none is left. The parent alone hears Ctrl-C, and writes messages."""
+    gc.freeze()  # the parent's garbage may own threads that a fork lacks
+    _may_fork.set(False)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     (library := ctypes.CDLL(None)).prctl(_SIGNAL_AT_PARENTS_DEATH, signal.SIGKILL)

@@ -1,12 +1,12 @@
 """Whether a job is worth a cluster. A small one is done before workers could start."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal
 
 from lupi_catalogs import Table
 from lupi_catalogs.formats.storage import locate
 from lupi_flows.cluster import ClusterSettings, connect, prepare_workers
-from lupi_flows.cluster.cores import CAN_FORK
+from lupi_flows.cluster.cores import CAN_FORK, forking
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,7 +24,7 @@ def client_for(
     """
     forks_suffice = CAN_FORK and (job == "train" or table.parquet_files)
     if cluster == ClusterSettings() and (forks_suffice or not _is_larger(table, _LARGE_BYTES[job])):
-        return nullcontext()
+        return forking()
     if not (cluster.scheduler or cluster.jobqueue):
         prepare_workers(_WORKER_MODULES[job])
     return connect(cluster)

@@ -85,8 +85,6 @@ def run_study(
     options: Any = {"scratch": settings.scratch, "comparing": scans[1] if scans[1:] else None}
     with running(scans[0], out, as_asked(settings), client, progress, **options) as run:
         rows = run.compared.file
-        if own:
-            run.executor.cores = 1  # a user's estimator may not survive a fork
         run.prepared.account.columns.select = select
         choices.require_whole_spectra(plan.variants, run.compared.account)
         data = rows.load().data
