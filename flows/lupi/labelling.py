@@ -89,7 +89,7 @@ def densities(
     Examples
     --------
     >>> import lupi, pandas as pd
-    >>> table = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) + np.tile([-1.0, 1.0], 20)})
+    >>> table = pd.DataFrame({"x": range(40), "y": [x + (-1.0) ** x for x in range(40)]})
     >>> model = lupi.train(table, quantity="y", features=["x"], folds=2).model
     >>> lupi.densities(model, table[10::20], [0, 10, 20, 30, 40]).argmax(axis=1).tolist()
     [1, 3]

@@ -113,7 +113,7 @@ def suggest(model: Model, table: TableArgument, out: OutFile, settings: SuggestS
     if expected:
         stdout.print(
             f"Expect {expected.value:.0f} ({expected.low:.0f} to {expected.high:.0f}) of them to "
-            f"{'lie in' if ':' in settings.find else 'be'} {settings.find}, with 95% confidence.",
+            f"{'lie in' if ':' in str(settings.find) else 'be'} {settings.find}, with 95% confidence.",
             style="bold",
         )
     elif settings.find:
