@@ -111,9 +111,10 @@ def suggest(model: Model, table: TableArgument, out: OutFile, settings: SuggestS
     sheet, simulated, expected = run_suggest(model, table, settings, out)
     stdout.print(f"Wrote {len(sheet):,} {'simulated ' if simulated else ''}rows to {out}.")
     if expected:
+        verb = "lie in" if ":" in str(settings.find) else "be"
         stdout.print(
             f"Expect {expected.value:.0f} ({expected.low:.0f} to {expected.high:.0f}) of them to "
-            f"{'lie in' if ':' in str(settings.find) else 'be'} {settings.find}, with 95% confidence.",
+            f"{verb} {settings.find}, with 95% confidence.",
             style="bold",
         )
     elif settings.find:
