@@ -64,7 +64,7 @@ def judged(model: lupi.Labeller, table: pd.DataFrame) -> dict:
 
 
 def log_loss(rows: pd.DataFrame) -> float:
-    chances = sum(rows[f"p_{name}"] * (rows["kind"] == name) for name in set(rows["kind"]))
+    chances = sum(rows.get(f"p_{name}", 0) * (rows["kind"] == name) for name in set(rows["kind"]))
     return -np.log(np.clip(chances, 1e-9, 1)).mean()
 
 

@@ -1,6 +1,5 @@
 """FITS, VOTable, NumPy, HDF5, xlsx and tables in memory."""
 
-import sys
 from base64 import b64encode
 
 import astropy.table
@@ -233,7 +232,7 @@ def test_numpy_records(tmp_path):
             open_table(tmp_path / "t.npy")
 
 
-def test_hdf5_groups_of_columns(tmp_path, caplog, monkeypatch):
+def test_hdf5_groups_of_columns(tmp_path, caplog):
     h5py, path = pytest.importorskip("h5py"), tmp_path / "t.h5"
     with h5py.File(path, "w") as file:
         file["a/id"], file["a/kind"] = [1, 2], ["E", "NA"]
@@ -242,12 +241,9 @@ def test_hdf5_groups_of_columns(tmp_path, caplog, monkeypatch):
     assert "holds 2 tables" in caplog.text
     with pytest.raises(CatalogError, match="differ in length"):
         open_table(f"{path}[b]")
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(CatalogError, match=r"pip install 'lupi\[hdf5\]'"):
-        open_table(path)
 
 
-def test_worksheets(tmp_path, caplog, monkeypatch):
+def test_worksheets(tmp_path, caplog):
     book, path = pytest.importorskip("openpyxl").Workbook(), tmp_path / "t.xlsx"
     for title, x in [("north", 0.5), ("south", 1.5)]:
         sheet = book.create_sheet(title)
@@ -257,6 +253,3 @@ def test_worksheets(tmp_path, caplog, monkeypatch):
     assert columns_of(path) == {"id": [1, 2], "x": [0.5, None], "note": [None, "a\tb"]}
     assert "([1] north, [2] south)" in caplog.text
     assert columns_of(f"{path}[south]")["x"] == [1.5, None]
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(CatalogError, match=r"pip install 'lupi\[xlsx\]'"):
-        open_table(path)

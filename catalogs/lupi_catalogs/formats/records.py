@@ -15,7 +15,7 @@ from lupi_catalogs.formats.astropy_header import read_header
 from lupi_catalogs.formats.frames.reader import from_chunks
 from lupi_catalogs.formats.streams import File
 from lupi_catalogs.tables.limits import check_columns, check_unpacked, runs_of
-from lupi_catalogs.tables.table import Table, choose_table, import_extra
+from lupi_catalogs.tables.table import Table, choose_table
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,8 @@ def _hdf5_chunks(file: File, path: str) -> Iterator[Any]:
 
 @contextmanager
 def _open_hdf5(file: File) -> Iterator[Any]:
-    h5py = import_extra("h5py", "hdf5", file.name)
+    import h5py
+
     with file.open() as stream, h5py.File(stream, "r") as root:
         yield root
 

@@ -13,12 +13,13 @@ from lupi_catalogs.formats.streams import File, Text
 from lupi_catalogs.formats.text.reader import TextTable
 from lupi_catalogs.tables.limits import check_unpacked
 from lupi_catalogs.tables.options import ReadOptions
-from lupi_catalogs.tables.table import Table, choose_table, import_extra
+from lupi_catalogs.tables.table import Table, choose_table
 
 
 def open_xlsx(file: File, wanted: str | None, options: ReadOptions) -> Table:
     """Open the first sheet that has anything in it, or the one with a given number or name."""
-    openpyxl = import_extra("openpyxl", "xlsx", file.name)
+    import openpyxl
+
     with zipfile.ZipFile(file.path) as archive:
         check_unpacked(sum(member.file_size for member in archive.infolist()), file.name)
     with warnings.catch_warnings(action="ignore"), file.path.open("rb") as stream:

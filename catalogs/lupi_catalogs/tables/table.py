@@ -5,8 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -203,13 +201,3 @@ def warn_left_out(source: str, names: Sequence[str]) -> None:
             f"Columns of {source} left out, since they hold arrays of varying or great length, "
             f"complex numbers or objects: {', '.join(names)}."
         )
-
-
-def import_extra(module: str, extra: str, source: str) -> Any:
-    """Import an optional library, or say which of lupi's extras installs it."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise CatalogError(
-            f"{source} needs {module}; install it with: pip install 'lupi[{extra}]'"
-        ) from None

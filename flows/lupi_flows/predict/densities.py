@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 from lupi_catalogs import exact_ids, open_table
 from lupi_catalogs.outputs.atomic import replacing
 from lupi_catalogs.outputs.paths import keep_input_safe, require_local
-from lupi_catalogs.tables.table import import_extra
 from lupi_core.arrays import Floats
 from lupi_flows.errors import LupiError
 from lupi_flows.intake.sources import paths_of, provenance, table_name
@@ -56,7 +55,6 @@ class GriddedDensities:
             require_local(Path(path))
             for given in (*self._opened.paths, *paths_of(self._table)):
                 keep_input_safe(given, [self._path])
-            self._h5py = import_extra("h5py", "hdf5", self._path.name)
 
     def array(self) -> Floats:
         parts = [batch["data/yvals"] for batch in self._batches()]
@@ -64,7 +62,9 @@ class GriddedDensities:
 
     def write(self) -> None:
         """Write qp's "interp" parameterisation, with the provenance as attributes."""
-        h5py, origin, table = self._h5py, self._model.origin, self._table
+        import h5py
+
+        origin, table = self._model.origin, self._table
         simulated, sha256 = origin["simulated"] or table.simulated, self._opened.sha256
         notes = provenance(origin["variant"], table_name(table), simulated, model_sha256=sha256)
         with replacing(self._path) as temporary, h5py.File(temporary, "w") as file:
