@@ -212,6 +212,17 @@ def test_a_refresh_publishes_a_model_of_the_random_sample(scheduled, on_cluster,
     assert read_summary(out / "study").model.rows == sum(drawn) < len(drawn)
 
 
+def test_a_quantity_is_refreshed_and_predicted_on_a_schedule(scheduled, on_cluster, out):
+    file = on_cluster(study='quantity = "log_mass"\nprivileged = []', classify="settle_seconds = 0")
+    file.write_text(file.read_text().replace('"knn"', '"best"'))
+    assert scheduled.refresh(file, return_state=True).name == "Published"
+    (out / "inbox").mkdir(exist_ok=True)
+    shutil.copy(table := out / "catalog/catalog.parquet", out / "inbox/new.parquet")
+    assert scheduled.classify(file, return_state=True).name == "Labelled"
+    found = pq.read_table(out / "labels/new.parquet.labels.parquet").to_pandas()["log_mass_p50"]
+    assert found.corr(pq.read_table(table).to_pandas()["log_mass"]) > 0.5
+
+
 def test_a_worse_model_is_withheld_until_the_user_insists(scheduled, on_cluster, out):
     def refresh(label, **options):
         file = on_cluster(study=f'label = "kind"\ndefine = {{kind = "{label}"}}')

@@ -12,7 +12,7 @@ import pytest
 from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lupi_catalogs import CatalogError, derive_imaging, open_table
+from lupi_catalogs import CatalogError, ImportSettings, derive_imaging, import_catalog, open_table
 from lupi_core import load_model, save_model
 from lupi_core.inputs import Inputs
 from lupi_core.protocol.dataset import Dataset
@@ -371,3 +371,6 @@ def test_workers_write_a_folder_that_replaces_only_lupis_own(
     (out / "notes.txt").write_text("mine")
     with pytest.raises(CatalogError, match=r"notes\.txt"):
         run_predict(model, source, out, PredictSettings())
+    import_catalog(ImportSettings(table=source / "0.parquet"), tmp_path / "catalog")
+    with pytest.raises(LupiError, match="which the labels would replace"):
+        run_predict(model, source, tmp_path / "catalog", PredictSettings())

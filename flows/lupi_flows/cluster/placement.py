@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from lupi_catalogs import Table
 from lupi_catalogs.formats.storage import locate
 from lupi_flows.cluster import ClusterSettings, connect, prepare_workers
-from lupi_flows.cluster.cores import CAN_FORK, forking
+from lupi_flows.cluster.cores import CAN_FORK, forking, is_command
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -22,7 +22,7 @@ def client_for(
 
     Local workers begin their imports at this call, so make it before the slow imports of ours.
     """
-    forks_suffice = CAN_FORK and (job == "train" or table.parquet_files)
+    forks_suffice = CAN_FORK and is_command.get() and (job == "train" or table.parquet_files)
     if cluster == ClusterSettings() and (forks_suffice or not _is_larger(table, _LARGE_BYTES[job])):
         return forking()
     if not (cluster.scheduler or cluster.jobqueue):

@@ -62,7 +62,7 @@ def run_predict(
     settings : PredictSettings
         The columns to define and to keep, and the samples to flag.
     client : distributed.Client, optional
-        Without one, the work runs on this machine's cores.
+        Without one, the work runs in this process.
     progress : callable, optional
         Called with the name of a step, the units done and the units in all.
 
@@ -152,6 +152,8 @@ def _wants_hats(source: Table, out: Path) -> bool:
 
 def _require_writable(out: Path, is_folder: bool) -> None:
     require_local(out)
+    if any((out / record).exists() for record in ("summary.json", "manifest.json")):
+        raise LupiError(f"{out} holds a model or a catalogue, which the labels would replace")
     (require_replaceable if is_folder else check_writable)(out)
 
 
