@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lupi_flows.cluster.checks import PACKAGES
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 COMPILER_LOG = "lupi_core.compiling.jit"
+_FEWEST_SUBMITTED = 256
 
 
 def _guarded(code: str, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -53,14 +55,21 @@ def run_all(
     """
     from distributed import KilledWorker, as_completed
 
-    code = code_digest(*PACKAGES)
-    names = {
-        client.submit(_guarded, code, function, *arguments, pure=False, priority=-place): name
-        for place, (name, arguments) in enumerate(calls.items())
-    }
+    code, waiting = code_digest(*PACKAGES), enumerate(calls.items())
+    names, finished = dict[Any, str](), as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for place, (name, given) in islice(waiting, count):
+            future = client.submit(_guarded, code, function, *given, pure=False, priority=-place)
+            names[future] = name
+            finished.add(future)
+
     try:
+        # The scheduler holds each waiting call's arguments, and a model is a megabyte.
+        submit(max(_FEWEST_SUBMITTED, 4 * sum(client.nthreads().values())))
         meanwhile()
-        for future in as_completed(list(names), loop=client.loop):
+        for future in finished:
+            submit(1)
             name = names.pop(future)
             try:
                 result = future.result()
