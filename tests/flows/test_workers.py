@@ -87,15 +87,14 @@ def test_a_study_outlives_its_jobs_walltime(submitted_jobs, client, tmp_path):
             with suppress(ProcessLookupError):
                 os.killpg(submitted_jobs()[0], signal.SIGKILL)
 
-    before = listening(psutil.Process())
+    before, on_ctrl_c = listening(psutil.Process()), signal.getsignal(signal.SIGINT)
     with connect(ClusterSettings(jobqueue=JobQueue(), wait_seconds=120)) as batch:
         ports = listening(psutil.Process(), psutil.Process(submitted_jobs()[0])) - before
         assert assert_strangers_are_refused(ports) == {"dask": 3}
         assert {key.stat().st_mode & 0o777 for key in tmp_path.glob(".lupi-*")} == {0o600}
         summary = run_study(table, tmp_path / "batch", settings, batch, end_the_first_job)
     assert len(submitted_jobs()) == 2 and not any(tmp_path.glob(".lupi-*"))
-    with pytest.raises(KeyboardInterrupt):
-        signal.raise_signal(signal.SIGINT)
+    assert signal.getsignal(signal.SIGINT) == on_ctrl_c
     expected = run_study(table, tmp_path / "local", settings, client)
     assert summary.variants["knn"].confusion == expected.variants["knn"].confusion
 
