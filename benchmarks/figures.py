@@ -3,8 +3,6 @@
 python -m benchmarks.figures [selections] [unselected] [others] [two_surveys] [noise]
 """
 
-import logging
-import sys
 import tempfile
 from collections.abc import Iterable
 from itertools import product
@@ -12,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 import lupi
 from benchmarks import photometry
 from benchmarks import selections as hidden
 from benchmarks.learning import show
+from benchmarks.sections import run_sections
 from benchmarks.surveys import DATA
 from lupi_core.evaluation.class_shares import ClassResponse
 
@@ -200,14 +198,5 @@ def noise() -> None:
     tabulate(pd.DataFrame(cases), "case")
 
 
-SECTIONS = {each.__name__: each for each in (selections, unselected, others, two_surveys, noise)}
-
 if __name__ == "__main__":
-    if not DATA.is_dir():
-        print(f"Skipped: no real data in {DATA}; set LUPI_TEST_DATA")
-        sys.exit()
-    logging.disable(logging.WARNING)
-    with threadpool_limits(1):
-        for section in sys.argv[1:] or SECTIONS:
-            print(f"\n{SECTIONS[section].__doc__}")
-            SECTIONS[section]()
+    run_sections(selections, unselected, others, two_surveys, noise)

@@ -3,16 +3,14 @@
 python -m benchmarks.labelling [SECTION ...]
 """
 
-import logging
-import sys
 import tempfile
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
-from threadpoolctl import threadpool_limits
 
 import lupi
+from benchmarks.sections import run_sections
 from benchmarks.surveys import DATA, TABLES
 
 ROWS = 6000
@@ -117,14 +115,5 @@ def targets(draws: int = 20) -> None:
     )
 
 
-SECTIONS = {section.__name__: section for section in (coverage, gain, targets)}
-
 if __name__ == "__main__":
-    if not DATA.is_dir():
-        print(f"Skipped: no real data in {DATA}; set LUPI_TEST_DATA")
-        sys.exit()
-    logging.disable(logging.WARNING)
-    with threadpool_limits(1):
-        for name in sys.argv[1:] or SECTIONS:
-            print(f"\n{SECTIONS[name].__doc__}")
-            SECTIONS[name]()
+    run_sections(coverage, gain, targets, with_catboost=[targets])

@@ -4,9 +4,7 @@ Run all sections, or those named: `python -m benchmarks.learning spectra votes`.
 from the `bench` extra.
 """
 
-import sys
 import time
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 from benchmarks import surveys
+from benchmarks.sections import run_sections
 from benchmarks.surveys import TABLES, Rows, draw, survey
 from lupi_core import SoftGMLVQ, TaughtGMLVQ
 
@@ -176,25 +174,13 @@ def missing(draws: int = 3) -> None:
         show(name, *cells)
 
 
-SECTIONS = {f.__name__: f for f in (spectra, few_labels, all_labels, other_fields, votes, missing)}
-WITH_CATBOOST = ("all_labels", "other_fields")
-
-
-def main() -> None:
-    names = sys.argv[1:] or list(SECTIONS)
-    if unknown := set(names) - set(SECTIONS):
-        sys.exit(f"there is no section {min(unknown)}; try {', '.join(SECTIONS)}")
-    if not surveys.DATA.is_dir():
-        print(f"Skipped: no real data in {surveys.DATA}; set LUPI_TEST_DATA")
-        return
-    with threadpool_limits(1):
-        for name in names:
-            print(f"\n{SECTIONS[name].__doc__}")
-            if name in WITH_CATBOOST and not find_spec("catboost"):
-                print("Skipped: CatBoost is not installed; pip install -e '.[bench]'")
-            else:
-                SECTIONS[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(
+        spectra,
+        few_labels,
+        all_labels,
+        other_fields,
+        votes,
+        missing,
+        with_catboost=[all_labels, other_fields],
+    )

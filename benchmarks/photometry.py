@@ -5,18 +5,14 @@ python -m benchmarks.photometry [depths] [raw] [dropouts]
 The noise is simulated. CatBoost comes from the `bench` extra.
 """
 
-import logging
-import sys
-from importlib.util import find_spec
-
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
-from threadpoolctl import threadpool_limits
 
 import lupi
 from benchmarks.learning import show, trees
+from benchmarks.sections import run_sections
 from benchmarks.surveys import DATA, Rows
 from lupi_core import SoftGMLVQ
 from lupi_core.inputs import POGSON, Inputs, colours, flux_of
@@ -136,12 +132,4 @@ def dropouts(seed: int = 0) -> None:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (depths, raw, dropouts)}
-    if not (DATA.is_dir() and find_spec("catboost")):
-        print(f"Skipped: it needs real data in {DATA}, and pip install -e '.[bench]'")
-        sys.exit()
-    with threadpool_limits(1):
-        for name in sys.argv[1:] or parts:
-            print(f"\n{parts[name].__doc__}")
-            parts[name]()
+    run_sections(depths, raw, dropouts, with_catboost=[depths, raw, dropouts])

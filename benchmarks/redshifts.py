@@ -7,9 +7,7 @@ it. The selection, and the shallower sky, are simulated.
 """
 
 import json
-import logging
 import os
-import sys
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,12 +17,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from scipy.stats import sem
-from threadpoolctl import threadpool_limits
 
 import lupi
 from benchmarks.learning import show
 from benchmarks.photometry import LIMITS
 from benchmarks.redshift_surveys import BANDS, Galaxies, galaxies, grid_for, grid_scores, scatter
+from benchmarks.sections import run_sections
 from benchmarks.surveys import DATA, SDSS
 from lupi_core import GMLVQRegressor
 from lupi_core.evaluation.estimates import Estimates
@@ -162,9 +160,4 @@ def masses() -> None:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (rivals, coverage, distribution, masses)}
-    with threadpool_limits(1):
-        for part in [parts[name] for name in sys.argv[1:]] or parts.values():
-            print(f"\n{part.__doc__}\n")
-            part()
+    run_sections(rivals, coverage, distribution, masses)
