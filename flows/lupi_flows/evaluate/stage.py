@@ -83,9 +83,10 @@ def run_evaluate(
         scores = prepared.target.scores(
             scored, edges, variant=name, parameters=origin["parameters"]
         )
+        unseen = Scored(scored.held[~seen], scored.rows.filter(~seen))
         adapted, recalibration = None, None
         if settings.recalibrate:
-            adapted, recalibration = _recalibrated(labeller, scored, ~seen, prepared, values)
+            adapted, recalibration = _recalibrated(labeller, unseen, values[~seen], prepared)
         breakdown = prepared.target.breakdown([scored], edges)
         description = f"The saved model, trained on {origin['table']}."
         goals = prepared.target.goals
@@ -94,7 +95,7 @@ def run_evaluate(
             adapted,
             [fit],
             report,
-            _recorded_here(labeller, scored, ~seen, prepared),
+            _recorded_here(labeller, unseen, values[~seen], prepared),
             kind="evaluate",
             simulated=simulated,
             model=scores,
@@ -157,13 +158,11 @@ def _seen_in_training(
     return seen
 
 
-def _recorded_here(model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared) -> Labeller:
+def _recorded_here(model: Labeller, scored: Scored, values: Floats, prepared: Prepared) -> Labeller:
     """Give a model a record of this table's labelled rows, and a region that takes them in."""
-    if not unseen.any():
+    if not len(values):
         return model
-    scored = Scored(scored.held[unseen], scored.rows.filter(unseen))
-    drawn = scored.rows["row"][:: 1 + len(scored.rows) // MOST_ROWS]
-    region = model.familiarity.including(inputs_in(read_rows(prepared.file, drawn)).values)
+    region = model.familiarity.including(values[:: 1 + len(values) // MOST_ROWS])
     recipe = model.recipe.model_copy(update={"magnitude": prepared.recipe.magnitude})
     origin = model.origin.copy()
     origin["caution"] = caution_for(prepared.table, prepared.recipe)
@@ -172,10 +171,10 @@ def _recorded_here(model: Labeller, scored: Scored, unseen: Bools, prepared: Pre
 
 
 def _recalibrated(
-    model: Labeller, scored: Scored, unseen: Bools, prepared: Prepared, values: Floats
+    model: Labeller, scored: Scored, values: Floats, prepared: Prepared
 ) -> tuple[Labeller, Recalibration]:
-    """Adapt a model on the unseen rows, and measure the effect out of fold."""
-    held, folds = scored.held[unseen], scored.rows["fold"].to_numpy()[unseen]
+    """Adapt a model on rows that it has not seen, and measure the effect out of fold."""
+    held, folds = scored.held, scored.rows["fold"].to_numpy()
     used, target = prepared.recipe, prepared.target
     estimator, corrected = target.recalibrated(model.estimator, held, folds, model.origin["goal"])
     effect = Recalibration(before=target.headline(held), after=target.headline(corrected))
@@ -190,8 +189,5 @@ def _recalibrated(
     origin = model.origin | changes
     adapted = replace(model, recipe=recipe, target=target, estimator=estimator, origin=origin)
     if model.trained_rows is not None:
-        adapted = replace(
-            adapted, trained_rows=np.r_[model.trained_rows, checksums(values[unseen])]
-        )
-    scored = Scored(corrected, scored.rows.filter(unseen))
-    return _recorded_here(adapted, scored, np.ones(len(held), bool), prepared), effect
+        adapted = replace(adapted, trained_rows=np.r_[model.trained_rows, checksums(values)])
+    return _recorded_here(adapted, Scored(corrected, scored.rows), values, prepared), effect

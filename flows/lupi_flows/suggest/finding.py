@@ -46,20 +46,16 @@ def expected_members(model: Labeller, code: int, found: Candidates) -> Estimate 
     record, p = shift.record, shift.sample.judged.p[:, [code]]
     listed = model.estimator.judge(inputs_in(found.likeliest)).p[:, code]
     held_p = record.values["p"][:, [code]]
-
-    def purity(threshold: float) -> list[float]:
-        held, table = held_p >= threshold, p >= threshold
-        members = held & (record.values["truth"] == code)[:, None]
-        hits = Figure(members, held * shift.held[:, [code]], table * shift.table[:, [code]])
-        return [each.item() for each in shift.mean(hits, Figure(held, held, table))]
-
     # The list may lie above nearly all of the sample, or of the labels. A longer one is no purer.
     longer = min(listed.min(), _nth_highest(p, _FEWEST_SAMPLED), _nth_highest(held_p, _FEWEST_HELD))
-    value, low, high = purity(longer)
+    held, table = held_p >= longer, p >= longer
+    members = held & (record.values["truth"] == code)[:, None]
+    hits = Figure(members, held * shift.held[:, [code]], table * shift.table[:, [code]])
+    value, low, high = (each.item() for each in shift.mean(hits, Figure(held, held, table)))
     if low <= 0 and high >= 1:
         return None
     if longer < listed.min():
-        value = min(1, value * listed.mean() / p[p >= longer].mean())
+        value = min(1, value * listed.mean() / p[table].mean())
         low, high = binom.ppf(ALPHA / 2, count, low) / count, 1
     return Estimate(
         value=round(value * count), low=math.floor(low * count), high=math.ceil(high * count)
