@@ -10,7 +10,7 @@ from lupi_core.arrays import Floats
 from lupi_core.evaluation.heldout import HeldOut
 from lupi_core.evaluation.purity import THRESHOLDS, Cut
 from lupi_core.model.contract import Judgement
-from lupi_core.shift.bounds import Bounds, Figure
+from lupi_core.shift.bounds import Figure
 from lupi_core.shift.comparison import Shift, tilted
 from lupi_core.shift.record import Record, Sample, Values, rounded
 
@@ -101,10 +101,6 @@ class ClassFigures:
     def labelled_shares(self) -> Floats:
         weight = self.shift.record.weight
         return np.asarray(np.bincount(self._truth, weight, len(self.names)) / weight.sum())
-
-    def purity(self, code: int, thresholds: Floats, tail: float = 0.025) -> Bounds:
-        """Estimate a class's share of the familiar rows that reach each threshold."""
-        return self.shift.mean(*self._samples(code, thresholds), tail)
 
     def cuts(self, code: int) -> list[Cut]:
         """Describe the sample at each threshold that some labels can vouch for."""
